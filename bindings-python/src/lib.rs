@@ -1,0 +1,1 @@
+//! The private extension module behind the `ferrule` Python package.

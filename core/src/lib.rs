@@ -1,0 +1,1 @@
+//! The core of Ferrule, a Model Context Protocol server library.
