@@ -1,0 +1,181 @@
+//! The one shape of handler: it receives a [`Call`] and finishes it once, now or later.
+
+mod cancellation;
+mod detached;
+mod outcome;
+mod request;
+
+use std::ops::Deref;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+pub(crate) use cancellation::Cancellation;
+pub use detached::invoke;
+pub use outcome::{Failure, Outcome, Output};
+pub(crate) use request::{Caller, ClientProfile};
+pub use request::{Kind, Request};
+
+use crate::error::RpcError;
+use crate::json::Json;
+use crate::log::LogLevel;
+use crate::model::{InputRequest, Object};
+
+/// Serves a tool, a resource, a prompt, completion or a method.
+pub trait Handler: Send + Sync + 'static {
+    /// Takes a call. This runs on a library thread, so it must hand slow work to another.
+    fn call(&self, call: Call);
+}
+
+impl<H: Handler + ?Sized> Handler for Arc<H> {
+    fn call(&self, call: Call) {
+        (**self).call(call);
+    }
+}
+
+pub(crate) type AnswerSender = oneshot::Sender<Result<Value, RpcError>>;
+
+/// The way from a call back to whoever made it.
+pub(crate) trait Link: Send + Sync {
+    fn finish(self: Arc<Self>, outcome: Outcome);
+    fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender);
+    fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>);
+    fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json);
+    fn cancellation(&self) -> &Cancellation;
+    fn runtime(&self) -> &Handle;
+}
+
+/// What the client brought when a handler is entered again after it asked for input.
+#[derive(Debug, Default)]
+pub(crate) struct Round {
+    pub(crate) responses: Object,
+    pub(crate) state: Option<Box<Value>>,
+}
+
+/// A request and the duty to answer it. Dropping it unanswered is an internal error.
+pub struct Call {
+    context: Context,
+    finished: bool,
+}
+
+impl Call {
+    pub(crate) fn new(request: Arc<Request>, round: Option<Round>, link: Arc<dyn Link>) -> Self {
+        Self { context: Context { request, round: round.map(Arc::new), link }, finished: false }
+    }
+
+    /// The request and the ways to talk to its client, in a form that can be cloned and kept.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Answers, from any thread. The answer to a cancelled call is discarded.
+    pub fn finish(mut self, outcome: impl Into<Outcome>) {
+        self.finished = true;
+        self.context.link.clone().finish(outcome.into());
+    }
+}
+
+impl Deref for Call {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if !self.finished && !self.is_cancelled() {
+            self.context.link.clone().finish(Failure::new("the handler ended without an answer").into());
+        }
+    }
+}
+
+/// What a handler knows about its call, and how it talks to the client meanwhile.
+#[derive(Clone)]
+pub struct Context {
+    request: Arc<Request>,
+    round: Option<Arc<Round>>,
+    link: Arc<dyn Link>,
+}
+
+impl Context {
+    /// The answers to an [`InputRequired`](crate::InputRequired), by name. `None` the first time round.
+    pub fn input_responses(&self) -> Option<&Object> {
+        self.round.as_ref().map(|round| &round.responses)
+    }
+
+    /// The state that the handler gave with its last [`InputRequired`](crate::InputRequired).
+    pub fn request_state(&self) -> Option<&Value> {
+        self.round.as_ref()?.state.as_deref()
+    }
+
+    /// Reports progress, if the client asked for it. A value that is not above the last one is dropped.
+    pub fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        self.link.progress(progress, total, message);
+    }
+
+    /// Sends a log message to the client, if it asked for that level.
+    pub fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json) {
+        self.link.log(level, logger, data);
+    }
+
+    /// Asks the client and pauses the call until the answer, which has been checked against the question.
+    pub fn ask(&self, question: InputRequest) -> Answer {
+        let (sender, receiver) = oneshot::channel();
+        self.link.clone().ask(question, sender);
+        Answer(receiver)
+    }
+
+    /// Whether the call was cancelled, ran out of time or outlived its server.
+    pub fn is_cancelled(&self) -> bool {
+        self.link.cancellation().is_set()
+    }
+
+    /// Wakes `waker` when the call is cancelled, or now if it has been.
+    pub fn on_cancel(&self, waker: &Waker) {
+        self.link.cancellation().watch(waker);
+    }
+
+    /// Waits until the call is cancelled.
+    pub async fn cancelled(&self) {
+        std::future::poll_fn(|task| {
+            if self.is_cancelled() {
+                return Poll::Ready(());
+            }
+            self.on_cancel(task.waker());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// The tokio runtime of the transport that received the call.
+    pub fn runtime(&self) -> &Handle {
+        self.link.runtime()
+    }
+}
+
+impl Deref for Context {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        &self.request
+    }
+}
+
+/// The client's answer to [`Context::ask`].
+#[derive(Debug)]
+pub struct Answer(oneshot::Receiver<Result<Value, RpcError>>);
+
+impl Future for Answer {
+    type Output = Result<Value, RpcError>;
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut std::task::Context<'_>) -> Poll<Self::Output> {
+        let ended = |_| Err(RpcError::internal("The call ended before the client answered"));
+        Pin::new(&mut self.0).poll(task).map(|answer| answer.unwrap_or_else(ended))
+    }
+}

@@ -1,0 +1,94 @@
+//! The methods that the core answers by itself.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::exchange::Exchange;
+use super::listen::check_watched;
+use super::route::required_string;
+use super::{Dispatcher, FlightKey, Peer};
+use crate::error::RpcError;
+use crate::json::Members;
+use crate::legacy::Session;
+use crate::outbox::Verdict;
+use crate::registry::{Entry, Shelf};
+use crate::wire::outbound::{Completed, Stamp};
+use crate::wire::{inbound, older};
+
+impl Dispatcher {
+    /// `None` if the request's revision has no such method.
+    pub(super) fn answer_builtin(
+        &self,
+        method: &str,
+        params: &Members<'_>,
+        exchange: &mut Exchange,
+        peer: &mut Peer,
+    ) -> Option<Result<Completed, RpcError>> {
+        let introduce = |revision| self.shared.outbound.introduction(revision, self.config(), self.offer(false));
+        if !exchange.revision.is_legacy() {
+            return (method == "server/discover").then(|| Ok(introduce(exchange.revision)));
+        }
+        if method == "initialize" {
+            return Some(Session::open(peer.channel, params).map(|session| {
+                exchange.revision = session.revision;
+                peer.session = Some(Arc::new(session));
+                introduce(exchange.revision)
+            }));
+        }
+        let done = match (method, &exchange.session) {
+            ("ping", _) => Ok(()),
+            ("logging/setLevel", Some(session)) => {
+                inbound::read_log_level(params, "level").map(|level| session.set_log_level(level))
+            }
+            ("resources/subscribe", Some(session)) if self.offer(true).resources => {
+                let most = self.config().limits.max_watched_resources;
+                required_string(params, "uri").and_then(|uri| check_watched([&uri], most, || session.watch(&uri, most)))
+            }
+            ("resources/unsubscribe", Some(session)) if self.offer(true).resources => {
+                required_string(params, "uri").map(|uri| session.unwatch(&uri))
+            }
+            _ => return None,
+        };
+        Some(done.map(|()| Completed::default()))
+    }
+
+    pub(super) fn list(
+        &self,
+        shelf: &Shelf,
+        name: &str,
+        params: &Members<'_>,
+        exchange: Exchange,
+    ) -> Option<FlightKey> {
+        let revision = exchange.revision;
+        let render = |entries: &[Arc<Entry>]| {
+            let shaped = entries.iter().map(|entry| older::shape_definition(revision, entry.kind, &entry.definition));
+            shaped.collect::<Value>().to_string()
+        };
+        let cursor = params.given("cursor").map(|_| params.string("cursor").and_then(|text| read_cursor(name, &text)));
+        let (items, next) = match (self.config().page_size, cursor) {
+            (None, None) => (shelf.listing(revision, render), None),
+            (Some(size), None | Some(Some(_))) => {
+                let (entries, next) = shelf.page(cursor.flatten().unwrap_or(0), size);
+                (render(&entries).into(), next)
+            }
+            _ => {
+                exchange.reply(&self.shared, Err(RpcError::invalid_params("This cursor was not given for this list")));
+                return None;
+            }
+        };
+        let stamp = Stamp { cache: Some(self.config().into()), ..Stamp::default() };
+        let reply = self.shared.outbound.stamped(revision, &exchange.key.id, &stamp, |result| {
+            result.raw(name, &items);
+            if let Some(position) = next {
+                result.value("nextCursor", &format!("{name}-{position}"));
+            }
+        });
+        exchange.slot.reply(reply, Verdict::Served);
+        None
+    }
+}
+
+fn read_cursor(list: &str, cursor: &str) -> Option<u64> {
+    cursor.strip_prefix(list)?.strip_prefix('-')?.parse().ok()
+}

@@ -1,0 +1,53 @@
+//! One request that waits for its reply.
+
+use std::sync::Arc;
+
+use super::{FlightKey, Peer, Shared};
+use crate::error::RpcError;
+use crate::jsonrpc::RequestId;
+use crate::legacy::Session;
+use crate::log::LogLevel;
+use crate::outbox::{Slot, Verdict};
+use crate::revision::Revision;
+use crate::wire::inbound::Inbound;
+use crate::wire::outbound::{self, Completed};
+
+pub(super) struct Exchange {
+    pub(super) key: FlightKey,
+    pub(super) revision: Revision,
+    /// Present if the request belongs to an older client's session.
+    pub(super) session: Option<Arc<Session>>,
+    pub(super) progress_token: Option<RequestId>,
+    log_level: Option<LogLevel>,
+    pub(super) slot: Slot,
+}
+
+impl Exchange {
+    pub(super) fn new(id: RequestId, request: &mut Inbound<'_>, peer: &Peer, slot: Slot) -> Self {
+        Self {
+            key: FlightKey { channel: peer.channel, id },
+            revision: request.revision,
+            session: peer.session.clone().filter(|_| request.revision.is_legacy()),
+            progress_token: request.progress_token.take(),
+            log_level: request.log_level,
+            slot,
+        }
+    }
+
+    pub(super) fn wants_log(&self, level: LogLevel) -> bool {
+        self.session.as_ref().map(|session| session.log_level()).or(self.log_level).is_some_and(|least| level >= least)
+    }
+
+    /// Sends on the request's own stream, or else on its session's.
+    pub(super) fn send(&self, message: Vec<u8>) -> bool {
+        self.slot.send(message.clone()) || self.session.as_ref().is_some_and(|session| session.send(message))
+    }
+
+    pub(super) fn reply(self, shared: &Shared, result: Result<Completed, RpcError>) {
+        let (bytes, verdict) = match result {
+            Ok(completed) => (shared.outbound.result(self.revision, &self.key.id, completed), Verdict::Served),
+            Err(error) => outbound::error(self.revision, &self.key.id, error),
+        };
+        self.slot.reply(bytes, verdict);
+    }
+}

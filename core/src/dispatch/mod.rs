@@ -1,0 +1,276 @@
+//! Takes messages from a transport to their handlers, and keeps track of the calls in flight.
+
+mod builtin;
+mod exchange;
+mod input;
+mod listen;
+mod pipe;
+mod result;
+mod route;
+mod run;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+
+use self::exchange::Exchange;
+use self::listen::Listening;
+pub(crate) use self::pipe::Pipe;
+pub(crate) use self::route::is_protocol_method;
+use self::run::Run;
+use crate::call::Caller;
+use crate::config::Config;
+use crate::error::RpcError;
+use crate::json::Members;
+use crate::jsonrpc::{self, Message, Payload, Rejection, RequestId};
+use crate::legacy::Session;
+use crate::outbox::{Batch, Slot};
+use crate::registry::Registry;
+use crate::seal::Sealer;
+use crate::subscriptions::Hub;
+use crate::wire::inbound::{self, Sender};
+use crate::wire::outbound::{self, Outbound};
+
+/// What all the transports of one server share.
+pub(crate) struct Shared {
+    pub(crate) config: Config,
+    pub(crate) registry: Registry,
+    pub(crate) hub: Hub,
+    sealer: Sealer,
+    outbound: Outbound,
+}
+
+impl Shared {
+    pub(crate) fn new(config: Config) -> Self {
+        let (sealer, outbound) = (Sealer::new(&config.state_keys), Outbound::new(&config));
+        Self { config, registry: Registry::default(), hub: Hub::default(), sealer, outbound }
+    }
+}
+
+/// Where a message came from.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    /// The space that its request ids live in.
+    pub(crate) channel: u64,
+    /// `initialize` sets this.
+    pub(crate) session: Option<Arc<Session>>,
+    pub(crate) caller: Caller,
+}
+
+/// Names a request that has not been answered.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct FlightKey {
+    channel: u64,
+    id: RequestId,
+}
+
+/// The state of one started transport.
+pub(crate) struct Dispatcher {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) runtime: Handle,
+    flights: Mutex<HashMap<FlightKey, Arc<Run>>>,
+    /// For a reader that waits for room among the flights.
+    landed: Condvar,
+    /// For a stop that waits for the last of them.
+    all_landed: Notify,
+    listens: Mutex<HashMap<FlightKey, Listening>>,
+    /// Calls that wait for a client's answer, by the ticket of their question.
+    paused: Mutex<HashMap<String, Arc<Run>>>,
+    last_channel: AtomicU64,
+    stopping: AtomicBool,
+}
+
+impl Dispatcher {
+    pub(crate) fn new(shared: Arc<Shared>, runtime: Handle) -> Arc<Self> {
+        Arc::new(Self {
+            shared,
+            runtime,
+            flights: Mutex::default(),
+            landed: Condvar::new(),
+            all_landed: Notify::new(),
+            listens: Mutex::default(),
+            paused: Mutex::default(),
+            last_channel: AtomicU64::new(0),
+            stopping: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    pub(crate) fn new_channel(&self) -> u64 {
+        self.last_channel.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn parse<'a>(&self, bytes: &'a [u8]) -> Result<Payload<'a>, Rejection> {
+        let limits = &self.config().limits;
+        if bytes.len() > limits.max_message_bytes {
+            return Err(limits.message_too_long().into());
+        }
+        jsonrpc::parse(bytes, limits.max_depth)
+    }
+
+    /// Serves one line or body, answering through `slot`. Returns the key by which a request can be cancelled.
+    pub(crate) fn receive(
+        self: &Arc<Self>,
+        payload: Result<Payload<'_>, Rejection>,
+        peer: &mut Peer,
+        slot: Slot,
+    ) -> Option<FlightKey> {
+        let messages = match payload {
+            Ok(Payload::Single(message)) => return self.receive_message(Ok(message), peer, slot),
+            Err(rejection) => return self.receive_message(Err(rejection), peer, slot),
+            Ok(Payload::Batch(text)) if peer.session.as_ref().is_some_and(|s| s.revision.has_batches()) => {
+                jsonrpc::parse_batch(text, self.config().limits.max_calls_in_flight)
+            }
+            Ok(Payload::Batch(_)) => Err(RpcError::invalid_request("Only revision 2025-03-26 takes batches")),
+        };
+        match messages {
+            Ok(messages) => {
+                let batch = Batch::new(slot);
+                for message in messages {
+                    self.receive_message(message, &mut peer.clone(), batch.slot());
+                }
+            }
+            Err(error) => refuse(slot, None, &error),
+        }
+        None
+    }
+
+    fn receive_message(
+        self: &Arc<Self>,
+        message: Result<Message<'_>, Rejection>,
+        peer: &mut Peer,
+        slot: Slot,
+    ) -> Option<FlightKey> {
+        match message {
+            Ok(Message::Request { id, method, params }) => {
+                let sender = Sender {
+                    legacy_compat: self.config().legacy_compat,
+                    session: peer.session.as_ref().map(|session| session.revision),
+                    headers: peer.caller.headers.as_deref(),
+                };
+                match inbound::admit(&method, params, sender) {
+                    Ok(mut request) => {
+                        let exchange = Exchange::new(id, &mut request, peer, slot);
+                        return self.route(&method, &request, exchange, peer);
+                    }
+                    Err(error) => refuse(slot, Some(&id), &error),
+                }
+            }
+            Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
+                let id = RequestId::from_raw(Members::parse(params?).ok()?.get("requestId")?)?;
+                self.cancel(&FlightKey { channel: peer.channel, id });
+            }
+            Ok(Message::Notification { .. }) => {}
+            Ok(Message::Response { id, result }) => self.take_answer(peer.session.as_ref()?, &id?, result),
+            Err(Rejection { id, error }) => refuse(slot, id.as_ref(), &error),
+        }
+        None
+    }
+
+    /// Ends a request without a reply, and tells its handler.
+    pub(crate) fn cancel(&self, key: &FlightKey) {
+        let run = self.flights.lock().get(key).cloned();
+        match run {
+            Some(run) => run.cancel(key),
+            None => drop(self.take_listen(key)),
+        }
+    }
+
+    pub(crate) fn cancel_channel(&self, channel: u64) {
+        let keys: Vec<_> = self.flights.lock().keys().filter(|key| key.channel == channel).cloned().collect();
+        keys.iter().for_each(|key| self.cancel(key));
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.flights.lock().len() >= self.config().limits.max_calls_in_flight
+    }
+
+    /// Blocks until another call would be admitted, or `patience` has passed.
+    pub(crate) fn wait_for_room(&self, patience: Duration) {
+        let most = self.config().limits.max_calls_in_flight;
+        self.landed.wait_while_for(&mut self.flights.lock(), |flights| flights.len() >= most, patience);
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::SeqCst)
+    }
+
+    /// Ends subscriptions and questions, and waits for the calls in flight until `grace_over`. Then it ends those.
+    pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
+        self.stopping.store(true, Ordering::SeqCst);
+        self.end_listens();
+        let paused: Vec<_> = self.paused.lock().values().cloned().collect();
+        paused.iter().for_each(|run| run.abort(stopping().into()));
+        let all_landed = async {
+            while !self.flights.lock().is_empty() {
+                self.all_landed.notified().await;
+            }
+        };
+        tokio::select! {
+            () = all_landed => {}
+            () = grace_over => {}
+        }
+        self.end_everything();
+    }
+
+    /// Answers whatever is open with an error, and cancels its handler.
+    pub(crate) fn end_everything(&self) {
+        self.stopping.store(true, Ordering::SeqCst);
+        self.end_listens();
+        let mut runs: Vec<_> = self.flights.lock().values().cloned().collect();
+        runs.extend(self.paused.lock().values().cloned());
+        runs.iter().for_each(|run| run.abort(stopping().into()));
+    }
+
+    /// Enters a call in the in-flight table.
+    fn take_off(&self, exchange: &mut Exchange, run: &Arc<Run>) -> Result<FlightKey, RpcError> {
+        let mut flights = self.flights.lock();
+        let most = self.config().limits.max_calls_in_flight;
+        if self.is_stopping() {
+            return Err(stopping());
+        }
+        if flights.len() >= most {
+            return Err(RpcError::internal(format!("The server is busy with {most} calls (max_calls_in_flight)")));
+        }
+        if flights.contains_key(&exchange.key) {
+            // Replies that share a stream are told apart by id. A reply with a way of its own needs no id.
+            if exchange.slot.streams() {
+                return Err(id_in_use());
+            }
+            exchange.key.channel = self.new_channel();
+        }
+        flights.insert(exchange.key.clone(), run.clone());
+        Ok(exchange.key.clone())
+    }
+
+    fn land(&self, key: &FlightKey) {
+        let mut flights = self.flights.lock();
+        let run = flights.remove(key);
+        if flights.is_empty() && self.is_stopping() {
+            self.all_landed.notify_one();
+        }
+        drop((flights, run));
+        self.landed.notify_one();
+    }
+}
+
+fn refuse(slot: Slot, id: Option<&RequestId>, error: &RpcError) {
+    let (bytes, verdict) = outbound::refusal(id, error);
+    slot.reply(bytes, verdict);
+}
+
+fn stopping() -> RpcError {
+    RpcError::internal("The server is stopping")
+}
+
+fn id_in_use() -> RpcError {
+    RpcError::invalid_request("A request with this id has not been answered yet")
+}

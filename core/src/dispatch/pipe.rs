@@ -1,0 +1,48 @@
+//! A two-way conversation with one client, as on stdio. Both eras can share it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Dispatcher, FlightKey, Peer};
+use crate::call::Caller;
+use crate::jsonrpc::{Payload, Rejection};
+use crate::legacy::Session;
+use crate::outbox::{Outbox, Slot};
+
+pub(crate) struct Pipe {
+    pub(crate) dispatcher: Arc<Dispatcher>,
+    /// Everything that the server says. It ends after `hang_up`, with the last reply.
+    pub(crate) outbox: Arc<Outbox>,
+    channel: u64,
+    session: Mutex<Option<Arc<Session>>>,
+    keep_open: Mutex<Option<Slot>>,
+}
+
+impl Pipe {
+    pub(crate) fn new(dispatcher: Arc<Dispatcher>) -> Self {
+        let outbox = Outbox::new(dispatcher.config().limits.max_queued_bytes, true);
+        let (channel, keep_open) = (dispatcher.new_channel(), Mutex::new(Some(outbox.slot())));
+        Self { dispatcher, outbox, channel, session: Mutex::default(), keep_open }
+    }
+
+    pub(crate) fn receive(&self, message: &[u8]) {
+        self.receive_into(self.dispatcher.parse(message), self.outbox.slot());
+    }
+
+    pub(crate) fn receive_into(&self, payload: Result<Payload<'_>, Rejection>, slot: Slot) -> Option<FlightKey> {
+        let before = self.session.lock().clone();
+        let mut peer = Peer { channel: self.channel, session: before.clone(), caller: Caller::default() };
+        let key = self.dispatcher.receive(payload, &mut peer, slot);
+        if let Some(opened) = peer.session.filter(|now| before.is_none_or(|before| !Arc::ptr_eq(&before, now))) {
+            opened.attach(self.outbox.slot(), &self.dispatcher.shared.hub);
+            self.session.lock().replace(opened).inspect(|replaced| replaced.detach());
+        }
+        key
+    }
+
+    pub(crate) fn hang_up(&self) {
+        self.session.lock().take().inspect(|session| session.detach());
+        self.keep_open.lock().take();
+    }
+}

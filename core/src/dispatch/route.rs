@@ -1,0 +1,212 @@
+//! Finds what serves a request, and starts it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::exchange::Exchange;
+use super::input::Resumption;
+use super::run::Run;
+use super::{Dispatcher, FlightKey, Peer, result};
+use crate::call::{Kind, Request};
+use crate::error::{RpcError, quoted};
+use crate::json::{self, Json, Members};
+use crate::model::Object;
+use crate::registry::{Entry, Shelf};
+use crate::wire::headers;
+use crate::wire::inbound::Inbound;
+use crate::wire::outbound::Offer;
+
+/// Whether a name belongs to MCP itself, and so cannot be a method of the server's own.
+pub(crate) fn is_protocol_method(name: &str) -> bool {
+    let families = "completion elicitation initialize logging notifications ping prompts resources roots rpc sampling \
+                    server subscriptions tasks tools";
+    families.split(' ').any(|family| name.split(['/', '.']).next() == Some(family))
+}
+
+/// A handler, and what it is to be called with.
+struct Target {
+    entry: Arc<Entry>,
+    name: String,
+    arguments: Value,
+}
+
+/// Why a handler is not called.
+enum Refusal {
+    Protocol(RpcError),
+    Arguments { kind: Kind, name: String, problems: String },
+}
+
+impl From<RpcError> for Refusal {
+    fn from(error: RpcError) -> Self {
+        Self::Protocol(error)
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn route(
+        self: &Arc<Self>,
+        method: &str,
+        request: &Inbound<'_>,
+        mut exchange: Exchange,
+        peer: &mut Peer,
+    ) -> Option<FlightKey> {
+        let (registry, params) = (&self.shared.registry, &request.params);
+        let legacy = request.revision.is_legacy();
+        let offer = || self.offer(legacy);
+        let target = match method {
+            "tools/call" => named_target(&registry.tools, Kind::Tool, params),
+            "prompts/get" if offer().prompts => named_target(&registry.prompts, Kind::Prompt, params),
+            "resources/read" if offer().resources => self.resource_target(params),
+            "completion/complete" => self.completion_target(params),
+            "tools/list" => return self.list(&registry.tools, "tools", params, exchange),
+            "prompts/list" if offer().prompts => {
+                return self.list(&registry.prompts, "prompts", params, exchange);
+            }
+            "resources/list" if offer().resources => {
+                return self.list(&registry.resources, "resources", params, exchange);
+            }
+            "resources/templates/list" if offer().resources => {
+                return self.list(&registry.templates, "resourceTemplates", params, exchange);
+            }
+            "subscriptions/listen" if !legacy => return self.listen(params, exchange),
+            _ => match registry.methods.get(method) {
+                Some(entry) => whole_params(params).map(|arguments| Target { entry, name: method.into(), arguments }),
+                None => {
+                    let result = self.answer_builtin(method, params, &mut exchange, peer);
+                    exchange.reply(&self.shared, result.unwrap_or_else(|| Err(no_such_method(method))));
+                    return None;
+                }
+            },
+        };
+        let refusal = match target.map_err(Refusal::from).and_then(|t| self.prepare(t, request, &exchange, peer)) {
+            Ok((entry, call)) => match self.read_resumption(&call, request) {
+                Ok(Resumption::Enter(round)) => return Run::start(self, entry, call, round, exchange),
+                Ok(Resumption::Paused { ticket, responses }) => {
+                    return self.resume(&ticket, responses, call, exchange);
+                }
+                Err(error) => Err(error),
+            },
+            Err(Refusal::Protocol(error)) => Err(error),
+            Err(Refusal::Arguments { kind, name, problems }) => result::invalid_arguments(kind, &name, &problems),
+        };
+        exchange.reply(&self.shared, refusal);
+        None
+    }
+
+    /// An older client was told the capabilities once, so for it a list that has emptied is still a list.
+    pub(super) fn offer(&self, legacy: bool) -> Offer {
+        let registry = &self.shared.registry;
+        let offered = |shelf: &Shelf| if legacy { shelf.was_ever_used() } else { !shelf.is_empty() };
+        Offer {
+            resources: offered(&registry.resources) || offered(&registry.templates),
+            prompts: offered(&registry.prompts),
+            completions: registry.completer.read().is_some(),
+        }
+    }
+
+    /// Checks a call's headers and arguments.
+    fn prepare(
+        &self,
+        Target { entry, name, mut arguments }: Target,
+        inbound: &Inbound<'_>,
+        exchange: &Exchange,
+        peer: &Peer,
+    ) -> Result<(Arc<Entry>, Arc<Request>), Refusal> {
+        let mirrored = peer.caller.headers.as_deref().filter(|_| !inbound.revision.is_legacy());
+        if let Some(headers) = mirrored {
+            headers::check_params(headers, &entry.header_params, &arguments)?;
+        }
+        if let Err(problems) = entry.admit(&mut arguments) {
+            return Err(Refusal::Arguments { kind: entry.kind, name, problems });
+        }
+        if let Some(headers) = mirrored {
+            headers::check_repaired(headers, &entry.header_params, &arguments)?;
+        }
+        let request = Request {
+            kind: entry.kind,
+            target: name,
+            id: exchange.key.id.clone(),
+            exact_arguments: exact_arguments(entry.kind, &arguments, &inbound.params),
+            arguments,
+            meta: inbound.meta.map(Box::from),
+            client: exchange.session.as_ref().map(|session| session.client.clone()),
+            caller: peer.caller.clone(),
+        };
+        Ok((entry, Arc::new(request)))
+    }
+
+    fn resource_target(&self, params: &Members<'_>) -> Result<Target, RpcError> {
+        let uri = required_string(params, "uri")?;
+        let found = self.shared.registry.find_resource(&uri)?;
+        let (entry, variables) = found.ok_or_else(|| result::resource_not_found(&uri))?;
+        Ok(Target { entry, name: uri, arguments: variables.into() })
+    }
+
+    fn completion_target(&self, params: &Members<'_>) -> Result<Target, RpcError> {
+        let registry = &self.shared.registry;
+        let entry = registry.completer.read().clone().ok_or_else(|| no_such_method("completion/complete"))?;
+        let arguments = whole_params(params)?;
+        let (reference, argument) = (&arguments["ref"], &arguments["argument"]);
+        let (name, known) = match (reference["type"].as_str(), reference["name"].as_str(), reference["uri"].as_str()) {
+            (Some("ref/prompt"), Some(name), _) => (name, registry.prompts.get(name)),
+            (Some("ref/resource"), _, Some(uri)) => (uri, registry.templates.get(uri).or(registry.resources.get(uri))),
+            _ => {
+                return Err(RpcError::invalid_params(
+                    "ref must be a ref/prompt with a name or a ref/resource with a uri",
+                ));
+            }
+        };
+        if known.is_none() {
+            return Err(RpcError::invalid_params(format!("Nothing to complete is named {}", quoted(name))));
+        }
+        if !(argument["name"].is_string() && argument["value"].is_string()) {
+            return Err(RpcError::invalid_params("argument needs a name and a value that are strings"));
+        }
+        Ok(Target { entry, name: name.into(), arguments })
+    }
+}
+
+fn no_such_method(method: &str) -> RpcError {
+    RpcError::new(RpcError::METHOD_NOT_FOUND, format!("Method not found: {}", quoted(method)))
+}
+
+pub(super) fn required_string(params: &Members<'_>, name: &str) -> Result<String, RpcError> {
+    let missing = || RpcError::invalid_params(format!("params needs {name:?}, a string"));
+    params.string(name).map(String::from).ok_or_else(missing)
+}
+
+pub(super) fn read<'a, T: serde::Deserialize<'a>>(name: &str, raw: &'a str) -> Result<T, RpcError> {
+    json::from_str(raw).map_err(|error| RpcError::invalid_params(format!("Invalid {name}: {:.200}", error.to_string())))
+}
+
+fn named_target(shelf: &Shelf, kind: Kind, params: &Members<'_>) -> Result<Target, RpcError> {
+    let name = required_string(params, "name")?;
+    let unknown = || RpcError::invalid_params(format!("Unknown {}: {}", kind.as_str(), quoted(&name)));
+    let entry = shelf.get(&name).ok_or_else(unknown)?;
+    let arguments = match params.given("arguments") {
+        None => json!({}),
+        Some(raw) if raw.starts_with('{') => read("arguments", raw)?,
+        Some(_) => return Err(RpcError::invalid_params("arguments must be an object")),
+    };
+    Ok(Target { entry, name, arguments })
+}
+
+fn whole_params(params: &Members<'_>) -> Result<Value, RpcError> {
+    let members = params.iter().filter(|(name, _)| *name != "_meta");
+    members.map(|(name, raw)| Ok((name.into(), read("params", raw)?))).collect::<Result<Object, _>>().map(Value::from)
+}
+
+/// The text of the arguments that were admitted, if parsing has rounded a number in them.
+fn exact_arguments(kind: Kind, admitted: &Value, params: &Members<'_>) -> Option<Json> {
+    if !json::has_rounded_number(admitted) {
+        return None;
+    }
+    let sent = if kind == Kind::Method { params } else { &Members::parse(params.given("arguments")?).ok()? };
+    let members = sent.iter().filter_map(|(name, raw)| {
+        let value = admitted.get(name)?;
+        let text = if json::has_rounded_number(value) { raw.into() } else { value.to_string() };
+        Some(format!("{}:{text}", json!(name)))
+    });
+    Some(Json::compact(&format!("{{{}}}", members.collect::<Vec<_>>().join(","))))
+}

@@ -1,0 +1,267 @@
+//! The MCP endpoint: an HTTP request in, an HTTP response out, and no socket.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{self, HeaderMap, HeaderValue};
+use http::request::Parts;
+use http::{Method, Response, StatusCode};
+use hyper::body::Body;
+
+use super::HttpOptions;
+use super::body::{self, Awaited, ReplyBody};
+use super::guard::{self, Guard};
+use super::sessions::{Sessions, Visit};
+use crate::call::Caller;
+use crate::dispatch::{Dispatcher, Peer};
+use crate::error::{Error, RpcError, quoted};
+use crate::jsonrpc::{self, Message, Payload};
+use crate::outbox::{Frame, Outbox, Verdict};
+use crate::revision::Revision;
+use crate::wire::{headers, inbound};
+
+const JSON: &str = "application/json";
+const EVENT_STREAM: &str = "text/event-stream";
+const SWEEP_SESSIONS_EVERY: Duration = Duration::from_secs(60);
+
+/// What a host knows about a request besides its head and body.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    /// Whether it came in on a loopback address, where a foreign `Host` means DNS rebinding.
+    pub on_loopback: bool,
+    /// Any number; handlers read it as [`host_tag`](crate::Request::host_tag).
+    pub tag: u64,
+}
+
+/// Serves MCP requests that some HTTP server has received. Its futures can be polled on any thread.
+pub struct Endpoint {
+    dispatcher: Arc<Dispatcher>,
+    guard: Guard,
+    /// Without a final slash.
+    path: String,
+    sessions: Arc<Sessions>,
+}
+
+/// A request that goes no further.
+type Refusal = (StatusCode, RpcError);
+
+fn refusal(status: StatusCode, text: impl Into<String>) -> Refusal {
+    (status, RpcError::invalid_request(text))
+}
+
+impl Endpoint {
+    pub(crate) fn new(dispatcher: Arc<Dispatcher>, options: &HttpOptions) -> Result<Self, Error> {
+        let sessions = Arc::new(Sessions::default());
+        let (swept, shared) = (sessions.clone(), dispatcher.shared.clone());
+        dispatcher.runtime.spawn(async move {
+            loop {
+                tokio::time::sleep(SWEEP_SESSIONS_EVERY).await;
+                swept.forget_expired(&shared.config.limits);
+            }
+        });
+        let path = format!("/{}", options.path.trim_matches('/')).trim_end_matches('/').into();
+        Ok(Self { dispatcher, guard: Guard::new(options)?, path, sessions })
+    }
+
+    /// The path that is served.
+    pub fn path(&self) -> &str {
+        if self.path.is_empty() { "/" } else { &self.path }
+    }
+
+    /// Answers one request. Dropping this future, or the response's body, tells it that the client has gone.
+    pub async fn respond<B>(&self, head: Parts, body: &mut B, arrival: Arrival) -> Response<ReplyBody>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        if let Err(text) = self.guard.check(&head.headers, arrival.on_loopback) {
+            return refuse(refusal(StatusCode::FORBIDDEN, text));
+        }
+        let origin = head.headers.get(header::ORIGIN).cloned();
+        let mut response = self.route(head, body, arrival).await.unwrap_or_else(refuse);
+        if let Some(origin) = origin {
+            guard::share_with(origin, response.headers_mut());
+        }
+        response
+    }
+
+    /// Ends streams, and waits for calls in flight until `grace_over`.
+    pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
+        self.sessions.end_streams();
+        self.dispatcher.drain(grace_over).await;
+    }
+
+    async fn route<B>(&self, head: Parts, body: &mut B, arrival: Arrival) -> Result<Response<ReplyBody>, Refusal>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        let path = head.uri.path();
+        if path.strip_suffix('/').unwrap_or(path) != self.path {
+            return Err(refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path())));
+        }
+        let headers = Arc::new(head.headers);
+        let caller = Caller { headers: Some(headers.clone()), principal: None, tag: arrival.tag };
+        match (head.method, self.session_id(&headers)) {
+            (Method::POST, _) => self.post(&headers, body, caller).await,
+            (Method::GET, Some(id)) => self.open_stream(self.visit(id, &headers, &caller)?, &headers),
+            (Method::DELETE, Some(id)) => {
+                let session = self.visit(id, &headers, &caller)?;
+                self.sessions.remove(id);
+                session.detach();
+                self.dispatcher.cancel_channel(session.channel);
+                Ok(empty(StatusCode::OK))
+            }
+            (Method::OPTIONS, _) => {
+                let mut response = empty(StatusCode::NO_CONTENT);
+                guard::answer_preflight(&headers, response.headers_mut());
+                Ok(response)
+            }
+            _ => {
+                let mut response = refuse(refusal(StatusCode::METHOD_NOT_ALLOWED, "Send MCP messages with POST"));
+                response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+                Ok(response)
+            }
+        }
+    }
+
+    /// The session that a request names. A request of revision 2026-07-28 has none, whatever it sends.
+    fn session_id<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        let id = headers.get(&headers::SESSION_ID).filter(|_| self.dispatcher.config().legacy_compat)?;
+        let is_modern = named_version(headers).and_then(Revision::parse).is_some_and(|named| !named.is_legacy());
+        (!is_modern).then(|| id.to_str().unwrap_or_default())
+    }
+
+    fn visit(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<Visit, Refusal> {
+        if let Some(unknown) = named_version(headers).filter(|name| Revision::parse(name).is_none()) {
+            return Err((StatusCode::BAD_REQUEST, inbound::unsupported_version(unknown, true)));
+        }
+        let visit = self.sessions.visit(id, caller.subject(), &self.dispatcher.config().limits);
+        visit.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "Unknown or expired session; send initialize again"))
+    }
+
+    async fn post<B>(&self, headers: &HeaderMap, body: &mut B, caller: Caller) -> Result<Response<ReplyBody>, Refusal>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        let (takes_json, takes_events) = (accepts(headers, JSON), accepts(headers, EVENT_STREAM));
+        if !takes_json && !takes_events {
+            return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {JSON} or {EVENT_STREAM}")));
+        }
+        check_content_type(headers)?;
+        let bytes = body::read(body, &self.dispatcher).await?;
+        let payload = self.dispatcher.parse(&bytes);
+        let opens = matches!(&payload, Ok(Payload::Single(Message::Request { method, .. })) if method == "initialize");
+        let expects_reply = matches!(&payload, Ok(Payload::Single(Message::Request { .. })));
+        let visit =
+            self.session_id(headers).filter(|_| !opens).map(|id| self.visit(id, headers, &caller)).transpose()?;
+        let session = visit.as_deref().cloned();
+        let channel = session.as_ref().map_or_else(|| self.dispatcher.new_channel(), |session| session.channel);
+        let mut peer = Peer { channel, session, caller };
+
+        let limits = &self.dispatcher.config().limits;
+        let outbox = Outbox::new(limits.max_queued_bytes, takes_events);
+        let key = self.dispatcher.receive(payload, &mut peer, outbox.slot());
+        drop(bytes);
+        let new_id = peer.session.filter(|_| opens).map(|session| {
+            self.sessions.insert(session, peer.caller.subject(), limits).ok_or_else(|| {
+                let text = format!("{} sessions are in use (max_sessions)", limits.max_sessions);
+                (StatusCode::SERVICE_UNAVAILABLE, RpcError::internal(text))
+            })
+        });
+        let new_id = new_id.transpose()?;
+
+        let cancel = key.filter(|_| visit.is_none());
+        let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, _visit: visit };
+        let mut response = match awaited.outbox.next().await {
+            // A request that was cancelled meanwhile ends as a stream with nothing in it.
+            None if expects_reply && takes_events => events(awaited, None),
+            None => empty(StatusCode::ACCEPTED),
+            Some(Frame { bytes, verdict: Some(verdict) }) if takes_json || verdict != Verdict::Served => {
+                awaited.cancel = None;
+                json(status_of(verdict), bytes)
+            }
+            first => events(awaited, first),
+        };
+        if let Some(id) = new_id.and_then(|id| HeaderValue::try_from(id).ok()) {
+            response.headers_mut().insert(&headers::SESSION_ID, id);
+        }
+        Ok(response)
+    }
+
+    fn open_stream(&self, visit: Visit, headers: &HeaderMap) -> Result<Response<ReplyBody>, Refusal> {
+        if !accepts(headers, EVENT_STREAM) {
+            return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
+        }
+        let outbox = Outbox::new(self.dispatcher.config().limits.max_queued_bytes, true);
+        if !self.dispatcher.is_stopping() {
+            visit.attach(outbox.slot(), &self.dispatcher.shared.hub);
+        }
+        Ok(events(Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel: None, _visit: Some(visit) }, None))
+    }
+}
+
+fn named_version(headers: &HeaderMap) -> Option<&str> {
+    headers.get(&headers::PROTOCOL_VERSION)?.to_str().ok()
+}
+
+fn status_of(verdict: Verdict) -> StatusCode {
+    match verdict {
+        Verdict::Served => StatusCode::OK,
+        Verdict::Malformed => StatusCode::BAD_REQUEST,
+        Verdict::NoSuchMethod => StatusCode::NOT_FOUND,
+    }
+}
+
+/// The most specific range that covers the type decides. Without any range, everything is taken.
+fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
+    let values = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    let mut ranges =
+        values.flat_map(|value| value.split(',')).map(str::trim_ascii).filter(|r| !r.is_empty()).peekable();
+    let rank = |range: &str| {
+        let (name, parameters) = range.split_once(';').unwrap_or((range, ""));
+        let specificity = match name.trim_ascii_end() {
+            name if name.eq_ignore_ascii_case(media_type) => 2,
+            "*/*" => 0,
+            name => name.strip_suffix('*').filter(|family| media_type.starts_with(family)).map(|_| 1)?,
+        };
+        let quality = parameters.split(';').find_map(|parameter| parameter.trim_ascii().strip_prefix("q="));
+        Some((specificity, quality.is_none_or(|quality| quality.parse() != Ok(0.0))))
+    };
+    ranges.peek().is_none() || ranges.filter_map(rank).max().is_some_and(|(_, wanted)| wanted)
+}
+
+/// A web page can send a form or plain text to any address without asking first, but not JSON.
+fn check_content_type(headers: &HeaderMap) -> Result<(), Refusal> {
+    let Some(value) = headers.get(header::CONTENT_TYPE) else { return Ok(()) };
+    let value = String::from_utf8_lossy(value.as_bytes());
+    if value.split(';').next().is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(JSON)) {
+        return Ok(());
+    }
+    Err(refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Type must be {JSON}, not {}", quoted(&value))))
+}
+
+fn empty(status: StatusCode) -> Response<ReplyBody> {
+    let mut response = Response::new(ReplyBody::whole(Bytes::new()));
+    *response.status_mut() = status;
+    response
+}
+
+fn json(status: StatusCode, bytes: Vec<u8>) -> Response<ReplyBody> {
+    let mut response = empty(status);
+    *response.body_mut() = ReplyBody::whole(bytes);
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
+    response
+}
+
+fn refuse((status, error): Refusal) -> Response<ReplyBody> {
+    json(status, jsonrpc::error(None, &error))
+}
+
+fn events(awaited: Awaited, first: Option<Frame>) -> Response<ReplyBody> {
+    let mut response = Response::new(ReplyBody::events(awaited, first));
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}

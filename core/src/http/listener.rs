@@ -1,0 +1,145 @@
+//! The built-in HTTP/1.1 server around the endpoint.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinSet;
+
+use super::{Arrival, Endpoint, HttpOptions};
+use crate::dispatch::{Dispatcher, Shared};
+use crate::error::{Error, RpcError};
+use crate::jsonrpc;
+use crate::log::LogLevel;
+use crate::runtime::IoThread;
+use crate::serving::{Serving, Stopper};
+
+const BACKLOG: u32 = 4096;
+/// How long the rest of a refused body is read and discarded. Closing at once would reset the connection,
+/// and a client that is still sending would never see the refusal.
+const LINGER: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+/// How long a stop waits for the last replies to be written.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+struct Listener {
+    endpoint: Endpoint,
+    shared: Arc<Shared>,
+    stopper: Stopper,
+}
+
+pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Serving, Error> {
+    let io = IoThread::start()?;
+    let endpoint = Endpoint::new(Dispatcher::new(shared.clone(), io.handle().clone()), options)?;
+    let socket = {
+        let _entered = io.handle().enter();
+        bind(options).map_err(|error| {
+            std::io::Error::new(error.kind(), format!("cannot listen on {}:{}: {error}", options.host, options.port))
+        })?
+    };
+    let mut address = socket.local_addr()?;
+    let on_loopback = address.ip().is_loopback();
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let url = format!("http://{address}{}", endpoint.path());
+    let (stopper, grace) = (Stopper::new(), shared.config.limits.shutdown_grace);
+    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone() });
+    let serving = Serving::spawn(io, stopper, grace, listener.run(socket, Arrival { on_loopback, tag: 0 }));
+    Ok(serving.at(url, Some(address.port())))
+}
+
+fn bind(options: &HttpOptions) -> std::io::Result<TcpListener> {
+    let addresses = (options.host.trim_matches(['[', ']']), options.port).to_socket_addrs()?;
+    // Clients that are given `localhost` all try IPv4, and only some try IPv6.
+    let address = addresses.min_by_key(SocketAddr::is_ipv6).ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+impl Listener {
+    async fn run(self: Arc<Self>, socket: TcpListener, arrival: Arrival) {
+        let config = &self.shared.config;
+        let mut connections = JoinSet::new();
+        let mut failing = false;
+        loop {
+            tokio::select! {
+                () = self.stopper.requested() => break,
+                Some(_) = connections.join_next() => {}
+                accepted = socket.accept(), if connections.len() < config.limits.max_connections => {
+                    let was_failing = std::mem::replace(&mut failing, accepted.is_err());
+                    match accepted {
+                        Ok((stream, _)) => drop(connections.spawn(self.clone().converse(stream, arrival))),
+                        // Most likely descriptors have run out, and some will come free.
+                        Err(error) => {
+                            if !was_failing {
+                                config.logger.log(LogLevel::Warning, &format!("cannot accept connections: {error}"));
+                            }
+                            tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                        }
+                    }
+                }
+            }
+        }
+        drop(socket);
+        self.endpoint.drain(self.stopper.grace_over()).await;
+        let impatient = async {
+            self.stopper.grace_over().await;
+            tokio::time::sleep(LAST_WORDS).await;
+        };
+        tokio::select! {
+            () = async { while connections.join_next().await.is_some() {} } => {}
+            () = impatient => {}
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream, arrival: Arrival) {
+        // A socket that refuses this still works.
+        let _ = stream.set_nodelay(true);
+        let header_timeout = self.shared.config.limits.header_timeout;
+        let service = service_fn(|request: http::Request<Incoming>| async {
+            let (head, mut body) = request.into_parts();
+            let response = self.endpoint.respond(head, &mut body, arrival).await;
+            if !response.status().is_success() && !body.is_end_stream() {
+                let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+                tokio::spawn(tokio::time::timeout(LINGER, discard));
+            }
+            Ok::<_, Infallible>(response)
+        });
+        let mut connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(header_timeout)
+            .serve_connection(TokioIo::new(stream), service);
+        let ended = tokio::select! {
+            biased;
+            ended = &mut connection => ended,
+            () = self.stopper.requested() => {
+                std::pin::Pin::new(&mut connection).graceful_shutdown();
+                (&mut connection).await
+            }
+        };
+        let parts = connection.into_parts();
+        // An idle connection just closes. One that has sent half a head is told why.
+        if ended.is_err_and(|error| error.is_timeout()) && !parts.read_buf.is_empty() {
+            let text = format!("The headers took more than {} s (header_timeout)", header_timeout.as_secs_f64());
+            let body = jsonrpc::error(None, &RpcError::invalid_request(text));
+            let head = format!(
+                "HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n\
+                 content-length: {}\r\n\r\n",
+                body.len()
+            );
+            let mut stream = parts.io.into_inner();
+            let _ = tokio::time::timeout(LINGER, stream.write_all(&[head.as_bytes(), &body].concat())).await;
+        }
+    }
+}

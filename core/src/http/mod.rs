@@ -1,0 +1,49 @@
+//! The Streamable HTTP transport. [`Endpoint`] has no socket, so the listener and other hosts share it.
+
+mod body;
+mod endpoint;
+mod guard;
+mod listener;
+mod sessions;
+
+use serde::Deserialize;
+
+pub use body::ReplyBody;
+pub use endpoint::{Arrival, Endpoint};
+pub(crate) use listener::serve;
+
+/// Where and for whom HTTP is served. Bindings give it as JSON with these field names.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpOptions {
+    /// The address to bind. `127.0.0.1` by default.
+    pub host: String,
+    /// The port to bind, or 0 for any free one. 8000 by default.
+    pub port: u16,
+    /// The endpoint's path. `/mcp` by default.
+    pub path: String,
+    /// Web origins that may call, besides those on loopback: `https://app.example`, `http://lab:*` or `*`.
+    pub origin_allow: Vec<String>,
+    /// Names that the `Host` header may have, besides loopback's: `mcp.example`, `mcp.example:8443` or `*`.
+    /// When it is empty, a server that is not on loopback takes any name.
+    pub host_allow: Vec<String>,
+}
+
+impl HttpOptions {
+    /// The defaults, on another port.
+    pub fn port(port: u16) -> Self {
+        Self { port, ..Self::default() }
+    }
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        Self {
+            host: "127.0.0.1".into(),
+            port: 8000,
+            path: "/mcp".into(),
+            origin_allow: Vec::new(),
+            host_allow: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The HTTP sessions of older clients, by `mcp-session-id`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use crate::legacy::Session;
+use crate::limits::Limits;
+use crate::random;
+
+#[derive(Default)]
+pub(super) struct Sessions(Mutex<HashMap<String, Arc<Kept>>>);
+
+pub(super) struct Kept {
+    pub(super) session: Arc<Session>,
+    owner: Option<String>,
+    last_used: Mutex<Instant>,
+}
+
+/// While one of these lives, its session is in use and cannot expire.
+pub(super) struct Visit(Arc<Kept>);
+
+impl std::ops::Deref for Visit {
+    type Target = Arc<Session>;
+
+    fn deref(&self) -> &Arc<Session> {
+        &self.0.session
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        *self.0.last_used.lock() = Instant::now();
+    }
+}
+
+fn idle_since(kept: &Arc<Kept>) -> Option<Instant> {
+    (Arc::strong_count(kept) == 1).then(|| *kept.last_used.lock())
+}
+
+fn has_expired(kept: &Arc<Kept>, limits: &Limits) -> bool {
+    idle_since(kept).is_some_and(|since| since.elapsed() >= limits.session_timeout)
+}
+
+impl Sessions {
+    /// Returns the new session's id, or `None` if the table is full of sessions that are in use.
+    pub(super) fn insert(&self, session: Arc<Session>, owner: Option<&str>, limits: &Limits) -> Option<String> {
+        let mut sessions = self.0.lock();
+        if sessions.len() >= limits.max_sessions {
+            // Many clients never end their sessions. Refusing new ones would let those lock everyone out.
+            let idle = sessions.iter().filter_map(|(id, kept)| Some((idle_since(kept)?, id)));
+            let longest_idle = idle.min()?.1.clone();
+            sessions.remove(&longest_idle);
+        }
+        let id = random::id();
+        let kept = Kept { session, owner: owner.map(String::from), last_used: Mutex::new(Instant::now()) };
+        sessions.insert(id.clone(), Arc::new(kept));
+        Some(id)
+    }
+
+    /// Somebody else's session looks the same as one that does not exist.
+    pub(super) fn visit(&self, id: &str, visitor: Option<&str>, limits: &Limits) -> Option<Visit> {
+        let sessions = self.0.lock();
+        let kept = sessions.get(id).filter(|kept| kept.owner.as_deref() == visitor && !has_expired(kept, limits))?;
+        Some(Visit(kept.clone()))
+    }
+
+    pub(super) fn remove(&self, id: &str) {
+        self.0.lock().remove(id);
+    }
+
+    pub(super) fn forget_expired(&self, limits: &Limits) {
+        self.0.lock().retain(|_, kept| !has_expired(kept, limits));
+    }
+
+    pub(super) fn end_streams(&self) {
+        self.0.lock().values().for_each(|kept| kept.session.detach());
+    }
+}

@@ -1,0 +1,230 @@
+//! JSON kept as text, so that big numbers survive and nothing is parsed before it is needed.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// The deepest nesting that any setting admits. Values are walked recursively, so this guards the stack.
+pub(crate) const DEEPEST: usize = 512;
+
+/// One valid JSON value, on one line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Json(String);
+
+impl Json {
+    /// Checks JSON text and takes out the white space between its tokens.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        let raw: &RawValue = serde_json::from_str(text)?;
+        if deeper_than(raw.get(), DEEPEST) {
+            return Err(serde::de::Error::custom(format!("JSON is nested more than {DEEPEST} deep")));
+        }
+        Ok(Self::compact(raw.get()))
+    }
+
+    /// Serialises a value.
+    pub fn of(value: &(impl Serialize + ?Sized)) -> serde_json::Result<Self> {
+        serde_json::to_string(value).map(Self)
+    }
+
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether this is an object.
+    pub fn is_object(&self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    /// Parses the text. This fails only for a number beyond `f64` or half of a surrogate pair.
+    pub fn to_value(&self) -> serde_json::Result<Value> {
+        from_str(&self.0)
+    }
+
+    /// `{"name": self}`.
+    pub(crate) fn wrapped(&self, name: &'static str) -> Self {
+        Self(format!("{{\"{name}\":{}}}", self.0))
+    }
+
+    pub(crate) fn compact(valid: &str) -> Self {
+        let mut text = String::with_capacity(valid.len());
+        let mut start = 0;
+        for (at, byte) in outside_strings(valid) {
+            if byte.is_ascii_whitespace() {
+                text.push_str(&valid[start..at]);
+                start = at + 1;
+            }
+        }
+        text.push_str(&valid[start..]);
+        Self(text)
+    }
+}
+
+impl From<&Value> for Json {
+    fn from(value: &Value) -> Self {
+        Self(value.to_string())
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Parses text whose depth has been checked, without serde_json's own fixed limit.
+pub(crate) fn from_str<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    reader.disable_recursion_limit();
+    let value = T::deserialize(&mut reader)?;
+    reader.end()?;
+    Ok(value)
+}
+
+/// The bytes of JSON text that are not part of a string, with their offsets.
+fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        while *bytes.get(at)? == b'"' {
+            at += 1;
+            loop {
+                at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+                if bytes[at - 1] == b'"' {
+                    break;
+                }
+                at += 1;
+            }
+        }
+        at += 1;
+        Some((at - 1, bytes[at - 1]))
+    })
+}
+
+/// Whether arrays and objects nest more than `limit` deep.
+pub(crate) fn deeper_than(text: &str, limit: usize) -> bool {
+    let too_few_brackets = memchr::memchr2_iter(b'[', b'{', text.as_bytes()).nth(limit).is_none();
+    let mut depth = 0usize;
+    !too_few_brackets
+        && outside_strings(text).any(|(_, byte)| {
+            match byte {
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth > limit
+        })
+}
+
+/// Whether a number may have been rounded when it was parsed: it is beyond 64-bit integers.
+pub(crate) fn has_rounded_number(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.is_f64() && number.as_f64().is_some_and(|n| n.abs() >= 2f64.powi(63)),
+        Value::Array(items) => items.iter().any(has_rounded_number),
+        Value::Object(members) => members.values().any(has_rounded_number),
+        _ => false,
+    }
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// The string that raw JSON stands for, if it is one.
+pub(crate) fn as_string(raw: &str) -> Option<Cow<'_, str>> {
+    serde_json::from_str::<Text>(raw).ok().map(|text| text.0)
+}
+
+/// The members of an object, each value still raw JSON borrowed from the message.
+#[derive(Debug, Default)]
+pub(crate) struct Members<'a>(Vec<(Cow<'a, str>, &'a str)>);
+
+impl<'a> Members<'a> {
+    pub(crate) fn parse(raw: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(raw)
+    }
+
+    /// The last member of that name, as in every common JSON parser.
+    pub(crate) fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.iter().rev().find(|(key, _)| key == name).map(|(_, raw)| *raw)
+    }
+
+    /// Like `get`, but null counts as absent.
+    pub(crate) fn given(&self, name: &str) -> Option<&'a str> {
+        self.get(name).filter(|raw| *raw != "null")
+    }
+
+    pub(crate) fn string(&self, name: &str) -> Option<Cow<'a, str>> {
+        as_string(self.get(name)?)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &'a str)> {
+        self.0.iter().map(|(key, raw)| (key.as_ref(), *raw))
+    }
+}
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Collect;
+        impl<'de> Visitor<'de> for Collect {
+            type Value = Members<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut members = Vec::with_capacity(4);
+                while let Some((Text(key), raw)) = map.next_entry::<Text, &RawValue>()? {
+                    members.push((key, raw.get()));
+                }
+                Ok(Members(members))
+            }
+        }
+        deserializer.deserialize_map(Collect)
+    }
+}
+
+/// Writes a JSON object member by member.
+pub(crate) struct ObjectWriter<'a> {
+    out: &'a mut Vec<u8>,
+    empty: bool,
+}
+
+impl ObjectWriter<'_> {
+    pub(crate) fn write(out: &mut Vec<u8>, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+        out.push(b'{');
+        fill(&mut ObjectWriter { out, empty: true });
+        out.push(b'}');
+    }
+
+    pub(crate) fn value(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        self.name(name);
+        self.serialize(value);
+    }
+
+    pub(crate) fn raw(&mut self, name: &str, json: &str) {
+        self.name(name);
+        self.out.extend_from_slice(json.as_bytes());
+    }
+
+    pub(crate) fn object(&mut self, name: &str, fill: impl FnOnce(&mut ObjectWriter<'_>)) {
+        self.name(name);
+        ObjectWriter::write(self.out, fill);
+    }
+
+    fn name(&mut self, name: &str) {
+        if !std::mem::take(&mut self.empty) {
+            self.out.push(b',');
+        }
+        self.serialize(name);
+        self.out.push(b':');
+    }
+
+    fn serialize(&mut self, value: &(impl Serialize + ?Sized)) {
+        serde_json::to_writer(&mut *self.out, value).expect("the crate's own types have string keys");
+    }
+}

@@ -1,0 +1,116 @@
+//! The blocks that tool results and prompts are made of.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Value, json};
+
+/// A content block: text, an image, audio, a link to a resource or an embedded resource.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Content(pub(crate) Block);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Block {
+    /// Nearly every block is bare text, which needs no JSON tree.
+    Text(String),
+    Other(Value),
+}
+
+pub(crate) fn base64_text(bytes: &[u8]) -> String {
+    STANDARD.encode(bytes)
+}
+
+impl Content {
+    /// Text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self(Block::Text(text.into()))
+    }
+
+    /// An image.
+    pub fn image(bytes: &[u8], mime_type: &str) -> Self {
+        Self(Block::Other(json!({"type": "image", "data": base64_text(bytes), "mimeType": mime_type})))
+    }
+
+    /// A sound.
+    pub fn audio(bytes: &[u8], mime_type: &str) -> Self {
+        Self(Block::Other(json!({"type": "audio", "data": base64_text(bytes), "mimeType": mime_type})))
+    }
+
+    /// A link to a resource that the client may read.
+    pub fn link(uri: &str, name: &str) -> Self {
+        Self(Block::Other(json!({"type": "resource_link", "uri": uri, "name": name})))
+    }
+
+    /// The text of a resource, in place.
+    pub fn embedded_text(uri: &str, mime_type: &str, text: &str) -> Self {
+        Self(Block::Other(json!({"type": "resource", "resource": {"uri": uri, "mimeType": mime_type, "text": text}})))
+    }
+
+    /// The bytes of a resource, in place.
+    pub fn embedded_bytes(uri: &str, mime_type: &str, bytes: &[u8]) -> Self {
+        let resource = json!({"uri": uri, "mimeType": mime_type, "blob": base64_text(bytes)});
+        Self(Block::Other(json!({"type": "resource", "resource": resource})))
+    }
+}
+
+/// Takes a block in its wire form, with any annotations, or a bare string as text.
+impl TryFrom<Value> for Content {
+    type Error = String;
+
+    fn try_from(block: Value) -> Result<Self, String> {
+        if let Value::String(text) = block {
+            return Ok(Self::text(text));
+        }
+        let needed: &[&str] = match block["type"].as_str() {
+            Some("text") => &["/text"],
+            Some("image" | "audio") => &["/data", "/mimeType"],
+            Some("resource_link") => &["/uri", "/name"],
+            Some("resource") if block["resource"]["blob"].is_string() => &["/resource/uri"],
+            Some("resource") => &["/resource/uri", "/resource/text"],
+            _ => {
+                return Err("a content block needs a type: text, image, audio, resource_link or resource".into());
+            }
+        };
+        match needed.iter().find(|field| !block.pointer(field).is_some_and(Value::is_string)) {
+            Some(field) => Err(format!("a content block of type {} needs a string at {field}", block["type"])),
+            None => Ok(Self(Block::Other(block))),
+        }
+    }
+}
+
+impl Serialize for Content {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Block::Text(text) => {
+                let mut block = serializer.serialize_map(Some(2))?;
+                block.serialize_entry("type", "text")?;
+                block.serialize_entry("text", text)?;
+                block.end()
+            }
+            Block::Other(block) => block.serialize(serializer),
+        }
+    }
+}
+
+/// Who says a message.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The person.
+    #[default]
+    User,
+    /// The model.
+    Assistant,
+}
+
+/// One message of a prompt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PromptMessage {
+    /// Who says it.
+    #[serde(default)]
+    pub role: Role,
+    /// What is said.
+    pub content: Content,
+}

@@ -1,0 +1,27 @@
+//! What servers offer and say, in types that are the same for every revision.
+
+mod content;
+mod definitions;
+mod input;
+mod principal;
+
+pub(crate) use content::{Block, base64_text};
+pub use content::{Content, PromptMessage, Role};
+pub use definitions::{Icon, Method, Prompt, PromptArgument, Resource, Tool};
+pub use input::{InputRequest, InputRequired};
+pub use principal::Principal;
+
+/// A JSON object.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// The keys of `_meta` that the protocol defines.
+pub(crate) mod meta_keys {
+    pub(crate) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub(crate) const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub(crate) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+    pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
+    pub(crate) const ENVELOPE: [&str; 4] = [PROTOCOL_VERSION, CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL];
+}

@@ -1,0 +1,78 @@
+//! One ordered collection of entries, with its list kept serialised.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::{RwLock, RwLockUpgradableReadGuard};
+
+use super::Entry;
+use crate::error::Error;
+use crate::revision::Revision;
+
+#[derive(Default)]
+pub(crate) struct Shelf(RwLock<Contents>);
+
+#[derive(Default)]
+struct Contents {
+    /// Each entry has a position that never changes, so that a cursor survives changes to the list.
+    entries: IndexMap<String, (u64, Arc<Entry>)>,
+    last_position: u64,
+    listings: HashMap<Revision, Arc<str>>,
+}
+
+impl Shelf {
+    pub(crate) fn insert(&self, entry: Entry) -> Result<(), Error> {
+        let mut contents = self.0.write();
+        if contents.entries.contains_key(&entry.key) {
+            return Err(Error::Duplicate { kind: entry.kind.as_str(), name: entry.key });
+        }
+        contents.last_position += 1;
+        let position = contents.last_position;
+        contents.entries.insert(entry.key.clone(), (position, Arc::new(entry)));
+        contents.listings.clear();
+        Ok(())
+    }
+
+    pub(crate) fn remove(&self, key: &str) -> bool {
+        let mut contents = self.0.write();
+        contents.listings.clear();
+        contents.entries.shift_remove(key).is_some()
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
+        self.0.read().entries.get(key).map(|(_, entry)| entry.clone())
+    }
+
+    pub(crate) fn find_map<T>(&self, test: impl FnMut(&Arc<Entry>) -> Option<T>) -> Option<T> {
+        self.0.read().entries.values().map(|(_, entry)| entry).find_map(test)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.read().entries.is_empty()
+    }
+
+    pub(crate) fn was_ever_used(&self) -> bool {
+        self.0.read().last_position > 0
+    }
+
+    /// Up to `size` entries after position `after`, and the position to go on from if there are more.
+    pub(crate) fn page(&self, after: u64, size: usize) -> (Vec<Arc<Entry>>, Option<u64>) {
+        let contents = self.0.read();
+        let rest = &contents.entries[contents.entries.partition_point(|_, (position, _)| *position <= after)..];
+        let next = (rest.len() > size).then(|| rest[size - 1].0);
+        (rest.values().take(size).map(|(_, entry)| entry.clone()).collect(), next)
+    }
+
+    /// The whole list for one revision, rendered once after each change.
+    pub(crate) fn listing(&self, revision: Revision, render: impl FnOnce(&[Arc<Entry>]) -> String) -> Arc<str> {
+        let contents = self.0.upgradable_read();
+        if let Some(listing) = contents.listings.get(&revision) {
+            return listing.clone();
+        }
+        let entries: Vec<_> = contents.entries.values().map(|(_, entry)| entry.clone()).collect();
+        let listing: Arc<str> = render(&entries).into();
+        RwLockUpgradableReadGuard::upgrade(contents).listings.insert(revision, listing.clone());
+        listing
+    }
+}

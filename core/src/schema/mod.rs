@@ -1,0 +1,91 @@
+//! JSON Schema: checking schemas, making generated ones portable, and repairing and validating values.
+
+mod explain;
+mod header_params;
+mod lint;
+mod portable;
+mod questions;
+mod repair;
+mod walk;
+
+use std::sync::OnceLock;
+
+use jsonschema::{ValidationOptions, Validator, ValidatorMap};
+use serde_json::Value;
+
+pub(crate) use header_params::{HeaderParam, HeaderType, header_params};
+pub use lint::portability_problems;
+pub use portable::form_schema;
+pub(crate) use portable::{input_schema, output_schema};
+pub(crate) use questions::{check_answer, check_question, withhold_unaccepted};
+
+/// A compiled schema. The dialect is 2020-12 unless `$schema` names another.
+pub struct Schema {
+    source: Value,
+    validator: Validator,
+    /// A validator for every subschema. Only repair needs them, so they are built at the first repair.
+    parts: OnceLock<Option<ValidatorMap>>,
+}
+
+fn options() -> ValidationOptions<'static> {
+    // The specification forbids fetching a `$ref`, even if another crate has turned that feature on.
+    jsonschema::options().offline()
+}
+
+impl Schema {
+    /// Compiles a schema. An invalid one, or one with a `$ref` to another document, is refused.
+    pub fn compile(source: Value) -> Result<Self, String> {
+        let validator = options().build(&source).map_err(|error| match error.kind() {
+            jsonschema::error::ValidationErrorKind::Referencing(_) => {
+                format!("a $ref or $schema cannot be resolved, and other documents are never fetched: {error}")
+            }
+            _ if error.instance_path().is_empty() => error.to_string(),
+            _ => format!("at {}: {error}", error.instance_path()),
+        })?;
+        Ok(Self { source, validator, parts: OnceLock::new() })
+    }
+
+    /// The schema as it was given.
+    pub fn source(&self) -> &Value {
+        &self.source
+    }
+
+    /// Validates a value. The error names each wrong field, what was expected and what came.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        if self.validator.is_valid(value) { Ok(()) } else { Err(explain::problems(self, value)) }
+    }
+
+    /// Whether the property of that name, if there is one, takes `value`.
+    pub(crate) fn takes_member(&self, name: &str, value: &Value) -> bool {
+        let property = self.parts().and_then(|parts| parts.get(&format!("#/properties/{}", walk::escape(name))));
+        property.is_none_or(|property| property.is_valid(value))
+    }
+
+    fn parts(&self) -> Option<&ValidatorMap> {
+        self.parts.get_or_init(|| options().build_map(&self.source).ok()).as_ref()
+    }
+
+    /// Repairs what is invalid as sent and certain in meaning, then validates. Returns whether `value` changed.
+    pub fn admit(&self, value: &mut Value) -> Result<bool, String> {
+        let valid = self.validator.is_valid(value);
+        if valid && !repair::has_whole_float(value) {
+            return Ok(false);
+        }
+        let repaired = self.parts().and_then(|parts| repair::repaired(&self.source, parts, value));
+        match repaired {
+            Some(repaired) if self.validator.is_valid(&repaired) => {
+                *value = repaired;
+                Ok(true)
+            }
+            _ if valid => Ok(false),
+            // What repair could mend is not reported, so that the model sees only what it must change.
+            partly => Err(explain::problems(self, partly.as_ref().unwrap_or(value))),
+        }
+    }
+}
+
+impl std::fmt::Debug for Schema {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Schema").field(&self.source).finish()
+    }
+}

@@ -1,0 +1,151 @@
+//! Sealed `requestState`: a client carries it between rounds but can neither read it, change it nor move it.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use chacha20poly1305::aead::{Aead, KeyInit, Payload};
+use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::error::Error;
+use crate::random;
+
+const NONCE_BYTES: usize = 24;
+const SHORTEST_SECRET: usize = 32;
+
+/// A key that seals `requestState`, derived from a secret of at least 32 bytes.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct StateKey([u8; 32]);
+
+impl StateKey {
+    /// Derives a key from a random secret.
+    pub fn new(secret: &[u8]) -> Result<Self, Error> {
+        if secret.len() < SHORTEST_SECRET {
+            return Err(Error::Invalid(format!("a state key needs at least {SHORTEST_SECRET} random bytes")));
+        }
+        Ok(Self(Sha256::digest(secret).into()))
+    }
+}
+
+impl TryFrom<String> for StateKey {
+    type Error = Error;
+
+    fn try_from(secret: String) -> Result<Self, Error> {
+        Self::new(secret.as_bytes())
+    }
+}
+
+impl fmt::Debug for StateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("StateKey(..)")
+    }
+}
+
+/// A digest of the one request for which sealed state opens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Binding([u8; 32]);
+
+impl Binding {
+    pub(crate) fn new(server: &str, principal: Option<&str>, method: &str, target: &str, arguments: &Value) -> Self {
+        // A client may write the same arguments again in another order.
+        let mut arguments = arguments.clone();
+        arguments.sort_all_objects();
+        let identity = serde_json::json!([server, principal, method, target, arguments]);
+        Self(Sha256::digest(identity.to_string()).into())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unopened {
+    #[error("requestState was not issued by this server for this request; start the call again")]
+    Foreign,
+    #[error("requestState has expired (input_timeout); start the call again")]
+    Expired,
+}
+
+/// A ring of keys. The first seals, and all of them open.
+pub(crate) struct Sealer(Vec<XChaCha20Poly1305>);
+
+impl Sealer {
+    pub(crate) fn new(keys: &[StateKey]) -> Self {
+        let own = [StateKey(random::bytes())];
+        let keys = if keys.is_empty() { &own } else { keys };
+        Self(keys.iter().map(|key| XChaCha20Poly1305::new(&key.0.into())).collect())
+    }
+
+    pub(crate) fn seal(&self, state: &[u8], binding: Binding, expires: SystemTime) -> String {
+        let nonce = random::bytes::<NONCE_BYTES>();
+        let plain = [&millis(expires).to_be_bytes(), state].concat();
+        let sealed = self.0[0]
+            .encrypt(&nonce.into(), Payload { msg: &plain, aad: &binding.0 })
+            .expect("state is far below the cipher's limit of 256 GiB");
+        URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat())
+    }
+
+    pub(crate) fn open(&self, token: &str, binding: Binding, now: SystemTime) -> Result<Vec<u8>, Unopened> {
+        let bytes = URL_SAFE_NO_PAD.decode(token).map_err(|_| Unopened::Foreign)?;
+        let (nonce, sealed) = bytes.split_first_chunk::<NONCE_BYTES>().ok_or(Unopened::Foreign)?;
+        let decrypt =
+            |key: &XChaCha20Poly1305| key.decrypt(&XNonce::from(*nonce), Payload { msg: sealed, aad: &binding.0 }).ok();
+        let plain = self.0.iter().find_map(decrypt).ok_or(Unopened::Foreign)?;
+        let (expires, state) = plain.split_first_chunk().ok_or(Unopened::Foreign)?;
+        if millis(now) >= u64::from_be_bytes(*expires) {
+            return Err(Unopened::Expired);
+        }
+        Ok(state.to_vec())
+    }
+}
+
+fn millis(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or(Duration::ZERO).as_millis() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn state_opens_only_unaltered_in_time_and_in_place() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let sealer = Sealer::new(&[]);
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+        for _ in 0..200 {
+            let state: Vec<u8> = (0..random.usize(..80)).map(|_| random.u8(..)).collect();
+            let n = random.u32(..);
+            let expires = now + Duration::from_millis(random.u64(1..600_000));
+            let binding = Binding::new("desk", Some("a"), "tools/call", "purge", &json!({"n": n, "m": 1}));
+            let token = sealer.seal(&state, binding, expires);
+
+            let reordered = Binding::new("desk", Some("a"), "tools/call", "purge", &json!({"m": 1, "n": n}));
+            assert_eq!(sealer.open(&token, reordered, now), Ok(state));
+            assert_eq!(sealer.open(&token, binding, expires), Err(Unopened::Expired));
+            assert_eq!(Sealer::new(&[]).open(&token, binding, now), Err(Unopened::Foreign));
+
+            let at = random.usize(..token.len());
+            let other = if token.as_bytes()[at] == b'A' { 'B' } else { 'A' };
+            let (head, tail) = (&token[..at], &token[at + 1..]);
+            for altered in [format!("{head}{other}{tail}"), format!("{head}{tail}"), head.into(), format!("{token}A")] {
+                assert_eq!(sealer.open(&altered, binding, now), Err(Unopened::Foreign));
+            }
+
+            let arguments = json!({"n": n, "m": 1});
+            for elsewhere in [
+                Binding::new("other", Some("a"), "tools/call", "purge", &arguments),
+                Binding::new("desk", Some("b"), "tools/call", "purge", &arguments),
+                Binding::new("desk", None, "tools/call", "purge", &arguments),
+                Binding::new("desk", Some("a"), "prompts/get", "purge", &arguments),
+                Binding::new("desk", Some("a"), "tools/call", "list", &arguments),
+                Binding::new("desk", Some("a"), "tools/call", "purge", &json!({"n": n, "m": 2})),
+            ] {
+                assert_eq!(sealer.open(&token, elsewhere, now), Err(Unopened::Foreign));
+            }
+        }
+    }
+}

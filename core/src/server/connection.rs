@@ -1,0 +1,95 @@
+//! Serving without a transport: the host passes messages in and takes messages out.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use crate::dispatch::{Dispatcher, FlightKey, Pipe, Shared};
+use crate::error::Error;
+use crate::jsonrpc;
+use crate::model::{Object, meta_keys};
+use crate::outbox::Outbox;
+use crate::revision::Revision;
+use crate::runtime::IoThread;
+
+/// One client's connection to a server, on either era. Dropping it cancels its calls.
+pub struct Connection {
+    pipe: Arc<Pipe>,
+    io: IoThread,
+}
+
+impl Connection {
+    pub(super) fn open(shared: Arc<Shared>) -> Result<Self, Error> {
+        let io = IoThread::start()?;
+        Ok(Self { pipe: Arc::new(Pipe::new(Dispatcher::new(shared, io.handle().clone()))), io })
+    }
+
+    /// Takes one message and gives its response. Progress and log messages are not sent.
+    pub fn handle(&self, message: &[u8]) -> Result<Reply, Error> {
+        self.io.check_process()?;
+        let dispatcher = self.pipe.dispatcher.clone();
+        let outbox = Outbox::new(dispatcher.config().limits.max_queued_bytes, false);
+        let key = self.pipe.receive_into(dispatcher.parse(message), outbox.slot());
+        Ok(Reply { dispatcher, outbox, key })
+    }
+
+    /// Like [`handle`](Self::handle), for a request of the newest revision from a client with no capabilities.
+    pub fn request(&self, method: &str, params: &crate::Json) -> Result<Reply, Error> {
+        let members = crate::json::Members::parse(params.as_str());
+        let members = members.map_err(|_| Error::Invalid("params must be an object".into()))?;
+        self.handle(&jsonrpc::call(Some(&0.into()), method, |params| {
+            members.iter().for_each(|(name, raw)| params.raw(name, raw));
+            params.object("_meta", |meta| {
+                meta.value(meta_keys::PROTOCOL_VERSION, &Revision::LATEST);
+                meta.value(meta_keys::CLIENT_CAPABILITIES, &Object::new());
+            });
+        }))
+    }
+
+    /// Takes one message. Everything that the server says in turn comes from [`receive`](Self::receive).
+    pub fn send(&self, message: &[u8]) -> Result<(), Error> {
+        self.io.check_process()?;
+        self.pipe.receive(message);
+        Ok(())
+    }
+
+    /// The server's next message, or `None` once the connection has been dropped. Await one at a time.
+    pub fn receive(&self) -> impl Future<Output = Option<Vec<u8>>> + Send + use<> {
+        let outbox = self.pipe.outbox.clone();
+        async move { outbox.next().await.map(|frame| frame.bytes) }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if self.io.check_process().is_ok() {
+            self.pipe.dispatcher.end_everything();
+            self.pipe.hang_up();
+        }
+    }
+}
+
+/// The response to one message, or `None` if it has none. Dropping this cancels the request.
+pub struct Reply {
+    dispatcher: Arc<Dispatcher>,
+    outbox: Arc<Outbox>,
+    key: Option<FlightKey>,
+}
+
+impl Future for Reply {
+    type Output = Option<Vec<u8>>;
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let frame = std::task::ready!(self.outbox.poll_next(task));
+        self.key = None;
+        Poll::Ready(frame.map(|frame| frame.bytes))
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        if let Some(key) = &self.key {
+            self.dispatcher.cancel(key);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Tools whose schemas come from Rust types.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Fault, Server, handler};
+use crate::call::{Context, Outcome};
+use crate::error::Error;
+use crate::json;
+use crate::model::{Content, Tool};
+
+/// What a typed tool can return.
+pub trait ToolOutput {
+    /// The schema of the value, if it is data rather than content.
+    fn schema() -> Option<Value> {
+        None
+    }
+
+    /// The value as an outcome.
+    fn into_outcome(self) -> Outcome;
+}
+
+/// Returns any serialisable type as a structured result, with an `outputSchema`.
+#[derive(Debug)]
+pub struct Data<T>(pub T);
+
+impl<T: Serialize + JsonSchema> ToolOutput for Data<T> {
+    fn schema() -> Option<Value> {
+        Some(SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>().into())
+    }
+
+    fn into_outcome(self) -> Outcome {
+        Outcome::data(&self.0)
+    }
+}
+
+macro_rules! tool_output {
+    (content: $($content:ty),*; data: $($data:ty),*) => {
+        $(impl ToolOutput for $content {
+            fn into_outcome(self) -> Outcome {
+                self.into()
+            }
+        })*
+        $(impl ToolOutput for $data {
+            fn schema() -> Option<Value> {
+                Data::<Self>::schema()
+            }
+
+            fn into_outcome(self) -> Outcome {
+                Data(self).into_outcome()
+            }
+        })*
+    };
+}
+
+tool_output! {
+    content: (), String, &str, Content, Vec<Content>, Value, Outcome;
+    data: bool, i32, i64, u32, u64, usize, f64
+}
+
+impl Server {
+    /// Offers an async function as a tool. The types of its arguments and of its result give the schemas.
+    pub fn tool<A, F, Fut, T>(&self, tool: Tool, function: F) -> Result<(), Error>
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Fn(A, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, Fault>> + Send + 'static,
+        T: ToolOutput,
+    {
+        let tool = Tool {
+            input_schema: schemars::schema_for!(A).into(),
+            output_schema: T::schema(),
+            generated_input: true,
+            generated_output: true,
+            ..tool
+        };
+        let typed = move |context: Context| {
+            let arguments = if context.has_big_numbers() {
+                json::from_str(context.arguments_json().as_str())
+            } else {
+                A::deserialize(context.arguments())
+            };
+            let work = arguments.map(|arguments| function(arguments, context));
+            async move {
+                match work {
+                    Ok(work) => work.await.map(T::into_outcome),
+                    Err(error) => Ok(Outcome::InvalidArguments(error.to_string())),
+                }
+            }
+        };
+        self.add_tool(tool, handler(typed))
+    }
+}

@@ -1,0 +1,69 @@
+//! The platform calls that the standard library lacks. The crate's only `unsafe` code is here.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::thread::{self, JoinHandle};
+
+/// Room for walking values that are nested as deep as the limits allow.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Starts a library thread. It blocks signals, so that they reach the host's own threads.
+pub(crate) fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    let mut blocked = MaybeUninit::<libc::sigset_t>::uninit();
+    let mut before = MaybeUninit::<libc::sigset_t>::uninit();
+    // SAFETY: `sigfillset` initialises `blocked` before it is read, and `before` is only written.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        // Faults must still reach their handlers. SIGCHLD is how children are seen to end.
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGCHLD] {
+            libc::sigdelset(blocked.as_mut_ptr(), signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
+    }
+    // The thread inherits the mask, so there is no moment at which it could take a signal.
+    let spawned = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work);
+    // SAFETY: the call above initialised `before`.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    spawned
+}
+
+/// Waits until `input` can be read. False if `stop` can be read, or the reader of `output` has gone.
+pub(crate) fn wait_for_input(input: BorrowedFd<'_>, output: BorrowedFd<'_>, stop: BorrowedFd<'_>) -> io::Result<bool> {
+    let mut watched = [watch(input, libc::POLLIN), watch(output, 0), watch(stop, libc::POLLIN)];
+    poll(&mut watched)?;
+    Ok(watched[1].revents == 0 && watched[2].revents == 0)
+}
+
+/// Waits until `output` can be written.
+pub(crate) fn wait_for_room(output: BorrowedFd<'_>) -> io::Result<()> {
+    poll(&mut [watch(output, libc::POLLOUT)])
+}
+
+fn watch(fd: BorrowedFd<'_>, events: libc::c_short) -> libc::pollfd {
+    libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 }
+}
+
+fn poll(watched: &mut [libc::pollfd]) -> io::Result<()> {
+    loop {
+        // SAFETY: the pointer and the length describe one live slice.
+        match check(unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, -1) }) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            other => return other,
+        }
+    }
+}
+
+/// Makes standard stream number `stream` another name for `target`.
+pub(crate) fn redirect(stream: RawFd, target: BorrowedFd<'_>) -> io::Result<()> {
+    // SAFETY: a standard stream has no owner that could be surprised by the change.
+    check(unsafe { libc::dup2(target.as_raw_fd(), stream) })
+}
+
+fn check(status: libc::c_int) -> io::Result<()> {
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
