@@ -1,1 +1,26 @@
-//! The private extension module behind the `ferrule` Python package.
+//! The private extension module behind the `ferrule` Python package. It converts; the package schedules.
+
+mod call;
+mod convert;
+mod mailbox;
+mod pending;
+mod server;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::call::Call;
+    #[pymodule_export]
+    use super::convert::{form_schema, plain_json};
+    #[pymodule_export]
+    use super::mailbox::Mailbox;
+    #[pymodule_export]
+    use super::pending::Pending;
+    #[pymodule_export]
+    use super::server::{Connection, Server, Serving, protect_stdio};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

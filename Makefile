@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(abspath $(VENV))/bin
+# The Cargo profile of the package in the venv. `make bench` uses release.
+PROFILE ?= dev
+
+export VIRTUAL_ENV := $(abspath $(VENV))
+export PATH := $(BIN):$(abspath .tools)/node/bin:$(PATH)
+
+.PHONY: demo develop test test-rust test-python lint format clean
+
+## Starts the quickstart, and shows a real call and its answer.
+demo: develop
+	$(BIN)/python examples/python/demo.py
+
+$(VENV)/.ready: python-tests/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@
+
+python-tests/node/node_modules: python-tests/node/package.json
+	-python-tests/node/install.sh
+
+## Builds the package into the venv.
+develop: $(VENV)/.ready
+	$(BIN)/maturin develop --quiet --profile $(PROFILE) >/dev/null
+
+test: test-rust test-python
+
+test-rust:
+	cargo test --workspace --exclude ferrule-python
+
+test-python: develop python-tests/node/node_modules
+	$(BIN)/pytest -q -rs
+
+lint: develop
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest ferrule._native
+
+format: $(VENV)/.ready
+	cargo fmt --all
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+
+clean:
+	rm -rf target $(VENV) .tools python-tests/node/node_modules bindings-python/python/ferrule/*.so
+
+# The C library's targets, and the benchmarks'.
+include $(wildcard */targets.mk)

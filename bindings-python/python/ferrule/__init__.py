@@ -1,0 +1,37 @@
+"""Serve Python functions over the Model Context Protocol."""
+
+from ferrule._native import VERSION as __version__
+from ferrule.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
+from ferrule.context import Context, Principal
+from ferrule.errors import Cancelled, McpError, ToolError
+from ferrule.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
+from ferrule.results import PromptResult, ResourceResult, ToolResult
+from ferrule.server import Server
+from ferrule.serving import HttpServer
+
+__all__ = [
+    "Answer",
+    "Audio",
+    "Cancelled",
+    "Context",
+    "Elicit",
+    "EmbeddedResource",
+    "HttpServer",
+    "Image",
+    "InputRequired",
+    "ListRoots",
+    "McpError",
+    "Message",
+    "Principal",
+    "PromptResult",
+    "ResourceLink",
+    "ResourceResult",
+    "Root",
+    "Sample",
+    "Sampled",
+    "Server",
+    "Text",
+    "ToolError",
+    "ToolResult",
+    "__version__",
+]

@@ -1,0 +1,134 @@
+"""The half of `Server` that serves single messages, with no transport."""
+
+from __future__ import annotations
+
+import json
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from ferrule import _native
+from ferrule._dual import either, wait
+from ferrule._json import plain
+from ferrule._lease import Lease
+from ferrule.errors import McpError
+from ferrule.results import PromptResult, ResourceResult, ToolResult
+
+T = TypeVar("T")
+Send = Callable[[_native.Connection], _native.Pending]
+
+
+class _Line:
+    """A connection, and the lease that keeps its handlers running."""
+
+    def __init__(self, owner: object, core: _native.Server, lease: Lease) -> None:
+        self.lease = lease
+        self.connection = core.connect()
+        self.close = weakref.finalize(owner, _hang_up, self.connection, lease)
+
+
+def _hang_up(connection: _native.Connection, lease: Lease) -> None:
+    connection.close()
+    lease.release()
+
+
+class Direct:
+    _core: _native.Server
+    _line: _Line | None = None
+
+    def _lease(self) -> Lease:
+        raise NotImplementedError
+
+    async def _lease_async(self) -> Lease:
+        raise NotImplementedError
+
+    @overload
+    def handle(self, message: str) -> str | None: ...
+    @overload
+    def handle(self, message: bytes) -> bytes | None: ...
+    @overload
+    def handle(self, message: dict[str, Any] | list[Any]) -> Any: ...
+    def handle(self, message: Any) -> Any:
+        """Serves one JSON-RPC message, and gives the response in the same form, or None if it has none.
+
+        The first message starts the server and its lifespan; `close` ends them.
+        """
+        return _in_form_of(message, self._exchange(lambda connection: connection.handle(_encoded(message))))
+
+    async def handle_async(self, message: Any) -> Any:
+        """Like `handle`. Async handlers run on the caller's loop."""
+        reply = await self._exchange_async(lambda connection: connection.handle(_encoded(message)))
+        return _in_form_of(message, reply)
+
+    def call_tool(self, name: str, arguments: dict[str, Any] | None = None) -> ToolResult:
+        """Calls a tool as a client would. Await it in async code."""
+        return self._request("tools/call", {"name": name, "arguments": arguments}, ToolResult.from_wire)
+
+    def read_resource(self, uri: str) -> ResourceResult:
+        """Reads a resource as a client would. Await it in async code."""
+        return self._request("resources/read", {"uri": str(uri)}, ResourceResult.from_wire)
+
+    def get_prompt(self, name: str, arguments: dict[str, Any] | None = None) -> PromptResult:
+        """Gets a prompt as a client would. Await it in async code."""
+        return self._request("prompts/get", {"name": name, "arguments": arguments}, PromptResult.from_wire)
+
+    def close(self) -> None:
+        """Ends what `handle` or `call_tool` started. The server can be used again afterwards."""
+        line, self._line = self._line, None
+        if line is not None:
+            line.close()
+
+    def _request(self, method: str, params: dict[str, Any], read: Callable[[dict[str, Any]], T]) -> T:
+        def send(connection: _native.Connection) -> _native.Pending:
+            return connection.request(method, plain(params))
+
+        async def later() -> T:
+            return read(_result_of(await self._exchange_async(send)))
+
+        return either(lambda: read(_result_of(self._exchange(send))), later)
+
+    def _open_line(self) -> _Line | None:
+        if self._line is not None and self._line.lease.host.is_stopping:
+            self.close()
+        return self._line
+
+    def _adopt(self, lease: Lease) -> _Line:
+        """Another caller may have opened the line while this one waited for the lifespan."""
+        line = _Line(self, self._core, lease)
+        if (current := self._line) is None:
+            self._line = current = line
+        else:
+            line.close()
+        return current
+
+    def _exchange(self, send: Send) -> Any:
+        line = self._open_line() or self._adopt(self._lease())
+        if line.lease.host.owns_running_loop():
+            raise RuntimeError("this would block the loop that runs the handlers; await handle_async() instead")
+        with line.lease.host.pool.paused():
+            return wait(send(line.connection))
+
+    async def _exchange_async(self, send: Send) -> Any:
+        line = self._open_line() or self._adopt(await self._lease_async())
+        return await line.lease.host.settled(send(line.connection))
+
+
+def _encoded(message: Any) -> bytes:
+    if isinstance(message, bytes | bytearray):
+        return bytes(message)
+    return (message if isinstance(message, str) else json.dumps(message)).encode(errors="surrogatepass")
+
+
+def _in_form_of(message: Any, reply: bytes | None) -> Any:
+    if reply is None or isinstance(message, bytes | bytearray):
+        return reply
+    return reply.decode() if isinstance(message, str) else json.loads(reply)
+
+
+def _result_of(reply: bytes) -> dict[str, Any]:
+    response = json.loads(reply)
+    if "error" in response:
+        raise McpError(**response["error"])
+    if response["result"]["resultType"] != "complete":
+        raise RuntimeError("the handler needs another round; use handle() or a client for it")
+    return dict(response["result"])

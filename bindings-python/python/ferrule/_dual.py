@@ -1,0 +1,72 @@
+"""Methods that are called plainly in a `def` and awaited in an `async def`."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Generator
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from ferrule._native import Pending
+
+T = TypeVar("T")
+
+
+class Ready:
+    """A result that is there already. Awaiting it gives itself."""
+
+    __slots__ = ()
+
+    def __await__(self: T) -> Generator[Any, None, T]:
+        yield from ()
+        return self
+
+
+class ReadyList(list[T], Ready):
+    """A list that may be awaited."""
+
+
+DONE = Ready()
+
+
+class _Later:
+    """Stands for a result until it is awaited. A forgotten `await` must not pass for an answer."""
+
+    def __init__(self, start: Callable[[], Awaitable[Any]]) -> None:
+        self._start = start
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._start().__await__()
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("in async code this result must be awaited")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"in async code this result must be awaited before reading {name!r}")
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    if "asyncio" not in sys.modules:
+        return None
+    import asyncio
+
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def either(now: Callable[[], T], later: Callable[[], Awaitable[T]]) -> T:
+    """Blocks on a thread that has no running loop, and otherwise gives something to await."""
+    return now() if running_loop() is None else cast(T, _Later(later))
+
+
+def wait(pending: Pending) -> Any:
+    try:
+        pending.wait(threading.current_thread() is threading.main_thread())
+        return pending.result()
+    finally:
+        pending.cancel()

@@ -1,0 +1,111 @@
+"""Runs one registered callable for a call, and gives the core what it returned or raised."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import traceback
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from ferrule._json import given, plain
+from ferrule._log import logger
+from ferrule._native import Call, plain_json
+from ferrule._signature import InvalidArguments, Signature
+from ferrule.content import Block, Text
+from ferrule.context import Context
+from ferrule.errors import McpError, ToolError
+from ferrule.questions import InputRequired
+from ferrule.results import PromptResult, ResourceResult, ToolResult, as_list
+
+if TYPE_CHECKING:
+    from ferrule._host import Host
+
+
+class Handler:
+    def __init__(
+        self, function: Callable[..., Any], signature: Signature, read: Callable[[Call], dict[str, Any]]
+    ) -> None:
+        self.is_async = signature.is_async
+        self._function = function
+        self._read = read
+        self._context_name = signature.context_name
+        self._positional = signature.positional
+
+    def invoke(self, call: Call, host: Host) -> Any:
+        arguments = self._read(call)
+        if self._context_name is not None:
+            arguments[self._context_name] = Context(call, host)
+        if self._positional:
+            return self._function(*[arguments.pop(p.name, p.default) for p in self._positional], **arguments)
+        return self._function(**arguments)
+
+    def run(self, call: Call, host: Host) -> None:
+        try:
+            value = self.invoke(call, host)
+            if call.finish_plain(value):
+                return
+            if inspect.isawaitable(value) and not isinstance(value, ToolResult | ResourceResult | PromptResult):
+                host.await_on_loop(call, value)
+            else:
+                _finish_rich(call, value)
+        except BaseException as error:
+            fail(call, error)
+
+
+async def finish_later(call: Call, start: Callable[[], Awaitable[Any]]) -> None:
+    try:
+        value = await start()
+        if not call.finish_plain(value):
+            _finish_rich(call, value)
+    except BaseException as error:
+        # Even SystemExit ends only the call: raised from a task, it would stop the loop.
+        fail(call, error)
+
+
+def _finish_rich(call: Call, value: Any) -> None:
+    if isinstance(value, InputRequired):
+        call.need_input(value.to_wire())
+    elif isinstance(value, ToolResult | ResourceResult | PromptResult):
+        call.finish_result(value.to_wire())
+    elif isinstance(value, str) and not isinstance(value, enum.Enum):
+        call.finish_plain(str.__str__(value))
+    elif call.kind == "prompt":
+        call.finish_result(_prompt_result(value))
+    elif isinstance(value, bytes | bytearray | memoryview):
+        call.finish_bytes(bytes(value))
+    elif any(isinstance(item, Block) for item in as_list(value)):
+        call.finish_blocks([_as_block(item).to_wire() for item in as_list(value)])
+    else:
+        call.finish_data(plain(value))
+
+
+def _as_block(item: Any) -> Block:
+    if isinstance(item, Block):
+        return item
+    return Text(plain(item) if isinstance(item, str) else plain_json(plain(item)))
+
+
+def _prompt_result(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict) and "messages" in value:
+        return {**plain({**value, "messages": []}), **PromptResult(value["messages"]).to_wire()}
+    return PromptResult(as_list(value)).to_wire()
+
+
+def fail(call: Call, error: BaseException) -> None:
+    if call.cancelled and not isinstance(error, Exception):
+        return None
+    try:
+        if isinstance(error, ToolError):
+            return call.tool_error(str(error))
+        if isinstance(error, InvalidArguments):
+            return call.invalid_arguments(str(error))
+        if isinstance(error, McpError):
+            return call.protocol_error(given(code=error.code, message=error.message, data=plain(error.data)))
+    except Exception as unsendable:
+        error = unsendable
+
+    def log(reference: str) -> None:
+        logger.error("%s %r failed (reference %s)", call.kind, call.target, reference, exc_info=error)
+
+    return call.fail("".join(traceback.format_exception_only(error)).strip(), log)

@@ -1,0 +1,234 @@
+"""Reads a callable: its name, its docstring, its parameters and what it returns."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from ferrule._native import Call
+from ferrule.content import Block
+from ferrule.context import Context
+from ferrule.questions import InputRequired
+from ferrule.results import ToolResult
+
+Parameter = inspect.Parameter
+Schema = dict[str, Any]
+
+# Tools that use only these start without pydantic, whose import takes longer than everything else together.
+_SCALARS: dict[Any, Schema] = {
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    str: {"type": "string"},
+    bool: {"type": "boolean"},
+    Any: {},
+}
+
+
+class InvalidArguments(Exception):
+    """The arguments passed their schema, but the parameters' own types refuse them."""
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"{function!r} is not callable")
+        outer, bound = _without_partials(function)
+        self.is_async = inspect.iscoroutinefunction(outer) or inspect.iscoroutinefunction(type(outer).__call__)
+        self.name: str = getattr(function, "__name__", None) or getattr(outer, "__name__", type(outer).__name__)
+        self._source = _source_of(function)
+        self._namespace = {
+            "Context": Context,
+            **getattr(self._source, "__globals__", {}),
+            **_registering_locals(),
+        }
+        own_doc = None if isinstance(function, functools.partial) else inspect.getdoc(function)
+        self.description, self._descriptions = _read_docstring(own_doc or inspect.getdoc(self._source))
+
+        signature = inspect.signature(function)
+        self._returns = signature.return_annotation
+        self.context_name: str | None = None
+        self.parameters: list[Parameter] = []
+        self.positional = [p for p in signature.parameters.values() if p.kind is p.POSITIONAL_ONLY]
+        self.takes_others = False
+        for parameter in signature.parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self.takes_others = True
+            elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in bound:
+                self._add(parameter)
+        # What a partial has fixed, and the context, are not the client's to set, even through **kwargs.
+        self._reserved = bound | {self.context_name}
+
+    def _add(self, parameter: Parameter) -> None:
+        try:
+            hint = self._resolve(parameter.annotation)
+        except NameError as error:
+            raise TypeError(f"{self.name}: cannot resolve the type of {parameter.name!r}: {error}") from None
+        if Context in _alternatives(hint):
+            self.context_name = parameter.name
+        else:
+            self.parameters.append(parameter.replace(annotation=hint))
+
+    def _resolve(self, annotation: Any) -> Any:
+        if annotation is Parameter.empty:
+            return Any
+        holder = types.SimpleNamespace(__annotations__={"hint": annotation})
+        return typing.get_type_hints(holder, self._namespace, include_extras=True)["hint"]
+
+    def arguments(self) -> tuple[Schema, Callable[[Call], dict[str, Any]]]:
+        """The schema of the parameters, and a function that turns a call into their values."""
+        if all(_is_scalar(parameter) for parameter in self.parameters):
+            schema, read = self._scalar_schema(), self._scalar_reader()
+        else:
+            from ferrule._pydantic import arguments_model
+
+            schema, read = arguments_model(self.name, self.parameters, self.takes_others, self._namespace)
+        for name, text in self._descriptions.items():
+            schema.get("properties", {}).get(name, {}).setdefault("description", text)
+        if not self.takes_others:
+            return schema, read
+        reserved = self._reserved
+        schema["additionalProperties"] = True
+        return schema, lambda call: {name: value for name, value in read(call).items() if name not in reserved}
+
+    def unchecked_arguments(self) -> Callable[[Call], dict[str, Any]]:
+        """Turns a call into values where a hand-written schema has decided what they are."""
+        names, reserved = {parameter.name for parameter in self.parameters}, self._reserved
+        if self.takes_others:
+            return lambda call: {name: value for name, value in call.arguments().items() if name not in reserved}
+        return lambda call: {name: value for name, value in call.arguments().items() if name in names}
+
+    def _scalar_schema(self) -> Schema:
+        properties = {
+            p.name: {**_SCALARS[p.annotation], **({} if p.default is p.empty else {"default": p.default})}
+            for p in self.parameters
+        }
+        required = [p.name for p in self.parameters if p.default is p.empty]
+        return {"type": "object", "properties": properties, **({"required": required} if required else {})}
+
+    def _scalar_reader(self) -> Callable[[Call], dict[str, Any]]:
+        floats = [p.name for p in self.parameters if p.annotation is float]
+        integers = [p.name for p in self.parameters if p.annotation is int]
+
+        def read(call: Call) -> dict[str, Any]:
+            values = call.arguments()
+            for name in floats:
+                if name in values:
+                    values[name] = float(values[name])
+            for name in integers:
+                if type(values.get(name)) is float:
+                    raise InvalidArguments(f"{name}: write an integer this large with all its digits")
+            return values
+
+        return read if floats or integers else Call.arguments
+
+    def output_schema(self) -> Schema | None:
+        """The schema of what the function returns, if that is data."""
+        try:
+            hint = self._resolve(self._returns)
+        except NameError:
+            return None
+        if typing.get_origin(hint) in _AWAITABLES:
+            hint = typing.get_args(hint)[-1]
+        options = _alternatives(hint)
+        values = [option for option in options if option is not InputRequired]
+        if any(_is_opaque(value) for value in values) or all(_is_text(value) for value in values):
+            return None
+        if len(values) < len(options):
+            hint = typing.Union[tuple(values)]  # noqa: UP007
+        if _is_scalar_type(hint):
+            return _SCALARS[hint]
+        from ferrule._pydantic import output_schema
+
+        return output_schema(hint, self._namespace)
+
+
+_AWAITABLES = [typing.get_origin(generic) for generic in (typing.Awaitable[Any], typing.Coroutine[Any, Any, Any])]
+
+
+def _is_scalar_type(hint: Any) -> bool:
+    return any(hint is scalar for scalar in _SCALARS)
+
+
+def _is_scalar(parameter: Parameter) -> bool:
+    default = parameter.default
+    # The last test leaves infinity and NaN, which JSON lacks, to pydantic.
+    plain_default = type(default) in (int, str, bool, type(None)) or (type(default) is float and default - default == 0)
+    return _is_scalar_type(parameter.annotation) and (default is parameter.empty or plain_default)
+
+
+def _alternatives(hint: Any) -> list[Any]:
+    origin = typing.get_origin(hint)
+    if origin is typing.Annotated:
+        return _alternatives(typing.get_args(hint)[0])
+    if origin is typing.Union or origin is types.UnionType:
+        return [option for member in typing.get_args(hint) for option in _alternatives(member)]
+    return [hint]
+
+
+def _is_text(hint: Any) -> bool:
+    if typing.get_origin(hint) is typing.Literal:
+        return all(type(choice) is str for choice in typing.get_args(hint))
+    return getattr(hint, "__supertype__", hint) in (str, type(None), typing.NoReturn)
+
+
+def _is_opaque(hint: Any) -> bool:
+    """Whether a value of this type may be content rather than data."""
+    if (typing.get_origin(hint) or hint) in (list, tuple, typing.get_origin(typing.Sequence[Any])):
+        items = [option for item in typing.get_args(hint) or (Any,) for option in _alternatives(item)]
+        return any(_is_opaque(item) for item in items if item is not bytes)
+    is_class = isinstance(hint, type) and typing.get_origin(hint) is None
+    return hint in (Any, object, bytes) or (is_class and issubclass(hint, Block | ToolResult))
+
+
+def _without_partials(function: Any) -> tuple[Any, set[str | None]]:
+    bound: set[str | None] = set()
+    while isinstance(function, functools.partial):
+        bound.update(function.keywords)
+        function = function.func
+    return function, bound
+
+
+def _source_of(function: Any) -> Any:
+    """The function that was written with `def`, under any partials, wrappers and objects."""
+    source = inspect.unwrap(_without_partials(function)[0])
+    if isinstance(source, functools.partial):
+        return _source_of(source)
+    return source if inspect.isroutine(source) or inspect.isclass(source) else inspect.unwrap(type(source).__call__)
+
+
+def _registering_locals() -> dict[str, Any]:
+    """Postponed annotations may name classes that are local to the function that registers."""
+    frame: types.FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    if frame is None or frame.f_locals is frame.f_globals:
+        return {}
+    return {name: value for name, value in frame.f_locals.items() if _could_be_type(value)}
+
+
+def _could_be_type(value: Any) -> bool:
+    return (
+        isinstance(value, type | types.ModuleType) or type(value).__module__ in ("typing", "types") or callable(value)
+    )
+
+
+def _read_docstring(text: str | None) -> tuple[str | None, dict[str, str]]:
+    """The docstring without its parameters, and their descriptions."""
+    if not text or "\n" not in text:
+        return text or None, {}
+    import docstring_parser
+
+    try:
+        parsed = docstring_parser.parse(text)
+    except docstring_parser.ParseError:
+        return text, {}
+    if not parsed.params:
+        return text, {}
+    descriptions = {p.arg_name: p.description for p in parsed.params if p.description}
+    parsed.meta = [part for part in parsed.meta if not isinstance(part, docstring_parser.DocstringParam)]
+    return docstring_parser.compose(parsed).strip() or None, descriptions

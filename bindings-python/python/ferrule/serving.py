@@ -1,0 +1,185 @@
+"""Transports that are being served: in the foreground until they end, or in the background."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import io
+import os
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from typing import IO, Any
+
+from ferrule import _native
+from ferrule._dual import running_loop, wait
+from ferrule._lease import Lease
+
+# After Ctrl-C or SIGTERM, calls in flight get this long. After a second signal they get no time.
+_SIGNAL_GRACE_SECONDS = 1.0
+
+
+class HttpServer:
+    """An HTTP server in the background. Use it with `with` or `async with`, or call `stop`."""
+
+    def __init__(
+        self,
+        bind: Callable[[], _native.Serving],
+        lease: Callable[[], Lease],
+        lease_async: Callable[[], Awaitable[Lease]],
+    ) -> None:
+        self._take_lease = lease
+        self._take_lease_async = lease_async
+        self._lease: Lease | None = None
+        self._serving = bind()
+        # Nobody else need keep this object: it serves until it is stopped or the interpreter exits.
+        atexit.register(self._close)
+        # In async code, `async with` may follow, and then decides where the handlers run.
+        if (loop := running_loop()) is None:
+            self.__enter__()
+        else:
+            self._fallback = loop.call_soon(self.__enter__)
+
+    @property
+    def url(self) -> str:
+        """The endpoint's URL."""
+        return self._serving.url or ""
+
+    @property
+    def port(self) -> int | None:
+        """The port that was bound."""
+        return self._serving.port
+
+    def stop(self, grace: float | None = None) -> None:
+        """Stops. Calls in flight get `grace` seconds to finish, by default the `shutdown_grace` limit."""
+        if self._lease is not None and self._lease.host.owns_running_loop():
+            raise RuntimeError("this would block the loop that runs the handlers; await stop_async() instead")
+        self._serving.request_stop(grace)
+        try:
+            wait(self._serving.ended())
+        finally:
+            self._close()
+
+    async def stop_async(self, grace: float | None = None) -> None:
+        """Like `stop`, without blocking the loop."""
+        from ferrule._loop import settled
+
+        self._serving.request_stop(grace)
+        try:
+            await settled(self._serving.ended())
+        finally:
+            self._serving.close()
+            if self._lease is not None:
+                await self._lease.release_async()
+            self._close()
+
+    def __enter__(self) -> HttpServer:
+        if self._lease is None:
+            with self._starting():
+                self._lease = self._take_lease()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> HttpServer:
+        if self._lease is None:
+            with self._starting():
+                self._lease = await self._take_lease_async()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop_async()
+
+    _fallback: Any = None
+
+    @contextlib.contextmanager
+    def _starting(self) -> Iterator[None]:
+        if self._fallback is not None:
+            self._fallback.cancel()
+        try:
+            yield
+        except BaseException:
+            self._close()
+            raise
+
+    def _close(self) -> None:
+        atexit.unregister(self._close)
+        if self._fallback is not None:
+            self._fallback.cancel()
+        self._serving.close()
+        if self._lease is not None:
+            self._lease.release()
+
+
+def run_until_stopped(start: Callable[[], _native.Serving], lease: Callable[[], Lease]) -> None:
+    """Serves until the transport ends, or Ctrl-C or SIGTERM comes."""
+    serving: _native.Serving | None = None
+    signals = 0
+
+    def on_signal(*_: object) -> None:
+        nonlocal signals
+        signals += 1
+        if serving is None:
+            raise KeyboardInterrupt
+        serving.request_stop(_SIGNAL_GRACE_SECONDS if signals == 1 else 0)
+
+    with contextlib.suppress(KeyboardInterrupt), _handling_signals(on_signal):
+        held = lease()
+        try:
+            serving = start()
+            wait(serving.ended())
+        finally:
+            if serving is not None:
+                serving.close()
+                serving = None
+            held.release()
+
+
+@contextlib.contextmanager
+def _handling_signals(handler: Callable[..., None]) -> Iterator[None]:
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    wanted = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    earlier = {number: signal.signal(number, handler) for number in wanted}
+    try:
+        yield
+    finally:
+        for number, before in earlier.items():
+            signal.signal(number, signal.SIG_DFL if before is None else before)
+
+
+@contextlib.contextmanager
+def descriptor_of(stream: IO[Any] | int | None, *, reading: bool) -> Iterator[int | None]:
+    """A descriptor for the core to use. A stream that has none is copied through a pipe."""
+    if stream is None or isinstance(stream, int):
+        yield stream
+        return
+    try:
+        descriptor = stream.fileno()
+    except (OSError, AttributeError):
+        pass
+    else:
+        if not reading:
+            stream.flush()
+        yield descriptor
+        return
+    read_end, write_end = os.pipe()
+    ours, theirs = (write_end, read_end) if reading else (read_end, write_end)
+    copier = threading.Thread(target=_copy, args=(stream, ours, reading), name="ferrule-copy", daemon=True)
+    copier.start()
+    try:
+        yield theirs
+    finally:
+        os.close(theirs)
+        if not reading:
+            copier.join()
+
+
+def _copy(stream: IO[Any], descriptor: int, reading: bool) -> None:
+    mode = ("w" if reading else "r") + ("" if isinstance(stream, io.TextIOBase) else "b")
+    encoding = None if "b" in mode else "utf-8"
+    with contextlib.suppress(BrokenPipeError), open(descriptor, mode, encoding=encoding) as pipe:
+        source, target = (stream, pipe) if reading else (pipe, stream)
+        for line in source:
+            target.write(line)
+            target.flush()

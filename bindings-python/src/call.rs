@@ -1,0 +1,182 @@
+//! One call, as the Python package sees it.
+
+use ferrule_core::{Context, Failure, Kind, Outcome, Output, RpcError};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::convert::{from_python, object_to_python, protocol_error, to_json, to_python, try_json, value_error};
+use crate::mailbox::Mailbox;
+use crate::pending::Pending;
+
+#[pyclass(frozen, module = "ferrule._native")]
+pub(crate) struct Call {
+    #[pyo3(get)]
+    token: u64,
+    context: Context,
+    unanswered: Mutex<Option<ferrule_core::Call>>,
+}
+
+impl Call {
+    pub(crate) fn new(token: u64, call: ferrule_core::Call) -> Self {
+        Self { token, context: call.context().clone(), unanswered: Mutex::new(Some(call)) }
+    }
+
+    fn finish(&self, outcome: impl Into<Outcome>) {
+        let call = self.unanswered.lock().take();
+        if let Some(call) = call {
+            call.finish(outcome);
+        }
+    }
+}
+
+fn parse_json<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>> {
+    py.import("json")?.call_method1("loads", (text,))
+}
+
+#[pymethods]
+impl Call {
+    fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.context.has_big_numbers() {
+            return parse_json(py, self.context.arguments_json().as_str());
+        }
+        to_python(py, self.context.arguments())
+    }
+
+    fn arguments_json(&self) -> String {
+        self.context.arguments_json().to_string()
+    }
+
+    /// Answers with a value that is made of JSON's own types. False, and no answer, for any other.
+    fn finish_plain(&self, value: &Bound<'_, PyAny>) -> bool {
+        let output = if let Ok(text) = value.cast_exact::<PyString>() {
+            Some(Output::Text(text.to_string_lossy().into_owned()))
+        } else if value.is_none() {
+            Some(Output::Empty)
+        } else if self.context.kind() == Kind::Prompt {
+            // A prompt's lists and dicts are messages, not data.
+            None
+        } else {
+            try_json(value).ok().map(Output::Data)
+        };
+        output.map(|output| self.finish(output)).is_some()
+    }
+
+    fn finish_data(&self, data: &Bound<'_, PyAny>) -> PyResult<()> {
+        to_json(data).map(|data| self.finish(Output::Data(data)))
+    }
+
+    fn finish_bytes(&self, data: &[u8]) {
+        self.finish(data.to_vec());
+    }
+
+    fn finish_blocks(&self, blocks: &Bound<'_, PyAny>) -> PyResult<()> {
+        from_python(blocks).map(|blocks| self.finish(Output::Blocks(blocks)))
+    }
+
+    fn finish_result(&self, result: &Bound<'_, PyAny>) -> PyResult<()> {
+        to_json(result).map(|result| self.finish(Output::Full(result)))
+    }
+
+    fn need_input(&self, input: &Bound<'_, PyAny>) -> PyResult<()> {
+        from_python(input).map(|input| self.finish(Outcome::NeedsInput(input)))
+    }
+
+    fn tool_error(&self, text: &Bound<'_, PyString>) {
+        self.finish(Outcome::ToolError(text.to_string_lossy().into_owned()));
+    }
+
+    fn invalid_arguments(&self, problems: String) {
+        self.finish(Outcome::InvalidArguments(problems));
+    }
+
+    fn protocol_error(&self, error: &Bound<'_, PyAny>) -> PyResult<()> {
+        from_python::<RpcError>(error).map(|error| self.finish(error))
+    }
+
+    /// Fails the call, after `log` has been called with the reference that the client will see.
+    fn fail(&self, text: &Bound<'_, PyString>, log: &Bound<'_, PyAny>) -> PyResult<()> {
+        let failure = Failure::new(text.to_string_lossy()).logged();
+        let logged = log.call1((failure.reference(),));
+        self.finish(failure);
+        logged.map(drop)
+    }
+
+    #[pyo3(signature = (progress, total, message))]
+    fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        self.context.report_progress(progress, total, message);
+    }
+
+    #[pyo3(signature = (level, data, logger))]
+    fn log(&self, level: &str, data: &Bound<'_, PyAny>, logger: Option<&str>) -> PyResult<()> {
+        self.context.log(level.parse().map_err(value_error)?, logger, &to_json(data)?);
+        Ok(())
+    }
+
+    fn ask(&self, question: &Bound<'_, PyAny>) -> PyResult<Pending> {
+        Ok(Pending::new(self.context.ask(from_python(question)?), |py, answer| {
+            to_python(py, &answer.map_err(|error| protocol_error(py, error))?).map(Bound::unbind)
+        }))
+    }
+
+    /// Makes `token` arrive in `mailbox` if the call is cancelled.
+    fn on_cancel(&self, mailbox: &Mailbox, token: u64) {
+        self.context.on_cancel(&mailbox.0.waker(token));
+    }
+
+    #[getter]
+    fn cancelled(&self) -> bool {
+        self.context.is_cancelled()
+    }
+
+    #[getter]
+    fn kind(&self) -> &'static str {
+        self.context.kind().as_str()
+    }
+
+    #[getter]
+    fn target(&self) -> &str {
+        self.context.target()
+    }
+
+    #[getter]
+    fn request_id<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        parse_json(py, self.context.request_id().as_json())
+    }
+
+    #[getter]
+    fn meta<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        object_to_python(py, &self.context.meta())
+    }
+
+    #[getter]
+    fn client_info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.context.client_info().unwrap_or_default())
+    }
+
+    #[getter]
+    fn client_capabilities<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.context.client_capabilities())
+    }
+
+    #[getter]
+    fn headers(&self) -> Vec<(&str, std::borrow::Cow<'_, str>)> {
+        let headers = self.context.headers().into_iter().flatten();
+        headers.map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))).collect()
+    }
+
+    #[getter]
+    fn principal<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &serde_json::json!(self.context.principal()))
+    }
+
+    #[getter]
+    fn input_responses<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        self.context.input_responses().map(|responses| object_to_python(py, responses)).transpose()
+    }
+
+    #[getter]
+    fn request_state<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.context.request_state().map(|state| to_python(py, state)).transpose()
+    }
+}

@@ -1,0 +1,69 @@
+//! The queue from which Python's own threads and loops take their work.
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use ferrule_core::Delivery;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::call::Call;
+
+#[pyclass(frozen, module = "ferrule._native")]
+pub(crate) struct Mailbox(pub(crate) ferrule_core::Mailbox);
+
+/// A `Call`, an `int` for a wake, `("released", token)`, or `(level, text)` for a line of the log.
+fn deliver(py: Python<'_>, delivery: Option<Delivery>) -> PyResult<Py<PyAny>> {
+    match delivery {
+        None => Ok(py.None()),
+        Some(Delivery::Call(token, call)) => Call::new(token, call).into_py_any(py),
+        Some(Delivery::Wake(token)) => token.into_py_any(py),
+        Some(Delivery::Released(token)) => ("released", token).into_py_any(py),
+        Some(Delivery::Log(level, text)) => (format!("{level:?}").to_lowercase(), text).into_py_any(py),
+    }
+}
+
+#[pymethods]
+impl Mailbox {
+    #[new]
+    fn new() -> Self {
+        Self(ferrule_core::Mailbox::new())
+    }
+
+    fn take(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        deliver(py, self.0.take())
+    }
+
+    fn take_notice(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        deliver(py, self.0.take_notice())
+    }
+
+    /// Like `take`, but waits, without the interpreter's lock. `None` after `seconds` or an interruption.
+    fn wait(&self, py: Python<'_>, seconds: u64, epoch: u64) -> PyResult<Py<PyAny>> {
+        loop {
+            if let Some(delivery) = self.0.take() {
+                return deliver(py, Some(delivery));
+            }
+            // The summons ends only once this thread has the lock again, so threads do not queue up for it.
+            if py.detach(|| self.0.wait(Duration::from_secs(seconds), epoch)).is_none() {
+                return Ok(py.None());
+            }
+        }
+    }
+
+    fn epoch(&self) -> u64 {
+        self.0.epoch()
+    }
+
+    fn interrupt(&self) {
+        self.0.interrupt();
+    }
+
+    fn wake_fd(&self) -> PyResult<RawFd> {
+        Ok(self.0.wake_fd()?)
+    }
+
+    fn close_wake_fd(&self) {
+        self.0.close_wake_fd();
+    }
+}

@@ -1,0 +1,178 @@
+//! The core's server and its transports.
+
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::time::Duration;
+
+use ferrule_core::{Config, List, Reply, Streams};
+use parking_lot::Mutex;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::convert::{from_python, library_error, to_json, to_python, value_error};
+use crate::mailbox::Mailbox;
+use crate::pending::Pending;
+
+#[pyclass(frozen, module = "ferrule._native")]
+pub(crate) struct Server(pub(crate) ferrule_core::Server);
+
+fn list_named(name: &str) -> PyResult<List> {
+    match name {
+        "tool" => Ok(List::Tools),
+        "resource" => Ok(List::Resources),
+        "template" => Ok(List::ResourceTemplates),
+        "prompt" => Ok(List::Prompts),
+        _ => Err(value_error(format!("there is no list of {name:?}"))),
+    }
+}
+
+#[allow(unsafe_code)]
+pub(crate) fn duplicate(fd: RawFd) -> PyResult<OwnedFd> {
+    if fd < 0 {
+        return Err(value_error("a file descriptor cannot be negative"));
+    }
+    // SAFETY: the caller's file object keeps the descriptor open during this call.
+    Ok(unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()?)
+}
+
+/// Takes standard input and output for the protocol, so that nothing else can touch them.
+#[pyfunction]
+pub(crate) fn protect_stdio() -> PyResult<()> {
+    Ok(Streams::standard().map(drop)?)
+}
+
+#[pymethods]
+impl Server {
+    #[new]
+    fn new(config: &Bound<'_, PyAny>, logs: &Mailbox) -> PyResult<Self> {
+        let config = Config { logger: logs.0.logger(), ..from_python(config)? };
+        ferrule_core::Server::new(config).map(Self).map_err(library_error)
+    }
+
+    fn add(&self, kind: &str, definition: &Bound<'_, PyAny>, mailbox: &Mailbox, token: u64) -> PyResult<()> {
+        let handler = mailbox.0.handler(token);
+        let added = match kind {
+            "tool" => self.0.add_tool(from_python(definition)?, handler),
+            "resource" => self.0.add_resource(from_python(definition)?, handler),
+            "prompt" => self.0.add_prompt(from_python(definition)?, handler),
+            "method" => self.0.add_method(from_python(definition)?, handler),
+            "completion" => self.0.set_completion(handler),
+            _ => return Err(value_error(format!("cannot add a {kind:?}"))),
+        };
+        added.map_err(library_error)
+    }
+
+    fn remove(&self, kind: &str, key: &str) -> PyResult<bool> {
+        Ok(match kind {
+            "tool" => self.0.remove_tool(key),
+            "resource" => self.0.remove_resource(key),
+            "prompt" => self.0.remove_prompt(key),
+            "method" => self.0.remove_method(key),
+            _ => return Err(value_error(format!("cannot remove a {kind:?}"))),
+        })
+    }
+
+    fn definitions<'py>(&self, py: Python<'py>, kind: &str) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.list(list_named(kind)?).into())
+    }
+
+    fn find<'py>(&self, py: Python<'py>, kind: &str, key: &str) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.find(list_named(kind)?, key).unwrap_or_default())
+    }
+
+    fn notify_resource_updated(&self, uri: &str) {
+        self.0.notify_resource_updated(uri);
+    }
+
+    /// `None` stands for the process's own stream.
+    #[pyo3(signature = (input, output))]
+    fn start_stdio(&self, input: Option<RawFd>, output: Option<RawFd>) -> PyResult<Serving> {
+        let streams = Streams {
+            input: input.map_or_else(|| Ok(Streams::standard()?.input), duplicate)?,
+            output: output.map_or_else(|| Ok(Streams::standard()?.output), duplicate)?,
+        };
+        self.0.start_stdio(streams).map(Serving::new).map_err(library_error)
+    }
+
+    fn start_http(&self, options: &Bound<'_, PyAny>) -> PyResult<Serving> {
+        self.0.start_http(&from_python(options)?).map(Serving::new).map_err(library_error)
+    }
+
+    fn connect(&self) -> PyResult<Connection> {
+        Ok(Connection(Mutex::new(Some(self.0.connect().map_err(library_error)?))))
+    }
+}
+
+#[pyclass(frozen, module = "ferrule._native")]
+pub(crate) struct Serving {
+    #[pyo3(get)]
+    url: Option<String>,
+    #[pyo3(get)]
+    port: Option<u16>,
+    running: Mutex<Option<ferrule_core::Serving>>,
+}
+
+impl Serving {
+    pub(crate) fn new(serving: ferrule_core::Serving) -> Self {
+        Self { url: serving.url().map(String::from), port: serving.port(), running: Mutex::new(Some(serving)) }
+    }
+}
+
+#[pymethods]
+impl Serving {
+    /// Starts to stop. Calls in flight get `grace` seconds, or the configured time.
+    #[pyo3(signature = (grace))]
+    fn request_stop(&self, grace: Option<f64>) -> PyResult<()> {
+        let grace = grace.map(Duration::try_from_secs_f64).transpose().map_err(value_error)?;
+        if let Some(serving) = &*self.running.lock() {
+            serving.check_process().map_err(library_error)?;
+            grace.map_or_else(|| serving.request_stop(), |grace| serving.stopper().stop_within(grace));
+        }
+        Ok(())
+    }
+
+    fn ended(&self) -> Pending {
+        let ended = self.running.lock().as_ref().map(ferrule_core::Serving::ended);
+        let ended = async {
+            if let Some(ended) = ended {
+                ended.await;
+            }
+        };
+        Pending::new(ended, |py, ()| Ok(py.None()))
+    }
+
+    /// Stops at once if need be, and ends the transport's threads.
+    fn close(&self, py: Python<'_>) {
+        let serving = self.running.lock().take();
+        py.detach(|| drop(serving));
+    }
+}
+
+#[pyclass(frozen, module = "ferrule._native")]
+pub(crate) struct Connection(Mutex<Option<ferrule_core::Connection>>);
+
+impl Connection {
+    fn exchange(
+        &self,
+        send: impl FnOnce(&ferrule_core::Connection) -> Result<Reply, ferrule_core::Error>,
+    ) -> PyResult<Pending> {
+        let reply = self.0.lock().as_ref().map(send).ok_or_else(|| value_error("the connection is closed"))?;
+        Ok(Pending::new(reply.map_err(library_error)?, |py, reply| reply.into_py_any(py)))
+    }
+}
+
+#[pymethods]
+impl Connection {
+    fn handle(&self, message: &[u8]) -> PyResult<Pending> {
+        self.exchange(|connection| connection.handle(message))
+    }
+
+    fn request(&self, method: &str, params: &Bound<'_, PyAny>) -> PyResult<Pending> {
+        let params = to_json(params)?;
+        self.exchange(|connection| connection.request(method, &params))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        let connection = self.0.lock().take();
+        py.detach(|| drop(connection));
+    }
+}
