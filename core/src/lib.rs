@@ -18,6 +18,8 @@
 // Each group is a layer, and uses only itself and the groups above it. A test holds the code to this.
 
 mod error;
+#[cfg(feature = "fetch")]
+mod fetch;
 mod json;
 mod jsonrpc;
 mod limits;
