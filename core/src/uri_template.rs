@@ -7,14 +7,14 @@ use serde_json::{Map, Value};
 use crate::error::quoted;
 
 /// A template compiled for matching, which takes time linear in the URI.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct UriTemplate {
     pattern: Regex,
     path: Vec<PathVariable>,
     query: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct PathVariable {
     name: String,
     spans_slashes: bool,

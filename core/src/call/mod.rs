@@ -64,7 +64,14 @@ pub struct Call {
 
 impl Call {
     pub(crate) fn new(request: Arc<Request>, round: Option<Round>, link: Arc<dyn Link>) -> Self {
-        Self { context: Context { request, round: round.map(Arc::new), link }, finished: false }
+        Self { context: Context { request, round: round.map(Arc::new), link, includers: Vec::new() }, finished: false }
+    }
+
+    /// The call as an included server sees it, once `rename` has given its target the name that it has there.
+    pub(crate) fn through(mut self, includer: u64, rename: impl FnOnce(&mut Request)) -> Self {
+        self.context.includers.push((includer, self.target.clone()));
+        rename(Arc::make_mut(&mut self.context.request));
+        self
     }
 
     /// The request and the ways to talk to its client, in a form that can be cloned and kept.
@@ -101,9 +108,16 @@ pub struct Context {
     request: Arc<Request>,
     round: Option<Arc<Round>>,
     link: Arc<dyn Link>,
+    includers: Vec<(u64, String)>,
 }
 
 impl Context {
+    /// The servers through which the call came to an included one, outermost first: the [`id`](crate::Server::id)
+    /// of each, and the name that the target has there.
+    pub fn includers(&self) -> &[(u64, String)] {
+        &self.includers
+    }
+
     /// The answers to an [`InputRequired`](crate::InputRequired), by name. `None` the first time round.
     pub fn input_responses(&self) -> Option<&Object> {
         self.round.as_ref().map(|round| &round.responses)

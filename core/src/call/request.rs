@@ -62,7 +62,7 @@ pub(crate) struct ClientProfile {
 }
 
 /// One request for a handler.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Request {
     pub(crate) kind: Kind,
     pub(crate) target: String,

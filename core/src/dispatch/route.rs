@@ -58,7 +58,7 @@ impl Dispatcher {
             "tools/call" => named_target(&registry.tools, Kind::Tool, params),
             "prompts/get" if offer().prompts => named_target(&registry.prompts, Kind::Prompt, params),
             "resources/read" if offer().resources => self.resource_target(params),
-            "completion/complete" => self.completion_target(params),
+            "completion/complete" if offer().completions => self.completion_target(params),
             "tools/list" => return self.list(&registry.tools, "tools", params, exchange),
             "prompts/list" if offer().prompts => {
                 return self.list(&registry.prompts, "prompts", params, exchange);
@@ -101,7 +101,7 @@ impl Dispatcher {
         Offer {
             resources: offered(&registry.resources) || offered(&registry.templates),
             prompts: offered(&registry.prompts),
-            completions: registry.completer.read().is_some(),
+            completions: !registry.completers.is_empty(),
         }
     }
 
@@ -145,7 +145,6 @@ impl Dispatcher {
 
     fn completion_target(&self, params: &Members<'_>) -> Result<Target, RpcError> {
         let registry = &self.shared.registry;
-        let entry = registry.completer.read().clone().ok_or_else(|| no_such_method("completion/complete"))?;
         let arguments = whole_params(params)?;
         let (reference, argument) = (&arguments["ref"], &arguments["argument"]);
         let (name, known) = match (reference["type"].as_str(), reference["name"].as_str(), reference["uri"].as_str()) {
@@ -157,9 +156,8 @@ impl Dispatcher {
                 ));
             }
         };
-        if known.is_none() {
-            return Err(RpcError::invalid_params(format!("Nothing to complete is named {}", quoted(name))));
-        }
+        let unknown = || RpcError::invalid_params(format!("Nothing to complete is named {}", quoted(name)));
+        let entry = registry.completer_of(&*known.ok_or_else(unknown)?)?;
         if !(argument["name"].is_string() && argument["value"].is_string()) {
             return Err(RpcError::invalid_params("argument needs a name and a value that are strings"));
         }

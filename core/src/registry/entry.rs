@@ -25,10 +25,13 @@ impl From<&Config> for CacheHint {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) kind: Kind,
     /// The name, URI or template.
     pub(crate) key: String,
+    /// Marks the inclusions through which it came. Empty for a server's own.
+    pub(crate) origin: String,
     /// How the newest revision lists it.
     pub(crate) definition: Value,
     pub(crate) handler: Arc<dyn Handler>,
@@ -55,6 +58,7 @@ impl Entry {
         Ok(Self {
             kind,
             key: key.into(),
+            origin: String::new(),
             definition: Value::Null,
             handler,
             arguments: None,
@@ -164,6 +168,11 @@ impl Entry {
             entry.arguments = Some(Schema::compile(source).map_err(|why| invalid(Kind::Method, &method.name, why))?);
         }
         Ok(entry)
+    }
+
+    /// A server's own completer, which is kept under its empty origin.
+    pub(crate) fn completer(handler: Arc<dyn Handler>) -> Result<Self, Error> {
+        Ok(Self { key: String::new(), ..Self::plain(Kind::Completion, "completion/complete", handler)? })
     }
 
     /// Repairs and validates arguments in place.

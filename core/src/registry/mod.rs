@@ -8,6 +8,7 @@ use std::sync::Arc;
 pub(crate) use entry::{CacheHint, Entry};
 pub(crate) use shelf::Shelf;
 
+use crate::call::{Call, Handler};
 use crate::error::{RpcError, quoted};
 use crate::model::Object;
 
@@ -18,10 +19,50 @@ pub(crate) struct Registry {
     pub(crate) templates: Shelf,
     pub(crate) prompts: Shelf,
     pub(crate) methods: Shelf,
-    pub(crate) completer: parking_lot::RwLock<Option<Arc<Entry>>>,
+    /// By the origin of the prompts and templates that each completes.
+    pub(crate) completers: Shelf,
+}
+
+/// Names one of a registry's shelves.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    Tools,
+    Resources,
+    Templates,
+    Prompts,
+    Methods,
+    Completers,
+}
+
+impl Place {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Tools, Self::Resources, Self::Templates, Self::Prompts, Self::Methods, Self::Completers];
 }
 
 impl Registry {
+    pub(crate) fn shelf(&self, place: Place) -> &Shelf {
+        match place {
+            Place::Tools => &self.tools,
+            Place::Resources => &self.resources,
+            Place::Templates => &self.templates,
+            Place::Prompts => &self.prompts,
+            Place::Methods => &self.methods,
+            Place::Completers => &self.completers,
+        }
+    }
+
+    /// What completes the arguments of `entry`. If the server that it came from has nothing, there are no values.
+    pub(crate) fn completer_of(&self, entry: &Entry) -> Result<Arc<Entry>, RpcError> {
+        struct NoValues;
+        impl Handler for NoValues {
+            fn call(&self, call: Call) {
+                call.finish(());
+            }
+        }
+        let none = || Entry::completer(Arc::new(NoValues)).map(Arc::new).map_err(|e| RpcError::internal(e.to_string()));
+        self.completers.get(&entry.origin).map_or_else(none, Ok)
+    }
+
     /// The resource of that URI, or else the first template that matches it, with its variables.
     pub(crate) fn find_resource(&self, uri: &str) -> Result<Option<(Arc<Entry>, Object)>, RpcError> {
         if let Some(entry) = self.resources.get(uri) {

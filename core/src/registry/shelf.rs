@@ -22,22 +22,26 @@ struct Contents {
 }
 
 impl Shelf {
-    pub(crate) fn insert(&self, entry: Entry) -> Result<(), Error> {
+    pub(crate) fn insert(&self, entry: Entry) -> Result<Arc<Entry>, Error> {
         let mut contents = self.0.write();
         if contents.entries.contains_key(&entry.key) {
             return Err(Error::Duplicate { kind: entry.kind.as_str(), name: entry.key });
         }
         contents.last_position += 1;
-        let position = contents.last_position;
-        contents.entries.insert(entry.key.clone(), (position, Arc::new(entry)));
+        let (position, entry) = (contents.last_position, Arc::new(entry));
+        contents.entries.insert(entry.key.clone(), (position, entry.clone()));
         contents.listings.clear();
-        Ok(())
+        Ok(entry)
     }
 
-    pub(crate) fn remove(&self, key: &str) -> bool {
+    pub(crate) fn remove(&self, key: &str) -> Option<Arc<Entry>> {
         let mut contents = self.0.write();
         contents.listings.clear();
-        contents.entries.shift_remove(key).is_some()
+        contents.entries.shift_remove(key).map(|(_, entry)| entry)
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Entry>> {
+        self.page(0, usize::MAX).0
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {

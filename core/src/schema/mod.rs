@@ -8,7 +8,7 @@ mod questions;
 mod repair;
 mod walk;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jsonschema::{ValidationOptions, Validator, ValidatorMap};
 use serde_json::Value;
@@ -20,11 +20,12 @@ pub(crate) use portable::{input_schema, output_schema};
 pub(crate) use questions::{check_answer, check_question, withhold_unaccepted};
 
 /// A compiled schema. The dialect is 2020-12 unless `$schema` names another.
+#[derive(Clone)]
 pub struct Schema {
     source: Value,
     validator: Validator,
     /// A validator for every subschema. Only repair needs them, so they are built at the first repair.
-    parts: OnceLock<Option<ValidatorMap>>,
+    parts: Arc<OnceLock<Option<ValidatorMap>>>,
 }
 
 fn options() -> ValidationOptions<'static> {
@@ -42,7 +43,7 @@ impl Schema {
             _ if error.instance_path().is_empty() => error.to_string(),
             _ => format!("at {}: {error}", error.instance_path()),
         })?;
-        Ok(Self { source, validator, parts: OnceLock::new() })
+        Ok(Self { source, validator, parts: Arc::default() })
     }
 
     /// The schema as it was given.

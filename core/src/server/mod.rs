@@ -2,6 +2,7 @@
 
 mod connection;
 mod functions;
+mod include;
 #[cfg(feature = "typed")]
 mod typed;
 
@@ -14,14 +15,16 @@ pub use functions::{Fault, handler};
 #[cfg(feature = "typed")]
 pub use typed::{Data, ToolOutput};
 
-use crate::call::{Handler, Kind};
+use self::include::Includers;
+use crate::call::Handler;
 use crate::config::Config;
-use crate::dispatch::{self, Shared};
+use crate::dispatch::{self, Dispatcher, Shared};
 use crate::error::Error;
-use crate::http::{self, HttpOptions};
+use crate::http::{self, Endpoint, HttpOptions};
 use crate::model::{Method, Prompt, Resource, Tool};
-use crate::registry::{Entry, Shelf};
-use crate::serving::Serving;
+use crate::registry::{Entry, Place, Shelf};
+use crate::runtime::IoThread;
+use crate::serving::{Serving, Stopper};
 use crate::stdio::{self, Streams};
 use crate::subscriptions::Change;
 
@@ -35,16 +38,27 @@ pub enum List {
     Prompts,
 }
 
+impl From<List> for Place {
+    fn from(list: List) -> Self {
+        match list {
+            List::Tools => Self::Tools,
+            List::Resources => Self::Resources,
+            List::ResourceTemplates => Self::Templates,
+            List::Prompts => Self::Prompts,
+        }
+    }
+}
+
 /// An MCP server. Clones share everything. It starts no thread until it is served, and what it offers can
 /// change while it is: listening clients are told.
 #[derive(Clone)]
-pub struct Server(Arc<Shared>);
+pub struct Server(Arc<Shared>, Arc<Includers>);
 
 impl Server {
     /// A server that offers nothing yet.
     pub fn new(config: Config) -> Result<Self, Error> {
         config.check()?;
-        Ok(Self(Arc::new(Shared::new(config))))
+        Ok(Self(Arc::new(Shared::new(config)), Arc::default()))
     }
 
     /// The settings.
@@ -54,18 +68,18 @@ impl Server {
 
     /// Offers a tool. Its schemas are checked and compiled here.
     pub fn add_tool(&self, tool: Tool, handler: impl Handler) -> Result<(), Error> {
-        self.add(List::Tools, Entry::tool(tool, Arc::new(handler), self.config())?)
+        self.add(Place::Tools, Entry::tool(tool, Arc::new(handler), self.config())?)
     }
 
     /// Offers a resource, or a template if the URI has variables.
     pub fn add_resource(&self, resource: Resource, handler: impl Handler) -> Result<(), Error> {
         let entry = Entry::resource(resource, Arc::new(handler), self.config())?;
-        self.add(if entry.template.is_some() { List::ResourceTemplates } else { List::Resources }, entry)
+        self.add(if entry.template.is_some() { Place::Templates } else { Place::Resources }, entry)
     }
 
     /// Offers a prompt.
     pub fn add_prompt(&self, prompt: Prompt, handler: impl Handler) -> Result<(), Error> {
-        self.add(List::Prompts, Entry::prompt(prompt, Arc::new(handler), self.config())?)
+        self.add(Place::Prompts, Entry::prompt(prompt, Arc::new(handler), self.config())?)
     }
 
     /// Serves a method of the server's own, such as `acme/stats`.
@@ -73,44 +87,42 @@ impl Server {
         if dispatch::is_protocol_method(&method.name) {
             return Err(Error::Invalid(format!("method {:?} belongs to MCP; use a prefix of your own", method.name)));
         }
-        self.0.registry.methods.insert(Entry::method(&method, Arc::new(handler), self.config())?)
+        self.add(Place::Methods, Entry::method(&method, Arc::new(handler), self.config())?)
     }
 
     /// Completes the arguments of prompts and templates, in place of any earlier handler.
     pub fn set_completion(&self, handler: impl Handler) -> Result<(), Error> {
-        let entry = Entry::plain(Kind::Completion, "completion/complete", Arc::new(handler))?;
-        *self.0.registry.completer.write() = Some(Arc::new(entry));
-        Ok(())
+        self.replace(Place::Completers, Entry::completer(Arc::new(handler))?)
     }
 
     /// Withdraws a tool; calls in flight go on. False if there was none.
     pub fn remove_tool(&self, name: &str) -> bool {
-        self.remove(List::Tools, name)
+        self.remove(Place::Tools, name)
     }
 
     /// Withdraws a resource or a template. False if there was none.
     pub fn remove_resource(&self, uri: &str) -> bool {
-        self.remove(List::Resources, uri) || self.remove(List::ResourceTemplates, uri)
+        self.remove(Place::Resources, uri) || self.remove(Place::Templates, uri)
     }
 
     /// Withdraws a prompt. False if there was none.
     pub fn remove_prompt(&self, name: &str) -> bool {
-        self.remove(List::Prompts, name)
+        self.remove(Place::Prompts, name)
     }
 
     /// Withdraws a method. False if there was none.
     pub fn remove_method(&self, name: &str) -> bool {
-        self.0.registry.methods.remove(name)
+        self.remove(Place::Methods, name)
     }
 
     /// The definitions in a list, as the newest revision shows them.
     pub fn list(&self, list: List) -> Vec<Value> {
-        self.shelf(list).0.page(0, usize::MAX).0.iter().map(|entry| entry.definition.clone()).collect()
+        self.shelf(list).all().iter().map(|entry| entry.definition.clone()).collect()
     }
 
     /// One definition, by its name, URI or template.
     pub fn find(&self, list: List, key: &str) -> Option<Value> {
-        self.shelf(list).0.get(key).map(|entry| entry.definition.clone())
+        self.shelf(list).get(key).map(|entry| entry.definition.clone())
     }
 
     /// Tells the clients that watch `uri` that it has changed.
@@ -133,32 +145,25 @@ impl Server {
         http::serve(self.0.clone(), options)
     }
 
+    /// Starts an endpoint for a host that has its own HTTP server. Of `options`, the address is not used.
+    /// Stopping the [`Serving`] ends the endpoint's streams and calls. Keep it until the last response is sent.
+    pub fn start_endpoint(&self, options: &HttpOptions) -> Result<(Arc<Endpoint>, Serving), Error> {
+        let (io, stopper) = (IoThread::start()?, Stopper::new());
+        let endpoint = Arc::new(Endpoint::new(Dispatcher::new(self.0.clone(), io.handle().clone()), options)?);
+        let (drained, stop) = (endpoint.clone(), stopper.clone());
+        let drain = async move {
+            stop.requested().await;
+            drained.drain(stop.grace_over()).await;
+        };
+        Ok((endpoint, Serving::spawn(io, stopper, self.config().limits.shutdown_grace, drain)))
+    }
+
     /// Opens a connection for a host that brings its own transport.
     pub fn connect(&self) -> Result<Connection, Error> {
         Connection::open(self.0.clone())
     }
 
-    fn shelf(&self, list: List) -> (&Shelf, Change<'static>) {
-        let registry = &self.0.registry;
-        match list {
-            List::Tools => (&registry.tools, Change::Tools),
-            List::Resources => (&registry.resources, Change::Resources),
-            List::ResourceTemplates => (&registry.templates, Change::Resources),
-            List::Prompts => (&registry.prompts, Change::Prompts),
-        }
-    }
-
-    fn add(&self, list: List, entry: Entry) -> Result<(), Error> {
-        let (shelf, change) = self.shelf(list);
-        shelf.insert(entry).inspect(|()| self.0.hub.publish(change))
-    }
-
-    fn remove(&self, list: List, key: &str) -> bool {
-        let (shelf, change) = self.shelf(list);
-        let removed = shelf.remove(key);
-        if removed {
-            self.0.hub.publish(change);
-        }
-        removed
+    fn shelf(&self, place: impl Into<Place>) -> &Shelf {
+        self.0.registry.shelf(place.into())
     }
 }

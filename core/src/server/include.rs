@@ -1,0 +1,187 @@
+//! Composing servers. An includer keeps a copy of each entry of a server that it includes, so serving one needs
+//! no more look-ups than serving its own.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, ReentrantMutex};
+
+use super::Server;
+use crate::call::{Call, Handler, Kind};
+use crate::dispatch::Shared;
+use crate::error::Error;
+use crate::random;
+use crate::registry::{Entry, Place};
+use crate::subscriptions::{Change, Subscription};
+
+/// Held while any registry changes, since one change can reach several servers and must reach all or none.
+/// Dropping a handler may register or remove others.
+static CHANGING: ReentrantMutex<()> = ReentrantMutex::new(());
+
+/// The servers that include one server.
+#[derive(Default)]
+pub(super) struct Includers(Mutex<Vec<Arc<Includer>>>);
+
+struct Includer {
+    server: Weak<Shared>,
+    above: Arc<Includers>,
+    /// Empty, or with its separator.
+    prefix: String,
+    /// Tells this inclusion's copies from all other entries.
+    mark: String,
+    _updates: Subscription,
+}
+
+impl Server {
+    /// Offers all that `other` offers, now and later, and passes on its resource updates.
+    ///
+    /// With a prefix, the tool or prompt `name` is offered as `prefix_name`. URIs and methods stay as they are,
+    /// so that links in results still lead somewhere. If a name is taken, nothing is included. Requests are served
+    /// under this server's settings.
+    pub fn include(&self, other: &Self, prefix: &str) -> Result<(), Error> {
+        let _changing = CHANGING.lock();
+        if self.is_within(other) {
+            return Err(Error::Invalid(format!("{:?} would include itself", self.config().name)));
+        }
+        let server = Arc::downgrade(&self.0);
+        let listener = server.clone();
+        let pass_on = move |change: Change<'_>| {
+            if let (Change::ResourceUpdated(_), Some(server)) = (change, listener.upgrade()) {
+                server.hub.publish(change);
+            }
+        };
+        let includer = Includer {
+            server,
+            above: self.1.clone(),
+            prefix: with_separator(prefix)?,
+            mark: random::id(),
+            _updates: other.0.hub.subscribe(|| (), pass_on),
+        };
+        let offered = |place| other.shelf(place).all().into_iter().map(move |entry| (place, entry));
+        let entries: Vec<_> = Place::ALL.into_iter().flat_map(offered).collect();
+        if let Err(error) = entries.iter().try_for_each(|(place, entry)| includer.add(*place, entry)) {
+            entries.iter().for_each(|(place, entry)| includer.remove(*place, entry));
+            return Err(error);
+        }
+        other.1.0.lock().push(Arc::new(includer));
+        Ok(())
+    }
+
+    /// A number that no other living server has. [`Context::includers`](crate::Context::includers) names servers by it.
+    pub fn id(&self) -> u64 {
+        Arc::as_ptr(&self.0) as u64
+    }
+
+    /// Adds an entry here and in every includer, or nowhere.
+    pub(super) fn add(&self, place: Place, entry: Entry) -> Result<(), Error> {
+        let _changing = CHANGING.lock();
+        let entry = self.shelf(place).insert(entry)?;
+        if let Err(error) = self.includers().iter().try_for_each(|includer| includer.add(place, &entry)) {
+            self.remove(place, &entry.key);
+            return Err(error);
+        }
+        self.announce(place);
+        Ok(())
+    }
+
+    /// Adds an entry in place of any that has its key.
+    pub(super) fn replace(&self, place: Place, entry: Entry) -> Result<(), Error> {
+        let _changing = CHANGING.lock();
+        self.remove(place, &entry.key);
+        self.add(place, entry)
+    }
+
+    /// Removes an entry here and in every includer.
+    pub(super) fn remove(&self, place: Place, key: &str) -> bool {
+        let _changing = CHANGING.lock();
+        let Some(entry) = self.shelf(place).remove(key) else { return false };
+        self.includers().iter().for_each(|includer| includer.remove(place, &entry));
+        self.announce(place);
+        true
+    }
+
+    fn announce(&self, place: Place) {
+        self.0.hub.publish(match place {
+            Place::Tools => Change::Tools,
+            Place::Resources | Place::Templates => Change::Resources,
+            Place::Prompts => Change::Prompts,
+            Place::Methods | Place::Completers => return,
+        });
+    }
+
+    fn includers(&self) -> Vec<Arc<Includer>> {
+        let mut includers = self.1.0.lock();
+        includers.retain(|includer| includer.server.strong_count() > 0);
+        includers.clone()
+    }
+
+    /// Whether this is `other`, or `other` includes it through any number of servers.
+    fn is_within(&self, other: &Self) -> bool {
+        self.id() == other.id() || self.includers().iter().filter_map(|i| i.server()).any(|up| up.is_within(other))
+    }
+}
+
+impl Includer {
+    fn server(&self) -> Option<Server> {
+        Some(Server(self.server.upgrade()?, self.above.clone()))
+    }
+
+    fn add(&self, place: Place, entry: &Entry) -> Result<(), Error> {
+        let Some(server) = self.server() else { return Ok(()) };
+        let forward = Forward { to: entry.handler.clone(), includer: server.id(), prefix_length: self.prefix.len() };
+        let mut copy =
+            Entry { key: self.key(entry), origin: self.origin(entry), handler: Arc::new(forward), ..entry.clone() };
+        if matches!(copy.kind, Kind::Tool | Kind::Prompt) {
+            copy.definition["name"] = copy.key.as_str().into();
+        }
+        server.add(place, copy)
+    }
+
+    fn remove(&self, place: Place, entry: &Entry) {
+        let (Some(server), key) = (self.server(), self.key(entry)) else { return };
+        // The includer may have withdrawn the copy, and given its name to something else.
+        if server.shelf(place).get(&key).is_some_and(|copy| copy.origin == self.origin(entry)) {
+            server.remove(place, &key);
+        }
+    }
+
+    fn key(&self, entry: &Entry) -> String {
+        match entry.kind {
+            Kind::Tool | Kind::Prompt => format!("{}{}", self.prefix, entry.key),
+            Kind::Completion => self.origin(entry),
+            _ => entry.key.clone(),
+        }
+    }
+
+    fn origin(&self, entry: &Entry) -> String {
+        format!("{}{}", self.mark, entry.origin)
+    }
+}
+
+fn with_separator(prefix: &str) -> Result<String, Error> {
+    let is_separator = |c: char| "_-.".contains(c);
+    if !prefix.chars().all(|c| c.is_ascii_alphanumeric() || is_separator(c)) {
+        return Err(Error::Invalid(format!("a prefix takes letters, digits, _, - and ., not {prefix:?}")));
+    }
+    Ok(if prefix.is_empty() || prefix.ends_with(is_separator) { prefix.into() } else { format!("{prefix}_") })
+}
+
+/// Gives a call to an included server's handler, under the name that it has there.
+struct Forward {
+    to: Arc<dyn Handler>,
+    includer: u64,
+    prefix_length: usize,
+}
+
+impl Handler for Forward {
+    fn call(&self, call: Call) {
+        self.to.call(call.through(self.includer, |request| {
+            let completes_prompt = request.kind == Kind::Completion && request.arguments["ref"]["type"] == "ref/prompt";
+            if completes_prompt || matches!(request.kind, Kind::Tool | Kind::Prompt) {
+                request.target.drain(..self.prefix_length);
+            }
+            if completes_prompt {
+                request.arguments["ref"]["name"] = request.target.as_str().into();
+            }
+        }));
+    }
+}
