@@ -52,7 +52,9 @@ def arguments_model(
         field: (_accepting(p.annotation, namespace), ... if p.default is p.empty else p.default)
         for field, p in zip(names, parameters, strict=True)
     }
-    config = ConfigDict(alias_generator=names.__getitem__, extra="allow" if takes_others else "ignore")
+    config = ConfigDict(
+        alias_generator=lambda field: names.get(field, field), extra="allow" if takes_others else "ignore"
+    )
     try:
         model = create_model("Arguments", __config__=config, **fields)
         model.model_rebuild(_types_namespace=namespace)

@@ -48,27 +48,27 @@ class Context:
         self._call.report_progress(progress, total, message)
         return DONE
 
-    def log(self, level: str, data: Any, *, logger: str | None = None) -> Ready:
+    def log(self, level: str, data: Any, *, logger_name: str | None = None) -> Ready:
         """Logs to `ferrule.context`, and to the client if it asked for that level."""
-        self._call.log(level.lower(), plain(data), logger)
+        self._call.log(level.lower(), plain(data), logger_name)
         _logger.log(LEVELS[level.lower()], "%r: %r", self._call.target, data)
         return DONE
 
-    def debug(self, data: Any) -> Ready:
+    def debug(self, data: Any, *, logger_name: str | None = None) -> Ready:
         """`log` at the level `debug`."""
-        return self.log("debug", data)
+        return self.log("debug", data, logger_name=logger_name)
 
-    def info(self, data: Any) -> Ready:
+    def info(self, data: Any, *, logger_name: str | None = None) -> Ready:
         """`log` at the level `info`."""
-        return self.log("info", data)
+        return self.log("info", data, logger_name=logger_name)
 
-    def warning(self, data: Any) -> Ready:
+    def warning(self, data: Any, *, logger_name: str | None = None) -> Ready:
         """`log` at the level `warning`."""
-        return self.log("warning", data)
+        return self.log("warning", data, logger_name=logger_name)
 
-    def error(self, data: Any) -> Ready:
+    def error(self, data: Any, *, logger_name: str | None = None) -> Ready:
         """`log` at the level `error`."""
-        return self.log("error", data)
+        return self.log("error", data, logger_name=logger_name)
 
     @overload
     def elicit(self, message: str, schema: type[T]) -> Answer[T]: ...

@@ -86,10 +86,10 @@ impl Repair<'_> {
         if let Some(mut reading) = value.as_str().and_then(read_as_json) {
             self.spend(walk::size(&reading));
             self.mend(&mut reading, pointer, schema);
-            // A list or an object that is wrong inside is still kept, so that the error can say where.
-            let right_kind = (reading.is_array() || reading.is_object())
-                && walk::has_type(schema, walk::type_of(&reading))
-                && !walk::has_type(schema, "string");
+            // A reading of the right type is kept even if it is wrong, so that the error can say what is.
+            let right_kind = !walk::has_type(schema, "string")
+                && (walk::has_type(schema, walk::type_of(&reading))
+                    || reading.is_number() && walk::has_type(schema, "number"));
             if right_kind || self.accepts(pointer, &reading) {
                 *value = reading;
             }

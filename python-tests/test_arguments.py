@@ -1,0 +1,152 @@
+"""Repair of what models really send, and errors that a model can act on."""
+
+import datetime
+from typing import Annotated, Any, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from ferrule import Server
+
+REQUIRED = object()
+
+
+class Place(BaseModel):
+    city: str
+    floor: int = 1
+
+
+def outcome(annotation, sent, default=REQUIRED, **settings):
+    """What a tool with one parameter gets, or else the error."""
+    received = []
+
+    def tool(value):
+        received.append(value)
+
+    tool.__annotations__ = {"value": annotation}
+    tool.__defaults__ = None if default is REQUIRED else (default,)
+    server = Server("desk", **settings)
+    server.register_tool(tool)
+    result = server.call_tool("tool", {"value": sent})
+    server.close()
+    assert result.is_error != bool(received)
+    return result.text if result.is_error else repr(received[0])
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent", "value"),
+    [
+        (list[int], "[1,2]", [1, 2]),
+        (list[int], ' ["1", 2.0]\n', [1, 2]),
+        (dict[str, str], '{"city":"Oslo"}', {"city": "Oslo"}),
+        (dict[str, int], {"a": "1"}, {"a": 1}),
+        (Place, '{"city":"Oslo","floor":"3"}', Place(city="Oslo", floor=3)),
+        (list[Place], ['{"city":"Oslo","floor":null}'], [Place(city="Oslo")]),
+        (tuple[int, str], ["1", "2"], (1, "2")),
+        (int, "890", 890),
+        (int, 890.0, 890),
+        (int, "8.9e2", 890),
+        (int, 10**30 + 1, 10**30 + 1),
+        (list[int], [10**30 + 1], [10**30 + 1]),
+        (float, "1.5", 1.5),
+        (float, 2, 2.0),
+        (bool, "true", True),
+        (bool, "False", False),
+        (Literal[1, 2], "2", 2),
+        (int | None, "5", 5),
+        (int | None, "null", None),
+        (int | list[int], "[1]", [1]),
+        (list[int] | Place, {"city": "Oslo", "floor": "2"}, Place(city="Oslo", floor=2)),
+        # Text that merely looks like JSON.
+        (str, "[1,2]", "[1,2]"),
+        (str, "null", "null"),
+        (str | None, "null", "null"),
+        (str | list[int], "[1,2]", "[1,2]"),
+        (int | str, "890", "890"),
+        (list[str], '["1","true"]', ["1", "true"]),
+        (Any, '{"a":1}', '{"a":1}'),
+        (Any, 2.0, 2.0),
+    ],
+)
+def test_repair(annotation, sent, value):
+    assert outcome(annotation, sent) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "default", "value"),
+    [(int, 7, 7), (int | None, 7, None), (int | None, None, None), (str, "x", "x"), (list[int], [1], [1])],
+)
+def test_null_is_the_default_unless_it_is_allowed(annotation, default, value):
+    assert outcome(annotation, None, default) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent", "problem"),
+    [
+        (int, None, "value: expected integer, got null"),
+        (int, "many", 'value: expected integer, got "many"'),
+        (int, True, "value: expected integer, got true"),
+        (int, 1.5, "value: expected integer, got 1.5"),
+        (int, "1.5", 'value: expected integer, got "1.5"'),
+        (int, "1,000", 'value: expected integer, got "1,000"'),
+        (int, "1" * 30, "value: expected integer"),
+        (int, 1e30, "value: write an integer this large with all its digits"),
+        (int, "9007199254740993.0", "value: write an integer this large"),
+        (float, "NaN", 'value: expected number, got "NaN"'),
+        (bool, 1, "value: expected boolean, got 1"),
+        (bool, "no", 'value: expected boolean, got "no"'),
+        (str, 1.10, "value: expected string, got 1.1"),
+        (list[int], 1, "value: expected array, got 1"),
+        (list[int], '[1,"x"]', 'value[1]: expected integer, got "x"'),
+        (list[Place], [{"floor": "2"}], "value[0].city: missing, expected string"),
+        (Place, {"city": "Oslo", "flor": 2}, 'value: unknown name "flor" (the names are city, floor)'),
+        (Place | None, {"city": 1}, "value.city: expected string, got 1"),
+        (int | bool, "x", 'value: expected integer or boolean, got "x"'),
+        (Literal["a", "b"], "c", 'value: expected one of ["a","b"], got "c"'),
+        (Annotated[int, Field(ge=1)], 0, "value: 0 is less than the minimum of 1"),
+        (Annotated[int, Field(ge=1)], "0", "value: 0 is less than the minimum of 1"),
+        (datetime.date, "tomorrow", "value: Input should be a valid date"),
+    ],
+)
+def test_what_is_not_certain_is_refused_with_the_reason(annotation, sent, problem):
+    assert f'Invalid arguments for tool "tool": {problem}' in outcome(annotation, sent)
+
+
+def test_a_union_with_two_readings_is_refused():
+    assert "fits none of the allowed forms" in outcome(tuple[int, str] | tuple[str, int], ["1", "2"])
+
+
+def test_an_error_stays_short():
+    assert len(outcome(list[int], ["x" * 1000] * 1000)) < 2000
+
+
+def test_an_unknown_argument_lists_the_real_names(server):
+    ran = []
+    server.register_tool(lambda queue="", dry_run=False: ran.append(queue), name="purge")
+    server.register_tool(lambda: ran.append(""), name="bare")
+    assert 'unknown name "dryrun" (the names are queue, dry_run)' in server.call_tool("purge", {"dryrun": True}).text
+    assert 'unknown name "x" (none are taken)' in server.call_tool("bare", {"x": 1}).text
+    assert ran == []
+
+
+def test_unknown_arguments_can_be_dropped():
+    server = Server("desk", unknown_arguments="ignore")
+    server.register_tool(lambda n=0: n, name="number")
+    server.register_tool(lambda **rest: rest, name="rest")
+    server.register_tool(lambda: 0, name="closed", input_schema={"type": "object", "additionalProperties": False})
+    assert server.call_tool("number", {"n": 10**30, "dryrun": True}).text == str(10**30)
+    assert server.call_tool("rest", {"x": 1}).structured_content == {"x": 1}
+    assert 'unknown name "x"' in server.call_tool("closed", {"x": 1}).text
+    assert outcome(Place, {"city": "Oslo", "flor": 2}, unknown_arguments="ignore") == repr(Place(city="Oslo"))
+
+
+def test_hand_written_schemas_are_repaired_too(server):
+    schema = {
+        "type": "object",
+        "$defs": {"count": {"$anchor": "count", "type": "integer"}},
+        "properties": {"a/b": {"$ref": "#count"}, "either": {"type": ["boolean", "null"]}},
+        "patternProperties": {"^n_": {"allOf": [{"type": "number"}]}},
+    }
+    server.register_tool(lambda **given: given, name="raw", input_schema=schema)
+    result = server.call_tool("raw", {"a/b": "1", "either": "true", "n_x": "1.5", "free": "2"})
+    assert result.structured_content == {"a/b": 1, "either": True, "n_x": 1.5, "free": "2"}
