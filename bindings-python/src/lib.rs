@@ -5,6 +5,7 @@ mod convert;
 mod mailbox;
 mod pending;
 mod server;
+mod shell;
 
 use pyo3::prelude::*;
 
@@ -20,6 +21,8 @@ mod _native {
     use super::pending::Pending;
     #[pymodule_export]
     use super::server::{Connection, Server, Serving, protect_stdio};
+    #[pymodule_export]
+    use super::shell::{add_shell, run_cli};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

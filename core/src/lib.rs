@@ -54,6 +54,12 @@ mod stdio;
 
 mod server;
 
+#[cfg(feature = "shell")]
+pub mod shell;
+
+#[cfg(feature = "cli")]
+pub mod cli;
+
 pub use crate::call::{Answer, Call, Context, Failure, Handler, Kind, Outcome, Output, Request, invoke};
 pub use crate::config::{CacheScope, Config, UnknownArguments};
 pub use crate::error::{Error, RpcError};

@@ -8,6 +8,7 @@ from ferrule.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sa
 from ferrule.results import PromptResult, ResourceResult, ToolResult
 from ferrule.server import Server
 from ferrule.serving import HttpServer
+from ferrule.shell import register_shell_tool, shell_server
 
 __all__ = [
     "Answer",
@@ -34,4 +35,6 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "__version__",
+    "register_shell_tool",
+    "shell_server",
 ]

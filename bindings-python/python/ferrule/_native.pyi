@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, final
 
 from typing_extensions import Self
@@ -11,16 +12,20 @@ __all__ = [
     "Pending",
     "Server",
     "Serving",
+    "add_shell",
     "form_schema",
     "plain_json",
     "protect_stdio",
+    "run_cli",
 ]
 
 VERSION: str
 
+def add_shell(server: Server, options: dict[str, Any], validator: tuple[Mailbox, int] | None) -> None: ...
 def form_schema(generated: dict[str, Any]) -> dict[str, Any]: ...
 def plain_json(value: object) -> str: ...
 def protect_stdio() -> None: ...
+def run_cli(arguments: list[str], python: str) -> int | tuple[Path, str | None, dict[str, Any] | None]: ...
 
 @final
 class Pending:

@@ -1,0 +1,107 @@
+//! The `ferrule` command, shared by the native binary and the Python package's console script.
+//!
+//! Each subcommand has a file with its arguments and a `run` method.
+
+mod listen;
+mod serve;
+mod shell;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+pub use self::serve::ServeRequest;
+use crate::Error;
+
+/// What the program around the command line offers.
+#[derive(Debug, Default)]
+pub struct Host {
+    /// The interpreter that has the `ferrule` package, if this is the console script.
+    pub python: Option<PathBuf>,
+}
+
+/// What is left for the host to do.
+#[derive(Debug)]
+pub enum Action {
+    /// End with this status.
+    Exit(u8),
+    /// Import a Python file and serve it. Only a host with [`Host::python`] is asked to.
+    Serve(ServeRequest),
+}
+
+/// Serve and try Model Context Protocol servers.
+#[derive(Parser)]
+#[command(name = "ferrule", bin_name = "ferrule", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  ferrule shell --allow ls,cat,grep
+  ferrule serve app.py --http 127.0.0.1:8000";
+
+#[derive(Subcommand)]
+enum Command {
+    Shell(shell::Arguments),
+    Serve(serve::Arguments),
+}
+
+/// Why a subcommand could not do its work, in one line.
+#[derive(Debug)]
+enum Problem {
+    /// The command line is wrong: status 2.
+    Usage(String),
+    /// Anything else: status 1.
+    Failed(String),
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(text) => Self::Usage(text),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+/// Runs a command line, whose first word is the program's name. It may take over the process's standard streams
+/// and signals, so call it on the main thread, before starting any other.
+pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &Host) -> Action {
+    let parsed = Cli::command().try_get_matches_from(arguments).and_then(|matches| Cli::from_arg_matches(&matches));
+    let outcome = match parsed.map(|cli| cli.command) {
+        Ok(Command::Shell(shell)) => shell.run(),
+        Ok(Command::Serve(serve)) => serve.run(host),
+        Err(error) => explain(&error),
+    };
+    outcome.unwrap_or_else(|problem| {
+        let (status, text) = match problem {
+            Problem::Usage(text) => (2, text),
+            Problem::Failed(text) => (1, text),
+        };
+        say(&format!("ferrule: {text}"));
+        Action::Exit(status)
+    })
+}
+
+/// Prints help or the version, or makes one line of clap's paragraphs.
+fn explain(error: &clap::Error) -> Result<Action, Problem> {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        let _ = error.print();
+        return Ok(Action::Exit(if error.use_stderr() { 2 } else { 0 }));
+    }
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let causes = paragraphs.filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
+    let causes: Vec<_> = causes.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    Err(Problem::Usage(causes.join("; ")))
+}
+
+/// Writes a line to standard error, which may well be closed.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}

@@ -1,0 +1,104 @@
+//! `ferrule shell`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args};
+use nix::sys::signal::{SigSet, Signal};
+
+use super::{Action, Problem};
+use crate::shell::{Shell, ShellOptions};
+use crate::{Config, Error, Logger, Server, Serving, Streams};
+
+/// Serve one tool, `run`, that runs shell commands
+#[derive(Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("policy").required(true))]
+pub(super) struct Arguments {
+    /// The programs that may run, each with any arguments that must come first. An allowed program can do whatever
+    /// that program can do
+    #[arg(long, value_name = "PROGRAMS", value_delimiter = ',', group = "policy")]
+    allow: Option<Vec<String>>,
+
+    /// Let any command run, with all of your rights
+    #[arg(long, group = "policy")]
+    allow_all: bool,
+
+    /// Where commands run unless a call says otherwise [default: the current directory]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+
+    /// How long a command may run unless a call says otherwise [default: 30]
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    timeout: Option<f64>,
+
+    /// The longest timeout that a call can ask for [default: 600]
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    max_timeout: Option<f64>,
+
+    /// Compress output unless a call says otherwise
+    #[arg(long)]
+    compress: bool,
+
+    /// The most output in one result
+    #[arg(long, value_name = "BYTES", default_value_t = ShellOptions::default().max_output_bytes)]
+    max_output_bytes: usize,
+
+    /// How many commands run at once
+    #[arg(long, value_name = "COUNT", default_value_t = ShellOptions::default().max_concurrent)]
+    max_concurrent: usize,
+
+    /// Environment variables to hand on to commands
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pass_env: Vec<String>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  ferrule shell --allow ls,cat,grep --cwd ~/project
+  ferrule shell --allow 'git status,git diff,cargo test' --compress --timeout 120";
+
+impl Arguments {
+    pub(super) fn run(self) -> Result<Action, Problem> {
+        if self.allow.as_ref().is_some_and(|list| list.iter().all(|entry| entry.trim().is_empty())) {
+            return Err(Problem::Usage("--allow names no program; try --allow ls,cat,grep".into()));
+        }
+        let options = ShellOptions {
+            allowed_commands: self.allow,
+            allow_all: self.allow_all,
+            working_directory: self.cwd,
+            timeout: self.timeout,
+            max_timeout: self.max_timeout,
+            compress: self.compress,
+            max_output_bytes: self.max_output_bytes,
+            max_concurrent: self.max_concurrent,
+            pass_env: self.pass_env.iter().map(|name| name.trim().into()).collect(),
+            ..ShellOptions::default()
+        };
+        let version = env!("CARGO_PKG_VERSION").into();
+        let server = Server::new(Config { version, logger: Logger::stderr(), ..Config::new("ferrule-shell") })?;
+        Shell::new(options).add_to(&server)?;
+
+        // Or `cat /proc/$PPID/environ` would show a command the variables that it was not given.
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_dumpable(false).map_err(|error| Error::Io(error.into()))?;
+
+        serve_until_signal(|| server.start_stdio(Streams::standard()?))?;
+        Ok(Action::Exit(0))
+    }
+}
+
+/// Serves until the transport ends. The first signal gives calls in flight a second, and the next no time.
+fn serve_until_signal(start: impl FnOnce() -> Result<Serving, Error>) -> Result<(), Error> {
+    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
+    signals.thread_block().map_err(std::io::Error::from)?;
+    let serving = start()?;
+    let stopper = serving.stopper();
+    std::thread::spawn(move || {
+        let mut grace = Duration::from_secs(1);
+        while signals.wait().is_ok() {
+            stopper.stop_within(std::mem::take(&mut grace));
+        }
+    });
+    serving.wait();
+    Ok(())
+}

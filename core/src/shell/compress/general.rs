@@ -1,0 +1,47 @@
+//! The stages that need no knowledge of the program.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{ALARM, pattern};
+
+/// Control sequences, titles and links that end on their own line, and character set switches.
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][0-9A-B]|[78=>])"));
+
+pub(super) fn strip_escapes(text: &str) -> Cow<'_, str> {
+    ESCAPE.replace_all(text, "")
+}
+
+/// Keeps the last state of each line that was redrawn with carriage returns, and any error drawn over.
+pub(super) fn settle_redraws(text: &str) -> String {
+    let mut settled = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let content = line.trim_end_matches(['\r', '\n']);
+        let mut states = content.split('\r').filter(|state| !state.trim().is_empty());
+        let last = states.next_back().unwrap_or(content.trim_matches('\r'));
+        for error in states.filter(|state| ALARM.is_match(state)) {
+            settled.extend([error, "\n"]);
+        }
+        settled.extend([last, if line.ends_with('\n') { "\n" } else { "" }]);
+    }
+    settled
+}
+
+/// Replaces a run of equal lines with the first and a count.
+pub(super) fn fold_repeats(text: &str) -> String {
+    let mut folded = String::new();
+    let mut lines = text.split_inclusive('\n').peekable();
+    while let Some(line) = lines.next() {
+        folded.push_str(line);
+        let repeats = std::iter::from_fn(|| lines.next_if_eq(&line)).count();
+        if repeats > 0 {
+            let times = if repeats == 1 { "time" } else { "times" };
+            let marker = format!("[repeated {repeats} more {times}]\n");
+            folded.push_str(&if marker.len() < line.len() * repeats { marker } else { line.repeat(repeats) });
+        }
+    }
+    folded
+}

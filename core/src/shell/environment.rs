@@ -1,0 +1,45 @@
+//! The environment that commands get: enough to find and run programs, and none of the server's secrets.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+const INHERITED: [&str; 8] = ["HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "TMPDIR", "TZ", "USER"];
+
+/// Nobody is at a terminal, and what Python printed before a timeout should not die in its buffer.
+const FIXED: [(&str, &str); 5] =
+    [("GIT_TERMINAL_PROMPT", "0"), ("NO_COLOR", "1"), ("PAGER", "cat"), ("PYTHONUNBUFFERED", "1"), ("TERM", "dumb")];
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub(super) struct Environment(BTreeMap<String, OsString>);
+
+impl Environment {
+    /// Reads the server's environment as it is now. `passed` names further variables to hand on.
+    pub(super) fn capture(passed: &[String]) -> Result<Self, String> {
+        if let Some(name) = passed.iter().find(|name| !super::syntax::is_name(name)) {
+            let name = name.split('=').next().unwrap_or_default();
+            return Err(format!("cannot pass {name:?} to commands: give a variable's name alone"));
+        }
+        let mut variables: BTreeMap<_, _> = FIXED.map(|(name, value)| (name.to_owned(), value.into())).into();
+        let names = INHERITED.into_iter().chain(passed.iter().map(String::as_str));
+        variables.extend(names.filter_map(|name| Some((name.to_owned(), env::var_os(name)?))));
+        variables.insert("PATH".into(), search_path());
+        Ok(Self(variables))
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_os_str()))
+    }
+}
+
+/// With `.` or an empty entry in PATH, `cd` would decide which program an allowed name means.
+fn search_path() -> OsString {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let absolute = env::join_paths(env::split_paths(&path).filter(|entry| entry.is_absolute()));
+    absolute.ok().filter(|path| !path.is_empty()).unwrap_or_else(|| DEFAULT_PATH.into())
+}

@@ -1,0 +1,68 @@
+//! The `run` tool: a command runner that can be trusted with a model.
+//!
+//! ```
+//! use ferrule_core::shell::{Shell, ShellOptions};
+//! use ferrule_core::{Config, Fault, Server, handler};
+//!
+//! let server = Server::new(Config::new("workshop"))?;
+//! let no_keys = handler(async |call| match call.arguments()["command"].as_str() {
+//!     Some(command) if !command.contains(".ssh") => Ok(serde_json::json!(true)),
+//!     _ => Err(Fault::message("Keys are off limits.")),
+//! });
+//! Shell::new(ShellOptions::allowing(["ls", "git status"])).validator(no_keys).add_to(&server)?;
+//! # Ok::<(), ferrule_core::Error>(())
+//! ```
+
+mod allow;
+mod capture;
+mod compress;
+mod definition;
+mod environment;
+mod history;
+mod options;
+mod process;
+mod report;
+mod syntax;
+mod tool;
+
+use std::sync::Arc;
+
+pub use self::options::ShellOptions;
+use self::tool::Runner;
+use crate::{Error, Handler, Server, handler};
+
+/// The `run` tool, ready to be added to a server.
+#[must_use = "nothing is offered until `add_to` is called"]
+pub struct Shell {
+    options: ShellOptions,
+    validator: Option<Box<dyn Handler>>,
+}
+
+impl Shell {
+    /// The tool with these settings.
+    pub fn new(options: ShellOptions) -> Self {
+        Self { options, validator: None }
+    }
+
+    /// Has `validator` judge each command that the allow-list, if there is one, has accepted.
+    ///
+    /// Its arguments are `command` and `working_directory`, an absolute path without symbolic links. It approves
+    /// with the data `true` and nothing else. Text or a tool error is shown to the model as the reason to refuse.
+    pub fn validator(self, validator: impl Handler) -> Self {
+        Self { validator: Some(Box::new(validator)), ..self }
+    }
+
+    /// Offers the tool, and a resource template for the full output of its recent runs.
+    pub fn add_to(self, server: &Server) -> Result<(), Error> {
+        let logger = server.config().logger.clone();
+        let runner = Arc::new(Runner::new(self.options, self.validator, logger).map_err(Error::Invalid)?);
+        let history = runner.history.clone();
+        let (name, template) = (runner.options.tool_name.clone(), history.template());
+        server.add_tool(definition::tool(&runner), tool::Run(runner))?;
+
+        // A tool of this name may have been here before.
+        server.remove_resource(&template.uri);
+        let read = handler(move |call| std::future::ready(Ok(history.read(&call))));
+        server.add_resource(template, read).inspect_err(|_| _ = server.remove_tool(&name))
+    }
+}

@@ -1,0 +1,228 @@
+"""The allow-list. Every program here is a recording stand-in."""
+
+import os
+import random
+import socket
+import subprocess
+
+import pytest
+
+from ferrule import shell_server
+
+
+@pytest.fixture
+def allowing(shell, stand_ins):
+    return lambda *programs, **options: shell(allowed_commands=programs, working_directory=stand_ins.work, **options)
+
+
+REFUSED = [
+    ("ls -l; rm x", "`rm` is not allowed. Allowed: ls, cat, git status."),
+    ("ls && rm x", "`rm` is not allowed"),
+    ("ls || rm x", "`rm` is not allowed"),
+    ("ls & rm x", "`rm` is not allowed"),
+    ("ls\nrm x", "`rm` is not allowed"),
+    ("ls # note\nrm x", "`rm` is not allowed"),
+    ("ls | xargs rm", "`xargs` is not allowed"),
+    ("(ls; { rm x; })", "`rm` is not allowed"),
+    ("if ls; then ls; elif ls; then ls; else rm x; fi", "`rm` is not allowed"),
+    ("while rm x; do ls; done", "`rm` is not allowed"),
+    ("r\\m x", "`rm` is not allowed"),
+    ("eval ls", "`eval` is not allowed"),
+    ("./ls", "`./ls` is not allowed"),
+    ("git push", "`git` is not allowed with these arguments"),
+    ("git", "with these arguments"),
+    ("git stat*", "with these arguments"),
+    ("cat $(rm x)", "command substitution"),
+    ('cat "a $(rm x)"', "command substitution"),
+    ('cat "$\\\n(rm x)"', "command substitution"),
+    ("cat `rm x`", "command substitution"),
+    ("cat < $(rm x)", "command substitution"),
+    ("for f in $(rm x); do ls; done", "command substitution"),
+    ("cat <(rm x)", "process substitution"),
+    ("ls > >(rm x)", "process substitution"),
+    ("cat <<END\n$(rm x)\nEND", "Quote its delimiter"),
+    ("cat ${x:-$(rm x)}", "with an operator"),
+    ("cat ${PATH:=.}", "with an operator"),
+    ("cat $((PATH=1))", "arithmetic"),
+    ("cat $'\\''", "not POSIX sh"),
+    ("$x", "is computed"),
+    ("l?", "is computed"),
+    ("{rm,x}", "is computed"),
+    ("~/ls", "is computed"),
+    ("PATH=. ls", "setting a variable"),
+    ("PATH=.; ls", "setting a variable"),
+    ("for PATH in .; do ls; done", "a loop may not set `PATH`"),
+    ("ls() { rm x; }; ls", "functions"),
+    ("case a in a) rm x;; esac", "`case` cannot be checked"),
+    ("time rm x", "`time` cannot be checked"),
+    *[(f"cat a {how} b", "to a file") for how in [">", ">>", ">|", "<>", "&>", "2>"]],
+    ("{ ls; } > b", "to a file"),
+    ("ls >&b", "may follow `>&`"),
+    ("> b", "needs a command"),
+    ("ls 7<main.rs", "descriptor 7"),
+    ("ls\r\nls", "control character '\\r'"),
+    ("cat 'a", "unterminated single quote"),
+    ("ls &&", "not valid shell syntax"),
+    ("ls \\", "final backslash"),
+    ("ls 99999999999999999999<a", "not valid shell syntax"),
+]
+
+
+def test_refusals_give_the_reason_and_run_nothing(allowing, stand_ins, subtests):
+    run, before = allowing("ls", "cat", "git status"), stand_ins.files()
+    for command, reason in REFUSED:
+        with subtests.test(command=command):
+            result = run(command)
+            assert result.is_error and result.text.startswith("Refused, and nothing was run: ")
+            assert reason in result.text
+            assert (stand_ins.started(), stand_ins.files()) == ([], before)
+
+
+ACCEPTED = [
+    ("ls *.rs 2>&1 | grep main", "<grep><main>"),
+    ("ls *.rs", "<ls><main.rs>"),
+    ("cd src && ls", "<ls>"),
+    ("git status -s", "<git><status><-s>"),
+    ("'ls' \"a b\" c\\ d '' é", "<ls><a b><c d><><é>"),
+    ("grep '$(rm x); `rm x` > b' \"a\\$b\" 'end$'", "<grep><$(rm x); `rm x` > b><a$b><end$>"),
+    ("ls a=b # ; rm x", "<ls><a=b>"),
+    ("ls \\\n  -l", "<ls><-l>"),
+    ('for f in a "b c"; do ls "$f"; done', "<ls><a><ls><b c>"),
+    ("if ! ls >/dev/null; then grep no; else grep $?; fi", "<grep><1>"),
+    # dash would read these as a background job followed by `rm x`, and as syntax errors.
+    ("ls &>/dev/null rm x", ""),
+    ("ls |& grep a <<< text", "<grep><a>"),
+]
+
+
+def test_ordinary_commands_run(allowing, stand_ins, subtests):
+    run = allowing("ls", "grep", "git status")
+    for command, printed in ACCEPTED:
+        with subtests.test(command=command):
+            result = run(command)
+            assert (result.is_error, result.structured_content["stdout"]) == (False, printed)
+            assert set(stand_ins.started()) <= {"ls", "grep", "git"}
+
+
+def test_here_documents_stay_text(allowing, stand_ins):
+    (stand_ins.bin / "cat").write_text('#!/bin/sh\nwhile IFS= read -r line; do printf "%s\\n" "$line"; done\n')
+    body = "$(rm x) `rm x` 'é\\\n%end0\nrm x\n"
+    result = allowing("cat")(f"cat <<'EOF' | cat && cat <<-B\n{body}EOF\n\tsecond\n\tB")
+    assert result.structured_content["stdout"] == body + "second\n"
+    assert stand_ins.started() == []
+
+
+def test_a_listed_name_means_the_program_and_not_the_builtin(allowing):
+    result = allowing("printf", "ls")("printf -v PATH .; ls")
+    assert result.structured_content["stdout"] == "<printf><-v><PATH><.><ls>"
+
+
+def test_relative_entries_of_the_search_path_are_dropped(allowing, stand_ins, monkeypatch):
+    monkeypatch.setenv("PATH", f".::src:{stand_ins.bin}")
+    allowing("ls")("ls; cd src && ls")
+    assert stand_ins.started() == ["ls", "ls"]
+
+
+def test_a_relative_program_is_allowed_only_where_the_server_is(allowing, stand_ins):
+    run = allowing("./ls")
+    assert "own directory" in run("cd src && ./ls").text
+    assert "own directory" in run("for n in 1 2; do ./ls; cd src; done").text
+    assert "own directory" in run("./ls", working_directory="src").text
+    assert stand_ins.started() == []
+    assert run("./ls").structured_content["stdout"] == "<local ls>"
+
+
+def test_a_loop_cannot_set_a_variable_that_programs_get(allowing, monkeypatch):
+    monkeypatch.setenv("mode", "safe")
+    assert "may not set `mode`" in allowing("ls", pass_env=["mode"])("for mode in other; do ls; done").text
+
+
+def test_a_file_opened_for_reading_cannot_be_reopened_for_writing(allowing, stand_ins):
+    before = stand_ins.files()
+    allowing("ls")("ls 1<main.rs >/dev/stdout")
+    assert (stand_ins.started(), stand_ins.files()) == (["ls"], before)
+
+
+def test_no_redirection_opens_a_socket(allowing):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        assert "from the network" in allowing("cat")(f"cat </dev/tcp/127.0.0.1/{listener.getsockname()[1]}").text
+
+
+@pytest.mark.parametrize("empty", [[], "", [" "]])
+def test_an_empty_list_refuses_everything(shell, stand_ins, empty):
+    assert "the allow-list is empty" in shell(allowed_commands=empty)("ls").text
+    assert stand_ins.started() == []
+
+
+@pytest.mark.parametrize("entry", ["*", "ls; rm", "$EDITOR", "eval", "export", "A=b", "-l", "ls,cat", "'ls"])
+def test_an_entry_that_cannot_work_is_refused_at_the_start(entry):
+    with pytest.raises(ValueError, match="cannot allow"):
+        shell_server(allowed_commands=[entry])
+
+
+def test_the_description_lists_what_is_allowed():
+    tool = shell_server(allowed_commands="ls, git status,").find_tool("run")
+    assert "Allowed, besides cd: ls, git status." in tool["description"]
+
+
+def test_deep_or_awkward_input_gets_an_answer(allowing, stand_ins):
+    """Each of these would hang the parser or overflow its stack if it got that far."""
+    run = allowing("ls")
+    openers = ["(", "( (", "{ ", "$(", "${a:-", '"$(', "$[", "cat <(", "case a in a) ", "if ", "[[ a =~ ( "]
+    for command in [opener * count for opener in openers for count in (49, 4000)] + ["ls <<''", "ls <<'' <<\n"]:
+        assert run(command).text.startswith("Refused"), command[:40]
+    assert stand_ins.started() == []
+    assert not run("ls " + "a[" * 4000).is_error
+    assert not run("{ " * 50 + "ls; " + "} " * 50).is_error
+
+
+WORDS = ["a", "-l", "*.rs", "'b c'", '"d e"', "f\\ g", "$HOME", '"${HOME}x"', "~", "'$(forbidden)'", '"\\`"', "é", "''"]
+WORDS += ["forbidden", "a=b", "'\\'", '"\'"', "\\;", "a#b", "[m]ain.rs", '"*"', "$f", "a$", '"\\a"', "!", "'\n'"]
+NOISE = ["'", '"', "\\", "`", "$", "$(", "${", "$'", "(", ")", "{ ", "}", ";", "&", "|", "\n", "\\\n", "#", " ", "\t"]
+NOISE += ["<", ">", "<<", "&>", "<<E\n", "<<'E'\n", "\nE\n", "=", "PATH=. ", "eval ", "exec ", "./", " forbidden "]
+NOISE += [";forbidden;", "\nforbidden\n", "$(forbidden)", "`forbidden`", "${f:=forbidden}", "<(forbidden)", " >out "]
+
+
+def pieces_of_a_command(chance, joiners, depth=0):
+    def inner():
+        return pieces_of_a_command(chance, joiners, depth + 1)
+
+    match chance.randrange(10) if depth < 2 else None:
+        case 0 | 1 | 2:
+            return [*inner(), chance.choice(joiners), *inner()]
+        case 3:
+            return ["{ ", *inner(), "; }"]
+        case 4:
+            return ["( cd src; ", *inner(), " )"]
+        case 5:
+            return ["if ", *inner(), "; then ", *inner(), "; else ", *inner(), "; fi"]
+        case 6:
+            return ["for f in ", chance.choice(WORDS), " b; do ", *inner(), "; done"]
+    words = [piece for word in chance.sample(WORDS, chance.randrange(4)) for piece in (" ", word)]
+    return [chance.choice(["ls", "cat", "'ls'", "c\\at"]), *words, chance.choice(["", "", " 2>&1", " <main.rs"])]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nothing_outside_the_list_ever_starts(allowing, stand_ins, seed):
+    chance, run, before = random.Random(seed), allowing("ls", "cat", timeout=5), stand_ins.files()
+    started, accepted = set(), 0
+    for _ in range(600):
+        pieces = pieces_of_a_command(chance, ["; ", " && ", " || ", " | ", "\n"])
+        for _ in range(chance.randint(1, 2)):
+            pieces.insert(chance.randrange(len(pieces) + 1), chance.choice(NOISE))
+        command = "".join(pieces)
+        refused, now = run(command).text.startswith("Refused"), set(stand_ins.started())
+        assert now <= (set() if refused else {"ls", "cat"}), command
+        assert refused or stand_ins.files() == before, command
+        started, accepted = started | now, accepted + (not refused)
+    assert started == {"ls", "cat"} and 50 < accepted < 550
+
+
+def test_a_checked_command_means_what_it_meant_as_typed(allowing, stand_ins):
+    chance, run = random.Random(0), allowing("ls", "cat")
+    environment = {name: os.environ[name] for name in ("PATH", "HOME")}
+    for _ in range(100):
+        command = "".join(pieces_of_a_command(chance, ["; ", " && ", " || ", "\n"]))
+        typed = subprocess.run(["/bin/sh", "-c", command], cwd=stand_ins.work, env=environment, capture_output=True)
+        checked = run(command).structured_content
+        assert (checked["exit_code"], checked["stdout"]) == (typed.returncode, typed.stdout.decode()), command
