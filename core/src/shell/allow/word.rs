@@ -97,11 +97,12 @@ impl Builder {
     }
 
     fn unquoted(&mut self, character: char) {
-        if !character.is_ascii_alphanumeric() && !"_-./,:=+@%^!*?[]{}".contains(character) {
+        // Braces get quotes: POSIX sh leaves them alone, but where sh is bash they could build new syntax.
+        if !character.is_ascii_alphanumeric() && !"_-./,:=+@%^!*?[]".contains(character) {
             return self.quoted(character);
         }
-        // A bracket or brace counts once it is closed, so that `[` can name a program.
-        self.computed |= "*?]}".contains(character);
+        // A bracket counts once it is closed, so that `[` can name a program.
+        self.computed |= "*?]".contains(character);
         self.value.push(character);
         self.bare(character.encode_utf8(&mut [0; 4]));
     }
