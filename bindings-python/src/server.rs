@@ -56,6 +56,7 @@ impl Server {
             "prompt" => self.0.add_prompt(from_python(definition)?, handler),
             "method" => self.0.add_method(from_python(definition)?, handler),
             "completion" => self.0.set_completion(handler),
+            "verifier" => self.0.set_verifier(handler),
             _ => return Err(value_error(format!("cannot add a {kind:?}"))),
         };
         added.map_err(library_error)

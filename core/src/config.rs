@@ -1,9 +1,13 @@
 //! A server's settings.
 
+mod auth;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::auth::{Auth, RateLimit, Secret, Token};
+pub(crate) use self::auth::{check_scopes, is_quotable, scopes};
 use crate::error::Error;
 use crate::limits::{self, Limits};
 use crate::log::Logger;
@@ -45,6 +49,10 @@ pub struct Config {
     pub page_size: Option<usize>,
     /// Bounds on memory and time.
     pub limits: Limits,
+    /// Who may call over HTTP. By default anyone who can reach the endpoint.
+    pub auth: Option<Auth>,
+    /// How many requests each principal may make. By default any number.
+    pub rate_limit: Option<RateLimit>,
     /// Where diagnostics go.
     #[serde(skip)]
     pub logger: Logger,
@@ -63,6 +71,8 @@ impl Config {
         if self.page_size == Some(0) {
             return Err(Error::Invalid("page_size must be more than 0".into()));
         }
+        self.auth.iter().try_for_each(Auth::check)?;
+        self.rate_limit.iter().try_for_each(RateLimit::check)?;
         self.limits.check()
     }
 }
@@ -85,6 +95,8 @@ impl Default for Config {
             cache_scope: CacheScope::default(),
             page_size: None,
             limits: Limits::default(),
+            auth: None,
+            rate_limit: None,
             logger: Logger::default(),
         }
     }

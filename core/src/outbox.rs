@@ -15,6 +15,10 @@ pub(crate) enum Verdict {
     Served,
     Malformed,
     NoSuchMethod,
+    /// The error's data has `requiredScopes`.
+    Forbidden,
+    /// The error's data has `retryAfter`.
+    Throttled,
 }
 
 #[derive(Debug)]

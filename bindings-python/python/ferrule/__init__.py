@@ -1,8 +1,9 @@
 """Serve Python functions over the Model Context Protocol."""
 
 from ferrule._native import VERSION as __version__
+from ferrule.auth import Auth, Principal, RateLimit
 from ferrule.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
-from ferrule.context import Context, Principal
+from ferrule.context import Context
 from ferrule.errors import Cancelled, McpError, ToolError
 from ferrule.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
 from ferrule.results import PromptResult, ResourceResult, ToolResult
@@ -13,6 +14,7 @@ from ferrule.shell import register_shell_tool, shell_server
 __all__ = [
     "Answer",
     "Audio",
+    "Auth",
     "Cancelled",
     "Context",
     "Elicit",
@@ -25,6 +27,7 @@ __all__ = [
     "Message",
     "Principal",
     "PromptResult",
+    "RateLimit",
     "ResourceLink",
     "ResourceResult",
     "Root",

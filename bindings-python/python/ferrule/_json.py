@@ -31,3 +31,8 @@ def camel_case(members: Any) -> dict[str, Any] | None:
         return first + "".join(word.title() for word in rest) if first else name
 
     return {camel(name): value for name, value in plain(members, exclude_none=True).items()}
+
+
+def listed(values: Any) -> list[Any]:
+    """One string where a list was meant is one item, not its letters."""
+    return [values] if isinstance(values, str | bytes) else list(values or ())

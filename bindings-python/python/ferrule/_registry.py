@@ -26,6 +26,7 @@ class PromptOptions(TypedDict, total=False):
     description: str | None
     icons: Sequence[Any] | None
     meta: dict[str, Any] | None
+    scopes: Sequence[str] | None
 
 
 class ToolOptions(PromptOptions, total=False):
@@ -91,9 +92,9 @@ class Registry:
             raise TypeError('a resource needs a URI: @server.resource("notes://today")')
         return lambda function: self.register_resource(function, uri, **options)
 
-    def method(self, name: str) -> Callable[[F], F]:
+    def method(self, name: str, *, scopes: Sequence[str] = ()) -> Callable[[F], F]:
         """Decorates a function as a JSON-RPC method of your own. It takes the parameters by name."""
-        return lambda function: self.register_method(function, name)
+        return lambda function: self.register_method(function, name, scopes=scopes)
 
     @overload
     def completion(self, function: F, /) -> F: ...
@@ -140,11 +141,12 @@ class Registry:
         self._add("prompt", definition, Handler(function, signature, read))
         return function
 
-    def register_method(self, function: F, /, name: str) -> F:
+    def register_method(self, function: F, /, name: str, *, scopes: Sequence[str] = ()) -> F:
         """Serves any callable as a JSON-RPC method."""
         signature = Signature(function)
         schema, read = signature.arguments()
-        self._add("method", {"name": name, "argumentSchema": schema}, Handler(function, signature, read))
+        definition = {"name": name, "argumentSchema": schema, "scopes": plain(scopes)}
+        self._add("method", definition, Handler(function, signature, read))
         return function
 
     def register_completion(self, function: F, /) -> F:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ferrule._dual import DONE, Ready, ReadyList, either, wait
 from ferrule._json import plain
 from ferrule._log import LEVELS
+from ferrule.auth import Principal
 from ferrule.errors import Cancelled, McpError
 from ferrule.questions import Answer, Elicit, ListRoots, Question, Root, Sample, Sampled
 
@@ -20,15 +20,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _logger = logging.getLogger("ferrule.context")
-
-
-@dataclass(frozen=True)
-class Principal:
-    """A caller whose credentials were accepted."""
-
-    subject: str
-    scopes: list[str]
-    claims: dict[str, Any]
 
 
 class Context:

@@ -6,26 +6,20 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from ferrule import _native
 from ferrule._direct import Direct
-from ferrule._json import camel_case, given
+from ferrule._json import camel_case, given, listed
 from ferrule._lease import Lease, Lessor, Lifespan
 from ferrule._registry import Registry
 from ferrule._table import Table
-from ferrule.serving import HttpServer, descriptor_of, run_until_stopped
+from ferrule._verifier import verifier_handler
+from ferrule.auth import Auth, RateLimit
+from ferrule.serving import HttpOptions, HttpServer, announced, bind, descriptor_of, run_until_stopped
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-class HttpOptions(TypedDict, total=False):
-    host: str
-    port: int
-    path: str
-    origin_allow: Sequence[str]
-    host_allow: Sequence[str]
 
 
 class Server(Registry, Direct):
@@ -44,6 +38,8 @@ class Server(Registry, Direct):
         cache_scope: Whether callers may share what they cache.
         page_size: The most items in one page of a list. By default a list is one page.
         limits: Bounds on memory and time, by name.
+        auth: Who may call over HTTP. By default anyone who can reach the endpoint.
+        rate_limit: How many requests each principal may make.
         max_workers: The most threads that run `def` handlers at once.
     """
 
@@ -66,10 +62,14 @@ class Server(Registry, Direct):
         cache_scope: Literal["private", "public"] = "private",
         page_size: int | None = None,
         limits: Mapping[str, float] | None = None,
+        auth: Auth | None = None,
+        rate_limit: RateLimit | None = None,
         max_workers: int = 128,
     ) -> None:
         if max_workers < 1:
             raise ValueError("max_workers must be more than 0")
+        if not isinstance(auth, Auth | None):
+            raise TypeError("auth takes Auth(tokens=...), Auth(jwt=...) or Auth(verifier=...)")
         self.name = name
         self._lifespan = lifespan
         self._table = Table()
@@ -85,13 +85,17 @@ class Server(Registry, Direct):
             legacy_compat=legacy_compat,
             mask_errors=mask_errors,
             unknown_arguments=unknown_arguments,
-            state_keys=[key if isinstance(key, str) else key.decode("latin-1") for key in _listed(state_keys)],
+            state_keys=[key if isinstance(key, str) else key.decode("latin-1") for key in listed(state_keys)],
             cache_ttl=cache_ttl,
             cache_scope=cache_scope,
             page_size=page_size,
             limits=dict(limits or {}),
+            auth=auth and auth.to_wire(),
+            rate_limit=vars(rate_limit) if isinstance(rate_limit, RateLimit) else rate_limit,
         )
         self._core = _native.Server(config, self._table.for_threads)
+        if auth is not None and auth.verifier is not None:
+            self._add("verifier", None, verifier_handler(auth.verifier))
 
     def __repr__(self) -> str:
         return f"Server({self.name!r})"
@@ -110,7 +114,7 @@ class Server(Registry, Direct):
         in place of the standard ones are left open.
         """
         if transport in ("http", "streamable-http") and stdin is None and stdout is None:
-            return run_until_stopped(lambda: _announced(self._bind(options)), self._lease)
+            return run_until_stopped(lambda: announced(bind(self._core, options), options), self._lease)
         if transport != "stdio" or options:
             raise ValueError('use run(), with stdin= and stdout=, or run("http"), with host=, port= and so on')
         with contextlib.ExitStack() as streams:
@@ -123,11 +127,7 @@ class Server(Registry, Direct):
 
     def start_http(self, **options: Unpack[HttpOptions]) -> HttpServer:
         """Serves HTTP in the background. With `async with`, async handlers run on the running loop."""
-        return HttpServer(lambda: self._bind(options), self._lease, self._lease_async)
-
-    def _bind(self, options: Mapping[str, Any]) -> _native.Serving:
-        lists = {name: _listed(options[name]) for name in ("origin_allow", "host_allow") if name in options}
-        return self._core.start_http({**options, **lists})
+        return HttpServer(lambda: bind(self._core, options), self._lease, self._lease_async)
 
     def _bound_lifespan(self) -> Lifespan:
         return self._lifespan and functools.partial(self._lifespan, self)
@@ -137,13 +137,3 @@ class Server(Registry, Direct):
 
     async def _lease_async(self) -> Lease:
         return await self._lessor.lease_async(self._table, self._bound_lifespan())
-
-
-def _listed(values: Any) -> list[Any]:
-    """One string where a list was meant is one item, not its letters."""
-    return [values] if isinstance(values, str | bytes) else list(values or ())
-
-
-def _announced(serving: _native.Serving) -> _native.Serving:
-    print(f"Serving {serving.url}", file=sys.stderr, flush=True)
-    return serving

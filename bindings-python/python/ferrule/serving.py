@@ -7,16 +7,37 @@ import contextlib
 import io
 import os
 import signal
+import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator
-from typing import IO, Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import IO, Any, TypedDict
 
 from ferrule import _native
 from ferrule._dual import running_loop, wait
+from ferrule._json import listed
 from ferrule._lease import Lease
 
 # After Ctrl-C or SIGTERM, calls in flight get this long. After a second signal they get no time.
 _SIGNAL_GRACE_SECONDS = 1.0
+
+
+class HttpOptions(TypedDict, total=False):
+    host: str
+    port: int
+    path: str
+    origin_allow: Sequence[str]
+    host_allow: Sequence[str]
+    allow_unauthenticated: bool
+
+
+def bind(core: _native.Server, options: Mapping[str, Any]) -> _native.Serving:
+    lists = {name: listed(options[name]) for name in ("origin_allow", "host_allow") if name in options}
+    return core.start_http({**options, **lists})
+
+
+def announced(serving: _native.Serving, options: HttpOptions) -> _native.Serving:
+    print(f"Serving {serving.url}", file=sys.stderr, flush=True)
+    return serving
 
 
 class HttpServer:

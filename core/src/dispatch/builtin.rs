@@ -8,11 +8,14 @@ use super::exchange::Exchange;
 use super::listen::check_watched;
 use super::route::required_string;
 use super::{Dispatcher, FlightKey, Peer};
+use crate::auth;
+use crate::call::Caller;
+use crate::config::CacheScope;
 use crate::error::RpcError;
 use crate::json::Members;
 use crate::legacy::Session;
 use crate::outbox::Verdict;
-use crate::registry::{Entry, Shelf};
+use crate::registry::{CacheHint, Entry, Shelf};
 use crate::wire::outbound::{Completed, Stamp};
 use crate::wire::{inbound, older};
 
@@ -59,6 +62,7 @@ impl Dispatcher {
         name: &str,
         params: &Members<'_>,
         exchange: Exchange,
+        caller: &Caller,
     ) -> Option<FlightKey> {
         let revision = exchange.revision;
         let render = |entries: &[Arc<Entry>]| {
@@ -66,18 +70,24 @@ impl Dispatcher {
             shaped.collect::<Value>().to_string()
         };
         let cursor = params.given("cursor").map(|_| params.string("cursor").and_then(|text| read_cursor(name, &text)));
+        let page = |size| {
+            let shown = |entry: &Entry| auth::permits(caller, &entry.scopes);
+            let (entries, next) = shelf.page(cursor.flatten().unwrap_or(0), size, shown);
+            (render(&entries).into(), next)
+        };
         let (items, next) = match (self.config().page_size, cursor) {
-            (None, None) => (shelf.listing(revision, render), None),
-            (Some(size), None | Some(Some(_))) => {
-                let (entries, next) = shelf.page(cursor.flatten().unwrap_or(0), size);
-                (render(&entries).into(), next)
-            }
+            (None, None) => shelf.listing(revision, render).map_or_else(|| page(usize::MAX), |whole| (whole, None)),
+            (Some(size), None | Some(Some(_))) => page(size),
             _ => {
                 exchange.reply(&self.shared, Err(RpcError::invalid_params("This cursor was not given for this list")));
                 return None;
             }
         };
-        let stamp = Stamp { cache: Some(self.config().into()), ..Stamp::default() };
+        let mut cache = CacheHint::from(self.config());
+        if shelf.has_scopes() {
+            cache.scope = CacheScope::Private;
+        }
+        let stamp = Stamp { cache: Some(cache), ..Stamp::default() };
         let reply = self.shared.outbound.stamped(revision, &exchange.key.id, &stamp, |result| {
             result.raw(name, &items);
             if let Some(position) = next {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{FlightKey, Peer, Shared};
+use crate::auth;
+use crate::call::Caller;
 use crate::error::RpcError;
-use crate::jsonrpc::RequestId;
+use crate::jsonrpc::{self, RequestId};
 use crate::legacy::Session;
 use crate::log::LogLevel;
 use crate::outbox::{Slot, Verdict};
@@ -41,6 +43,12 @@ impl Exchange {
     /// Sends on the request's own stream, or else on its session's.
     pub(super) fn send(&self, message: Vec<u8>) -> bool {
         self.slot.send(message.clone()) || self.session.as_ref().is_some_and(|session| session.send(message))
+    }
+
+    /// Answers that the caller lacks some of these scopes.
+    pub(super) fn forbid(self, caller: &Caller, needed: &[String]) {
+        let error = auth::insufficient_scope(caller.principal.as_deref(), needed);
+        self.slot.reply(jsonrpc::error(Some(&self.key.id), &error), Verdict::Forbidden);
     }
 
     pub(super) fn reply(self, shared: &Shared, result: Result<Completed, RpcError>) {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::exchange::Exchange;
 use super::{Dispatcher, FlightKey, id_in_use, route, stopping};
+use crate::auth;
+use crate::call::Caller;
 use crate::error::RpcError;
 use crate::json::Members;
 use crate::jsonrpc;
@@ -48,7 +50,7 @@ pub(super) struct Listening {
 }
 
 impl Dispatcher {
-    pub(super) fn listen(&self, params: &Members<'_>, exchange: Exchange) -> Option<FlightKey> {
+    pub(super) fn listen(&self, params: &Members<'_>, exchange: Exchange, caller: &Caller) -> Option<FlightKey> {
         let mut listens = self.listens.lock();
         let most = self.config().limits.max_subscriptions;
         let filter = if !exchange.slot.streams() {
@@ -69,6 +71,11 @@ impl Dispatcher {
                 return None;
             }
         };
+        let needed = self.scopes_to_watch(filter.resource_subscriptions.iter().flatten().map(String::as_str));
+        if !auth::permits(caller, &needed) {
+            exchange.forbid(caller, &needed);
+            return None;
+        }
         let key = exchange.key.clone();
         let acknowledgement = jsonrpc::call(None, "notifications/subscriptions/acknowledged", |params| {
             params.value("notifications", &filter);
@@ -86,6 +93,16 @@ impl Dispatcher {
         );
         listens.insert(key.clone(), Listening { exchange, _subscription: subscription });
         Some(key)
+    }
+
+    /// Watching a resource needs the same scopes as reading it.
+    pub(super) fn scopes_to_watch<'a>(&self, uris: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        let registry = &self.shared.registry;
+        if !(registry.resources.has_scopes() || registry.templates.has_scopes()) {
+            return Vec::new();
+        }
+        let entries = uris.into_iter().filter_map(|uri| registry.find_resource(uri).ok().flatten());
+        entries.flat_map(|(entry, _)| entry.scopes.clone()).collect::<IndexSet<_>>().into_iter().collect()
     }
 
     fn read_filter(&self, params: &Members<'_>) -> Result<Filter, RpcError> {

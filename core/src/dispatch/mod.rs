@@ -23,13 +23,14 @@ use self::listen::Listening;
 pub(crate) use self::pipe::Pipe;
 pub(crate) use self::route::is_protocol_method;
 use self::run::Run;
+use crate::auth::{Authenticator, RateLimiter};
 use crate::call::Caller;
 use crate::config::Config;
-use crate::error::RpcError;
+use crate::error::{Error, RpcError};
 use crate::json::Members;
 use crate::jsonrpc::{self, Message, Payload, Rejection, RequestId};
 use crate::legacy::Session;
-use crate::outbox::{Batch, Slot};
+use crate::outbox::{Batch, Slot, Verdict};
 use crate::registry::Registry;
 use crate::seal::Sealer;
 use crate::subscriptions::Hub;
@@ -41,14 +42,19 @@ pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) registry: Registry,
     pub(crate) hub: Hub,
+    pub(crate) authenticator: Option<Authenticator>,
+    rate_limiter: Option<RateLimiter>,
     sealer: Sealer,
     outbound: Outbound,
 }
 
 impl Shared {
-    pub(crate) fn new(config: Config) -> Self {
+    pub(crate) fn new(config: Config) -> Result<Self, Error> {
         let (sealer, outbound) = (Sealer::new(&config.state_keys), Outbound::new(&config));
-        Self { config, registry: Registry::default(), hub: Hub::default(), sealer, outbound }
+        let authenticator = config.auth.as_ref().map(Authenticator::new).transpose()?;
+        let rate_limiter = config.rate_limit.map(RateLimiter::new);
+        let (registry, hub) = Default::default();
+        Ok(Self { config, registry, hub, authenticator, rate_limiter, sealer, outbound })
     }
 }
 
@@ -151,6 +157,10 @@ impl Dispatcher {
     ) -> Option<FlightKey> {
         match message {
             Ok(Message::Request { id, method, params }) => {
+                if let Some(Err(error)) = self.shared.rate_limiter.as_ref().map(|limiter| limiter.admit(&peer.caller)) {
+                    slot.reply(jsonrpc::error(Some(&id), &error), Verdict::Throttled);
+                    return None;
+                }
                 let sender = Sender {
                     legacy_compat: self.config().legacy_compat,
                     session: peer.session.as_ref().map(|session| session.revision),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Dispatcher, input};
 use crate::call::{Failure, Kind, Outcome, Output, Request};
+use crate::config::CacheScope;
 use crate::error::{RpcError, quoted};
 use crate::json::{self, Json, Members};
 use crate::log::LogLevel;
@@ -195,6 +196,9 @@ fn resource_result(entry: &Entry, uri: &str, output: Output) -> Result<Completed
         if !item["uri"].is_string() {
             item["uri"] = uri.into();
         }
+    }
+    if let Some(cache) = cache.as_mut().filter(|_| !entry.scopes.is_empty()) {
+        cache.scope = CacheScope::Private;
     }
     result.stamp.cache = cache;
     Ok(result.with("contents", &contents.into()))

@@ -8,6 +8,7 @@ use super::exchange::Exchange;
 use super::input::Resumption;
 use super::run::Run;
 use super::{Dispatcher, FlightKey, Peer, result};
+use crate::auth;
 use crate::call::{Kind, Request};
 use crate::error::{RpcError, quoted};
 use crate::json::{self, Json, Members};
@@ -29,6 +30,8 @@ struct Target {
     entry: Arc<Entry>,
     name: String,
     arguments: Value,
+    /// What is being completed, whose scopes count in place of the handler's.
+    about: Option<Arc<Entry>>,
 }
 
 /// Why a handler is not called.
@@ -54,24 +57,33 @@ impl Dispatcher {
         let (registry, params) = (&self.shared.registry, &request.params);
         let legacy = request.revision.is_legacy();
         let offer = || self.offer(legacy);
+        if legacy && method == "resources/subscribe" {
+            let needed = self.scopes_to_watch(params.string("uri").as_deref());
+            if !auth::permits(&peer.caller, &needed) {
+                exchange.forbid(&peer.caller, &needed);
+                return None;
+            }
+        }
         let target = match method {
             "tools/call" => named_target(&registry.tools, Kind::Tool, params),
             "prompts/get" if offer().prompts => named_target(&registry.prompts, Kind::Prompt, params),
             "resources/read" if offer().resources => self.resource_target(params),
             "completion/complete" if offer().completions => self.completion_target(params),
-            "tools/list" => return self.list(&registry.tools, "tools", params, exchange),
+            "tools/list" => return self.list(&registry.tools, "tools", params, exchange, &peer.caller),
             "prompts/list" if offer().prompts => {
-                return self.list(&registry.prompts, "prompts", params, exchange);
+                return self.list(&registry.prompts, "prompts", params, exchange, &peer.caller);
             }
             "resources/list" if offer().resources => {
-                return self.list(&registry.resources, "resources", params, exchange);
+                return self.list(&registry.resources, "resources", params, exchange, &peer.caller);
             }
             "resources/templates/list" if offer().resources => {
-                return self.list(&registry.templates, "resourceTemplates", params, exchange);
+                return self.list(&registry.templates, "resourceTemplates", params, exchange, &peer.caller);
             }
-            "subscriptions/listen" if !legacy => return self.listen(params, exchange),
+            "subscriptions/listen" if !legacy => return self.listen(params, exchange, &peer.caller),
             _ => match registry.methods.get(method) {
-                Some(entry) => whole_params(params).map(|arguments| Target { entry, name: method.into(), arguments }),
+                Some(entry) => {
+                    whole_params(params).map(|arguments| Target { entry, name: method.into(), arguments, about: None })
+                }
                 None => {
                     let result = self.answer_builtin(method, params, &mut exchange, peer);
                     exchange.reply(&self.shared, result.unwrap_or_else(|| Err(no_such_method(method))));
@@ -79,6 +91,13 @@ impl Dispatcher {
                 }
             },
         };
+        // Before the arguments are checked, since a complaint about them would describe what is hidden.
+        if let Ok(needed) = target.as_ref().map(|target| &target.about.as_ref().unwrap_or(&target.entry).scopes)
+            && !auth::permits(&peer.caller, needed)
+        {
+            exchange.forbid(&peer.caller, needed);
+            return None;
+        }
         let refusal = match target.map_err(Refusal::from).and_then(|t| self.prepare(t, request, &exchange, peer)) {
             Ok((entry, call)) => match self.read_resumption(&call, request) {
                 Ok(Resumption::Enter(round)) => return Run::start(self, entry, call, round, exchange),
@@ -108,7 +127,7 @@ impl Dispatcher {
     /// Checks a call's headers and arguments.
     fn prepare(
         &self,
-        Target { entry, name, mut arguments }: Target,
+        Target { entry, name, mut arguments, .. }: Target,
         inbound: &Inbound<'_>,
         exchange: &Exchange,
         peer: &Peer,
@@ -140,7 +159,7 @@ impl Dispatcher {
         let uri = required_string(params, "uri")?;
         let found = self.shared.registry.find_resource(&uri)?;
         let (entry, variables) = found.ok_or_else(|| result::resource_not_found(&uri))?;
-        Ok(Target { entry, name: uri, arguments: variables.into() })
+        Ok(Target { entry, name: uri, arguments: variables.into(), about: None })
     }
 
     fn completion_target(&self, params: &Members<'_>) -> Result<Target, RpcError> {
@@ -157,11 +176,11 @@ impl Dispatcher {
             }
         };
         let unknown = || RpcError::invalid_params(format!("Nothing to complete is named {}", quoted(name)));
-        let entry = registry.completer_of(&*known.ok_or_else(unknown)?)?;
+        let entry = registry.completer_of(known.as_deref().ok_or_else(unknown)?)?;
         if !(argument["name"].is_string() && argument["value"].is_string()) {
             return Err(RpcError::invalid_params("argument needs a name and a value that are strings"));
         }
-        Ok(Target { entry, name: name.into(), arguments })
+        Ok(Target { entry, name: name.into(), arguments, about: known })
     }
 }
 
@@ -187,7 +206,7 @@ fn named_target(shelf: &Shelf, kind: Kind, params: &Members<'_>) -> Result<Targe
         Some(raw) if raw.starts_with('{') => read("arguments", raw)?,
         Some(_) => return Err(RpcError::invalid_params("arguments must be an object")),
     };
-    Ok(Target { entry, name, arguments })
+    Ok(Target { entry, name, arguments, about: None })
 }
 
 fn whole_params(params: &Members<'_>) -> Result<Value, RpcError> {

@@ -8,28 +8,34 @@ use http::header::{self, HeaderMap, HeaderValue};
 use http::request::Parts;
 use http::{Method, Response, StatusCode};
 use hyper::body::Body;
+use serde_json::Value;
 
 use super::HttpOptions;
+use super::bearer::Bearer;
 use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
+use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
 use super::sessions::{Sessions, Visit};
+use crate::auth::Authenticator;
 use crate::call::Caller;
 use crate::dispatch::{Dispatcher, Peer};
 use crate::error::{Error, RpcError, quoted};
-use crate::jsonrpc::{self, Message, Payload};
+use crate::jsonrpc::{Message, Payload};
 use crate::outbox::{Frame, Outbox, Verdict};
 use crate::revision::Revision;
 use crate::wire::{headers, inbound};
 
-const JSON: &str = "application/json";
-const EVENT_STREAM: &str = "text/event-stream";
 const SWEEP_SESSIONS_EVERY: Duration = Duration::from_secs(60);
 
 /// What a host knows about a request besides its head and body.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Default)]
 pub struct Arrival {
     /// Whether it came in on a loopback address, where a foreign `Host` means DNS rebinding.
     pub on_loopback: bool,
+    /// Whether it came over TLS.
+    pub secure: bool,
+    /// The start of the client's path that the host has taken off, such as ASGI's `root_path`. Not percent-encoded.
+    pub root_path: String,
     /// Any number; handlers read it as [`host_tag`](crate::Request::host_tag).
     pub tag: u64,
 }
@@ -43,15 +49,10 @@ pub struct Endpoint {
     sessions: Arc<Sessions>,
 }
 
-/// A request that goes no further.
-type Refusal = (StatusCode, RpcError);
-
-fn refusal(status: StatusCode, text: impl Into<String>) -> Refusal {
-    (status, RpcError::invalid_request(text))
-}
-
 impl Endpoint {
     pub(crate) fn new(dispatcher: Arc<Dispatcher>, options: &HttpOptions) -> Result<Self, Error> {
+        dispatcher.shared.authenticator.iter().try_for_each(Authenticator::check_ready)?;
+        let guard = Guard::new(options, dispatcher.config().auth.as_ref())?;
         let sessions = Arc::new(Sessions::default());
         let (swept, shared) = (sessions.clone(), dispatcher.shared.clone());
         dispatcher.runtime.spawn(async move {
@@ -61,7 +62,7 @@ impl Endpoint {
             }
         });
         let path = format!("/{}", options.path.trim_matches('/')).trim_end_matches('/').into();
-        Ok(Self { dispatcher, guard: Guard::new(options)?, path, sessions })
+        Ok(Self { dispatcher, guard, path, sessions })
     }
 
     /// The path that is served.
@@ -78,7 +79,7 @@ impl Endpoint {
             return refuse(refusal(StatusCode::FORBIDDEN, text));
         }
         let origin = head.headers.get(header::ORIGIN).cloned();
-        let mut response = self.route(head, body, arrival).await.unwrap_or_else(refuse);
+        let mut response = self.route(head, body, &arrival).await.unwrap_or_else(refuse);
         if let Some(origin) = origin {
             guard::share_with(origin, response.headers_mut());
         }
@@ -91,18 +92,36 @@ impl Endpoint {
         self.dispatcher.drain(grace_over).await;
     }
 
-    async fn route<B>(&self, head: Parts, body: &mut B, arrival: Arrival) -> Result<Response<ReplyBody>, Refusal>
+    async fn route<B>(&self, head: Parts, body: &mut B, arrival: &Arrival) -> Result<Response<ReplyBody>, Refusal>
     where
         B: Body<Data = Bytes> + Unpin,
     {
         let path = head.uri.path();
-        if path.strip_suffix('/').unwrap_or(path) != self.path {
-            return Err(refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path())));
+        let path = path.strip_suffix('/').unwrap_or(path);
+        // A browser sends no credentials with a preflight.
+        if head.method == Method::OPTIONS {
+            let mut response = empty(StatusCode::NO_CONTENT);
+            guard::answer_preflight(&head.headers, response.headers_mut());
+            return Ok(response);
         }
-        let headers = Arc::new(head.headers);
-        let caller = Caller { headers: Some(headers.clone()), principal: None, tag: arrival.tag };
+        let authenticator = self.dispatcher.shared.authenticator.as_ref();
+        let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: &self.path, arrival });
+        if path != self.path {
+            let missing = || refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path()));
+            return bearer.and_then(|bearer| bearer.metadata(&head, path)).ok_or_else(missing);
+        }
+        let mut headers = head.headers;
+        let principal = match &bearer {
+            Some(bearer) => match bearer.admit(&mut headers, &self.dispatcher.runtime).await {
+                Ok(principal) => Some(principal),
+                Err(refusal) => return Ok(*refusal),
+            },
+            None => None,
+        };
+        let headers = Arc::new(headers);
+        let caller = Caller { headers: Some(headers.clone()), principal, tag: arrival.tag };
         match (head.method, self.session_id(&headers)) {
-            (Method::POST, _) => self.post(&headers, body, caller).await,
+            (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
             (Method::GET, Some(id)) => self.open_stream(self.visit(id, &headers, &caller)?, &headers),
             (Method::DELETE, Some(id)) => {
                 let session = self.visit(id, &headers, &caller)?;
@@ -111,16 +130,7 @@ impl Endpoint {
                 self.dispatcher.cancel_channel(session.channel);
                 Ok(empty(StatusCode::OK))
             }
-            (Method::OPTIONS, _) => {
-                let mut response = empty(StatusCode::NO_CONTENT);
-                guard::answer_preflight(&headers, response.headers_mut());
-                Ok(response)
-            }
-            _ => {
-                let mut response = refuse(refusal(StatusCode::METHOD_NOT_ALLOWED, "Send MCP messages with POST"));
-                response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
-                Ok(response)
-            }
+            _ => Ok(not_allowed("POST", "Send MCP messages with POST")),
         }
     }
 
@@ -139,7 +149,13 @@ impl Endpoint {
         visit.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "Unknown or expired session; send initialize again"))
     }
 
-    async fn post<B>(&self, headers: &HeaderMap, body: &mut B, caller: Caller) -> Result<Response<ReplyBody>, Refusal>
+    async fn post<B>(
+        &self,
+        headers: &HeaderMap,
+        body: &mut B,
+        caller: Caller,
+        bearer: Option<Bearer<'_>>,
+    ) -> Result<Response<ReplyBody>, Refusal>
     where
         B: Body<Data = Bytes> + Unpin,
     {
@@ -178,7 +194,7 @@ impl Endpoint {
             None => empty(StatusCode::ACCEPTED),
             Some(Frame { bytes, verdict: Some(verdict) }) if takes_json || verdict != Verdict::Served => {
                 awaited.cancel = None;
-                json(status_of(verdict), bytes)
+                reply(verdict, bytes, headers, bearer)
             }
             first => events(awaited, first),
         };
@@ -204,11 +220,22 @@ fn named_version(headers: &HeaderMap) -> Option<&str> {
     headers.get(&headers::PROTOCOL_VERSION)?.to_str().ok()
 }
 
-fn status_of(verdict: Verdict) -> StatusCode {
+fn reply(verdict: Verdict, bytes: Vec<u8>, headers: &HeaderMap, bearer: Option<Bearer<'_>>) -> Response<ReplyBody> {
+    let detail = |name: &str| serde_json::from_slice::<Value>(&bytes).unwrap_or_default()["error"]["data"][name].take();
     match verdict {
-        Verdict::Served => StatusCode::OK,
-        Verdict::Malformed => StatusCode::BAD_REQUEST,
-        Verdict::NoSuchMethod => StatusCode::NOT_FOUND,
+        Verdict::Served => json(StatusCode::OK, bytes),
+        Verdict::Malformed => json(StatusCode::BAD_REQUEST, bytes),
+        Verdict::NoSuchMethod => json(StatusCode::NOT_FOUND, bytes),
+        Verdict::Forbidden => {
+            let needed: Vec<String> = serde_json::from_value(detail("requiredScopes")).unwrap_or_default();
+            let response = json(StatusCode::FORBIDDEN, bytes);
+            let Some(bearer) = bearer else { return response };
+            bearer.ask_for_scopes(response, headers, &needed)
+        }
+        Verdict::Throttled => {
+            let seconds = detail("retryAfter").as_f64().unwrap_or_default().ceil() as u64;
+            response::with(json(StatusCode::TOO_MANY_REQUESTS, bytes), header::RETRY_AFTER, seconds)
+        }
     }
 }
 
@@ -238,30 +265,4 @@ fn check_content_type(headers: &HeaderMap) -> Result<(), Refusal> {
         return Ok(());
     }
     Err(refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Type must be {JSON}, not {}", quoted(&value))))
-}
-
-fn empty(status: StatusCode) -> Response<ReplyBody> {
-    let mut response = Response::new(ReplyBody::whole(Bytes::new()));
-    *response.status_mut() = status;
-    response
-}
-
-fn json(status: StatusCode, bytes: Vec<u8>) -> Response<ReplyBody> {
-    let mut response = empty(status);
-    *response.body_mut() = ReplyBody::whole(bytes);
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
-    response
-}
-
-fn refuse((status, error): Refusal) -> Response<ReplyBody> {
-    json(status, jsonrpc::error(None, &error))
-}
-
-fn events(awaited: Awaited, first: Option<Frame>) -> Response<ReplyBody> {
-    let mut response = Response::new(ReplyBody::events(awaited, first));
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
-    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
-    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-    response
 }

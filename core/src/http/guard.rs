@@ -5,16 +5,19 @@ use std::net::IpAddr;
 use http::header::{self, HeaderMap, HeaderValue};
 
 use super::HttpOptions;
+use crate::config::Auth;
 use crate::error::{Error, quoted};
 
 #[derive(Debug)]
 pub(super) struct Guard {
     origins: Vec<String>,
     hosts: Vec<String>,
+    /// The name in the configured `resource`, by which a proxy on loopback will ask.
+    own_host: Option<String>,
 }
 
 impl Guard {
-    pub(super) fn new(options: &HttpOptions) -> Result<Self, Error> {
+    pub(super) fn new(options: &HttpOptions, auth: Option<&Auth>) -> Result<Self, Error> {
         let tidy = |pattern: &String| pattern.trim().trim_end_matches('/').to_ascii_lowercase();
         let origins: Vec<_> = options.origin_allow.iter().map(tidy).map(without_default_port).collect();
         let is_origin = |text: &str| text.split_once("://").is_some_and(|(_, rest)| !rest.contains('/'));
@@ -25,7 +28,8 @@ impl Guard {
         if let Some(wrong) = hosts.iter().find(|host| host.contains('/')) {
             return Err(Error::Invalid(format!("host_allow takes names like mcp.example, not {wrong:?}")));
         }
-        Ok(Self { origins, hosts })
+        let resource = auth.and_then(|auth| auth.resource.as_ref()?.parse::<http::Uri>().ok());
+        Ok(Self { origins, hosts, own_host: resource.and_then(|url| url.host().map(String::from)) })
     }
 
     /// The error is the text of a 403.
@@ -41,7 +45,7 @@ impl Guard {
             let host = String::from_utf8_lossy(host.as_bytes());
             let listed =
                 |pattern: &String| matches(pattern, &host) || pattern.eq_ignore_ascii_case(without_port(&host));
-            if !is_loopback(&host) && !self.hosts.iter().any(listed) {
+            if !is_loopback(&host) && !self.hosts.iter().chain(&self.own_host).any(listed) {
                 return Err(format!("Host {} is not allowed; add it to host_allow to admit it", quoted(&host)));
             }
         }
@@ -52,8 +56,10 @@ impl Guard {
 /// Lets an origin that has passed the guard read the response.
 pub(super) fn share_with(origin: HeaderValue, response: &mut HeaderMap) {
     response.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-    response
-        .insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("mcp-session-id, www-authenticate"));
+    response.insert(
+        header::ACCESS_CONTROL_EXPOSE_HEADERS,
+        HeaderValue::from_static("mcp-session-id, www-authenticate, retry-after"),
+    );
     response.append(header::VARY, HeaderValue::from_static("origin"));
 }
 

@@ -47,13 +47,20 @@ pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Servin
     };
     let mut address = socket.local_addr()?;
     let on_loopback = address.ip().is_loopback();
+    if !on_loopback && shared.authenticator.is_none() && !options.allow_unauthenticated {
+        return Err(Error::Invalid(format!(
+            "anyone who can reach {address} could call this server; give it auth, or set allow_unauthenticated if \
+             that is intended"
+        )));
+    }
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let url = format!("http://{address}{}", endpoint.path());
     let (stopper, grace) = (Stopper::new(), shared.config.limits.shutdown_grace);
     let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone() });
-    let serving = Serving::spawn(io, stopper, grace, listener.run(socket, Arrival { on_loopback, tag: 0 }));
+    let serving =
+        Serving::spawn(io, stopper, grace, listener.run(socket, Arrival { on_loopback, ..Arrival::default() }));
     Ok(serving.at(url, Some(address.port())))
 }
 
@@ -79,7 +86,7 @@ impl Listener {
                 accepted = socket.accept(), if connections.len() < config.limits.max_connections => {
                     let was_failing = std::mem::replace(&mut failing, accepted.is_err());
                     match accepted {
-                        Ok((stream, _)) => drop(connections.spawn(self.clone().converse(stream, arrival))),
+                        Ok((stream, _)) => drop(connections.spawn(self.clone().converse(stream, arrival.clone()))),
                         // Most likely descriptors have run out, and some will come free.
                         Err(error) => {
                             if !was_failing {
@@ -109,7 +116,7 @@ impl Listener {
         let header_timeout = self.shared.config.limits.header_timeout;
         let service = service_fn(|request: http::Request<Incoming>| async {
             let (head, mut body) = request.into_parts();
-            let response = self.endpoint.respond(head, &mut body, arrival).await;
+            let response = self.endpoint.respond(head, &mut body, arrival.clone()).await;
             if !response.status().is_success() && !body.is_end_stream() {
                 let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
                 tokio::spawn(tokio::time::timeout(LINGER, discard));

@@ -1,13 +1,17 @@
 //! The Streamable HTTP transport. [`Endpoint`] has no socket, so the listener and other hosts share it.
 
+mod bearer;
 mod body;
 mod endpoint;
 mod guard;
 mod listener;
+mod location;
+mod response;
 mod sessions;
 
 use serde::Deserialize;
 
+pub use bearer::METADATA_PATH;
 pub use body::ReplyBody;
 pub use endpoint::{Arrival, Endpoint};
 pub(crate) use listener::serve;
@@ -27,6 +31,8 @@ pub struct HttpOptions {
     /// Names that the `Host` header may have, besides loopback's: `mcp.example`, `mcp.example:8443` or `*`.
     /// When it is empty, a server that is not on loopback takes any name.
     pub host_allow: Vec<String>,
+    /// Says that it is intended to listen beyond loopback without [`auth`](crate::Config::auth).
+    pub allow_unauthenticated: bool,
 }
 
 impl HttpOptions {
@@ -44,6 +50,7 @@ impl Default for HttpOptions {
             path: "/mcp".into(),
             origin_allow: Vec::new(),
             host_allow: Vec::new(),
+            allow_unauthenticated: false,
         }
     }
 }

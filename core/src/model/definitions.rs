@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Object;
-use crate::config::CacheScope;
+use crate::config::{CacheScope, scopes};
 use crate::limits::optional_seconds;
 
 /// A picture for a client to show.
@@ -56,6 +56,9 @@ pub struct Tool {
     /// How long a call may run, not counting the time that it waits for a client's answer.
     #[serde(skip_serializing, deserialize_with = "optional_seconds")]
     pub timeout: Option<Duration>,
+    /// The scopes that an HTTP caller needs, all of them, to see or use it.
+    #[serde(skip_serializing, deserialize_with = "scopes")]
+    pub scopes: Vec<String>,
     /// Set when `input_schema` was generated from types. It is then rewritten into a form that every client loads.
     #[serde(skip_serializing)]
     pub generated_input: bool,
@@ -107,6 +110,9 @@ pub struct Resource {
     /// Who may share its cached contents, in place of the server's setting.
     #[serde(skip_serializing)]
     pub cache_scope: Option<CacheScope>,
+    /// The scopes that an HTTP caller needs, all of them, to see or use it.
+    #[serde(skip_serializing, deserialize_with = "scopes")]
+    pub scopes: Vec<String>,
     /// The types of a template's variables, which then reach the handler converted and checked.
     #[serde(skip_serializing)]
     pub argument_schema: Option<Value>,
@@ -139,6 +145,9 @@ pub struct Prompt {
     /// Its `_meta`.
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     pub meta: Option<Object>,
+    /// The scopes that an HTTP caller needs, all of them, to see or use it.
+    #[serde(skip_serializing, deserialize_with = "scopes")]
+    pub scopes: Vec<String>,
     /// The types of the arguments, which then reach the handler converted and checked.
     #[serde(skip_serializing)]
     pub argument_schema: Option<Value>,
@@ -164,6 +173,9 @@ impl Prompt {
 pub struct Method {
     /// A name with a prefix of its own, such as `acme/stats`.
     pub name: String,
+    /// The scopes that an HTTP caller needs, all of them, to see or use it.
+    #[serde(deserialize_with = "scopes")]
+    pub scopes: Vec<String>,
     /// The types of its parameters, which then reach the handler converted and checked.
     pub argument_schema: Option<Value>,
 }
@@ -171,7 +183,7 @@ pub struct Method {
 impl Method {
     /// A method that takes any parameters.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), argument_schema: None }
+        Self { name: name.into(), ..Self::default() }
     }
 }
 

@@ -11,7 +11,15 @@ pub struct Principal {
     /// What identifies the caller. Sessions, paused calls and sealed state belong to it.
     pub subject: String,
     /// What the caller may do.
+    #[serde(deserialize_with = "crate::config::scopes")]
     pub scopes: Vec<String>,
     /// Everything else that the credentials said.
     pub claims: Object,
+}
+
+impl Principal {
+    /// Whether it has every one of these scopes.
+    pub fn has_scopes(&self, needed: &[impl AsRef<str>]) -> bool {
+        needed.iter().all(|needed| self.scopes.iter().any(|scope| scope == needed.as_ref()))
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::call::{Handler, Kind};
-use crate::config::{CacheScope, Config, UnknownArguments};
+use crate::config::{CacheScope, Config, UnknownArguments, check_scopes};
 use crate::error::Error;
 use crate::log::LogLevel;
 use crate::model::{Method, Prompt, PromptArgument, Resource, Tool};
@@ -21,7 +21,9 @@ pub(crate) struct CacheHint {
 
 impl From<&Config> for CacheHint {
     fn from(config: &Config) -> Self {
-        Self { ttl: config.cache_ttl, scope: config.cache_scope }
+        // A shared cache would hand what needs a token to those who have none.
+        let scope = if config.auth.is_some() { CacheScope::Private } else { config.cache_scope };
+        Self { ttl: config.cache_ttl, scope }
     }
 }
 
@@ -44,6 +46,7 @@ pub(crate) struct Entry {
     pub(crate) timeout: Option<Duration>,
     pub(crate) template: Option<UriTemplate>,
     pub(crate) cache: Option<CacheHint>,
+    pub(crate) scopes: Vec<String>,
 }
 
 fn invalid(kind: Kind, key: &str, problem: impl std::fmt::Display) -> Error {
@@ -69,11 +72,17 @@ impl Entry {
             timeout: None,
             template: None,
             cache: None,
+            scopes: Vec::new(),
         })
     }
 
+    fn needing(self, scopes: &[String]) -> Result<Self, Error> {
+        check_scopes(scopes).map_err(|why| invalid(self.kind, &self.key, why))?;
+        Ok(Self { scopes: scopes.into(), ..self })
+    }
+
     pub(crate) fn tool(mut tool: Tool, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
-        let mut entry = Self::plain(Kind::Tool, &tool.name, handler)?;
+        let mut entry = Self::plain(Kind::Tool, &tool.name, handler)?.needing(&tool.scopes)?;
         let invalid = |problem: String| invalid(Kind::Tool, &tool.name, problem);
         let warn = |problem: String| config.logger.log(LogLevel::Warning, &invalid(problem).to_string());
         if tool.input_schema.is_null() {
@@ -114,7 +123,7 @@ impl Entry {
     }
 
     pub(crate) fn resource(mut resource: Resource, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
-        let mut entry = Self::plain(Kind::Resource, &resource.uri, handler)?;
+        let mut entry = Self::plain(Kind::Resource, &resource.uri, handler)?.needing(&resource.scopes)?;
         let invalid = |problem: String| invalid(Kind::Resource, &resource.uri, problem);
         if !resource.uri.contains(':') {
             return Err(invalid("a URI needs a scheme, as in notes://today".into()));
@@ -130,7 +139,7 @@ impl Entry {
         }
         entry.cache = Some(CacheHint {
             ttl: resource.cache_ttl.unwrap_or(config.cache_ttl),
-            scope: resource.cache_scope.unwrap_or(config.cache_scope),
+            scope: resource.cache_scope.unwrap_or(CacheHint::from(config).scope),
         });
         if resource.name.is_empty() {
             resource.name.clone_from(&resource.uri);
@@ -141,7 +150,7 @@ impl Entry {
     }
 
     pub(crate) fn prompt(mut prompt: Prompt, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
-        let mut entry = Self::plain(Kind::Prompt, &prompt.name, handler)?;
+        let mut entry = Self::plain(Kind::Prompt, &prompt.name, handler)?.needing(&prompt.scopes)?;
         let generated = prompt.argument_schema.take().unwrap_or_else(|| prompt.schema_of_arguments());
         entry.drops_unknown_arguments = drops_unknown(&generated, config);
         let source = schema::input_schema(&generated, config.unknown_arguments);
@@ -161,7 +170,7 @@ impl Entry {
     }
 
     pub(crate) fn method(method: &Method, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
-        let mut entry = Self::plain(Kind::Method, &method.name, handler)?;
+        let mut entry = Self::plain(Kind::Method, &method.name, handler)?.needing(&method.scopes)?;
         if let Some(generated) = &method.argument_schema {
             entry.drops_unknown_arguments = drops_unknown(generated, config);
             let source = schema::input_schema(generated, config.unknown_arguments);

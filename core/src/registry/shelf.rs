@@ -18,6 +18,8 @@ struct Contents {
     /// Each entry has a position that never changes, so that a cursor survives changes to the list.
     entries: IndexMap<String, (u64, Arc<Entry>)>,
     last_position: u64,
+    /// How many of the entries need scopes.
+    scoped: usize,
     listings: HashMap<Revision, Arc<str>>,
 }
 
@@ -28,6 +30,7 @@ impl Shelf {
             return Err(Error::Duplicate { kind: entry.kind.as_str(), name: entry.key });
         }
         contents.last_position += 1;
+        contents.scoped += usize::from(!entry.scopes.is_empty());
         let (position, entry) = (contents.last_position, Arc::new(entry));
         contents.entries.insert(entry.key.clone(), (position, entry.clone()));
         contents.listings.clear();
@@ -37,11 +40,13 @@ impl Shelf {
     pub(crate) fn remove(&self, key: &str) -> Option<Arc<Entry>> {
         let mut contents = self.0.write();
         contents.listings.clear();
-        contents.entries.shift_remove(key).map(|(_, entry)| entry)
+        let (_, entry) = contents.entries.shift_remove(key)?;
+        contents.scoped -= usize::from(!entry.scopes.is_empty());
+        Some(entry)
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Entry>> {
-        self.page(0, usize::MAX).0
+        self.page(0, usize::MAX, |_| true).0
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
@@ -56,27 +61,41 @@ impl Shelf {
         self.0.read().entries.is_empty()
     }
 
+    pub(crate) fn has_scopes(&self) -> bool {
+        self.0.read().scoped > 0
+    }
+
     pub(crate) fn was_ever_used(&self) -> bool {
         self.0.read().last_position > 0
     }
 
-    /// Up to `size` entries after position `after`, and the position to go on from if there are more.
-    pub(crate) fn page(&self, after: u64, size: usize) -> (Vec<Arc<Entry>>, Option<u64>) {
+    /// Up to `size` entries that are `shown` after position `after`, and the position to go on from if there are more.
+    pub(crate) fn page(
+        &self,
+        after: u64,
+        size: usize,
+        shown: impl Fn(&Entry) -> bool,
+    ) -> (Vec<Arc<Entry>>, Option<u64>) {
         let contents = self.0.read();
         let rest = &contents.entries[contents.entries.partition_point(|_, (position, _)| *position <= after)..];
-        let next = (rest.len() > size).then(|| rest[size - 1].0);
-        (rest.values().take(size).map(|(_, entry)| entry.clone()).collect(), next)
+        let mut rest = rest.values().filter(|(_, entry)| shown(entry));
+        let page: Vec<_> = rest.by_ref().take(size).collect();
+        let next = rest.next().and(page.last()).map(|(position, _)| *position);
+        (page.iter().map(|(_, entry)| entry.clone()).collect(), next)
     }
 
-    /// The whole list for one revision, rendered once after each change.
-    pub(crate) fn listing(&self, revision: Revision, render: impl FnOnce(&[Arc<Entry>]) -> String) -> Arc<str> {
+    /// The whole list for one revision, rendered once after each change. `None` if callers see different lists.
+    pub(crate) fn listing(&self, revision: Revision, render: impl FnOnce(&[Arc<Entry>]) -> String) -> Option<Arc<str>> {
         let contents = self.0.upgradable_read();
+        if contents.scoped > 0 {
+            return None;
+        }
         if let Some(listing) = contents.listings.get(&revision) {
-            return listing.clone();
+            return Some(listing.clone());
         }
         let entries: Vec<_> = contents.entries.values().map(|(_, entry)| entry.clone()).collect();
         let listing: Arc<str> = render(&entries).into();
         RwLockUpgradableReadGuard::upgrade(contents).listings.insert(revision, listing.clone());
-        listing
+        Some(listing)
     }
 }

@@ -58,7 +58,7 @@ impl Server {
     /// A server that offers nothing yet.
     pub fn new(config: Config) -> Result<Self, Error> {
         config.check()?;
-        Ok(Self(Arc::new(Shared::new(config)), Arc::default()))
+        Ok(Self(Arc::new(Shared::new(config)?), Arc::default()))
     }
 
     /// The settings.
@@ -93,6 +93,16 @@ impl Server {
     /// Completes the arguments of prompts and templates, in place of any earlier handler.
     pub fn set_completion(&self, handler: impl Handler) -> Result<(), Error> {
         self.replace(Place::Completers, Entry::completer(Arc::new(handler))?)
+    }
+
+    /// Has `handler` judge the bearer tokens that [`Config::auth`] does not know, in place of any earlier verifier.
+    ///
+    /// Its argument is `token`. It answers with a [`Principal`](crate::Principal) as data, or refuses with nothing or
+    /// a tool error. If it fails, the client gets 503.
+    pub fn set_verifier(&self, handler: impl Handler) -> Result<(), Error> {
+        let missing = || Error::Invalid("a verifier needs the setting auth, which may be empty".into());
+        self.0.authenticator.as_ref().ok_or_else(missing)?.set_verifier(Arc::new(handler), self.config());
+        Ok(())
     }
 
     /// Withdraws a tool; calls in flight go on. False if there was none.

@@ -1,0 +1,38 @@
+//! Whether a caller's scopes are enough.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::call::Caller;
+use crate::config::Auth;
+use crate::error::RpcError;
+use crate::model::Principal;
+
+/// Whoever can reach a pipe or the server object is trusted. An HTTP caller without a principal has no scopes.
+pub(crate) fn permits(caller: &Caller, needed: &[String]) -> bool {
+    match &caller.principal {
+        Some(principal) => principal.has_scopes(needed),
+        None => needed.is_empty() || caller.headers.is_none(),
+    }
+}
+
+pub(crate) fn insufficient_scope(principal: Option<&Principal>, needed: &[String]) -> RpcError {
+    let advice = if principal.is_none() { ", and this server has no auth setting" } else { "" };
+    let message = format!("This needs a token with the scope {}{advice}", needed.join(" and "));
+    RpcError::invalid_request(message).with_data(json!({"requiredScopes": needed}))
+}
+
+/// Adds the scopes that the principal's own imply, directly or through others.
+pub(super) fn widened(mut principal: Principal, settings: &Auth) -> Arc<Principal> {
+    let mut next = 0;
+    while let Some(scope) = principal.scopes.get(next) {
+        for narrower in settings.implied_scopes.get(scope).into_iter().flatten() {
+            if !principal.scopes.contains(narrower) {
+                principal.scopes.push(narrower.clone());
+            }
+        }
+        next += 1;
+    }
+    Arc::new(principal)
+}

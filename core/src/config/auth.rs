@@ -1,0 +1,194 @@
+//! The settings of authorization and of the rate limit.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::error::{Error, quoted};
+use crate::limits;
+use crate::model::Principal;
+
+/// Who may call over HTTP. A bearer token is tried as one of `tokens`, then as a JWT, then on the
+/// [verifier](crate::Server::set_verifier).
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Auth {
+    /// Fixed tokens.
+    #[serde(deserialize_with = "one_or_many")]
+    pub tokens: Vec<Token>,
+    /// The endpoint's URL as clients know it. By default it is worked out from each request.
+    pub resource: Option<String>,
+    /// The issuers that clients are sent to for a token. By default the JWT's issuer.
+    #[serde(deserialize_with = "one_or_many")]
+    pub authorization_servers: Vec<String>,
+    /// Scopes that every request needs.
+    #[serde(deserialize_with = "scopes")]
+    pub required_scopes: Vec<String>,
+    /// For each broad scope, the narrower ones that it includes.
+    pub implied_scopes: HashMap<String, Vec<String>>,
+    /// Whether handlers see the `Authorization` header. Off by default, so that they cannot log it or pass it on.
+    pub expose_token: bool,
+    /// How long the verifier, or a fetch of keys, may take. 10 s.
+    #[serde(deserialize_with = "limits::seconds")]
+    pub timeout: Duration,
+}
+
+impl Default for Auth {
+    fn default() -> Self {
+        Self {
+            tokens: Vec::new(),
+            resource: None,
+            authorization_servers: Vec::new(),
+            required_scopes: Vec::new(),
+            implied_scopes: HashMap::new(),
+            expose_token: false,
+            timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Auth {
+    /// Admits the holders of these tokens.
+    pub fn tokens(tokens: impl IntoIterator<Item = impl Into<Token>>) -> Self {
+        Self { tokens: tokens.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.resource.iter().try_for_each(|url| check_url("resource", url))?;
+        self.authorization_servers.iter().try_for_each(|url| check_url("authorization_servers", url))?;
+        let implied = self.implied_scopes.iter().flat_map(|(broad, narrow)| narrow.iter().chain([broad]));
+        check_scopes(self.required_scopes.iter().chain(implied)).map_err(Error::Invalid)?;
+        if self.timeout.is_zero() {
+            return Err(Error::Invalid("the timeout of auth must be more than 0".into()));
+        }
+        Ok(())
+    }
+}
+
+/// Text that `Debug` does not show.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    /// Without the line end that a file or a variable tends to bring.
+    pub(crate) fn reveal(&self) -> &str {
+        self.0.trim_start_matches('\u{feff}').trim_ascii()
+    }
+}
+
+impl<T: Into<String>> From<T> for Secret {
+    fn from(text: T) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+/// A fixed bearer token. In JSON it is a string, or an object with `token` and the fields of a principal.
+#[derive(Debug, Clone)]
+pub struct Token {
+    /// What the client sends.
+    pub token: Secret,
+    /// Whom it stands for. Without a subject, the first token is `token-1`, and so on.
+    pub principal: Principal,
+}
+
+impl Token {
+    /// A token for a caller with these scopes.
+    pub fn new(token: impl Into<Secret>, subject: impl Into<String>, scopes: &[&str]) -> Self {
+        let scopes = scopes.iter().map(|&scope| scope.into()).collect();
+        Self { token: token.into(), principal: Principal { subject: subject.into(), scopes, ..Principal::default() } }
+    }
+}
+
+impl<T: Into<String>> From<T> for Token {
+    fn from(token: T) -> Self {
+        Self::new(token, "", &[])
+    }
+}
+
+impl<'de> Deserialize<'de> for Token {
+    // The usual errors would quote what was given, which is a secret.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let token = match Value::deserialize(deserializer)? {
+            Value::String(token) => Some(token.into()),
+            Value::Object(mut members) => members.remove("token").and_then(|token| {
+                let principal = Principal::deserialize(Value::from(members)).ok()?;
+                Some(Self { token: token.as_str()?.into(), principal })
+            }),
+            _ => None,
+        };
+        let expected = r#"a token is a string, or {"token": ..., "subject": ..., "scopes": [...], "claims": {...}}"#;
+        token.ok_or_else(|| serde::de::Error::custom(expected))
+    }
+}
+
+/// How many requests each principal may make. Callers without one share one allowance.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    /// The requests in each period.
+    pub requests: u32,
+    /// The period. In JSON it is one second by default.
+    #[serde(default = "one_second", deserialize_with = "limits::seconds")]
+    pub per: Duration,
+    /// How many may come at once after a quiet time. By default `requests`.
+    pub burst: Option<u32>,
+}
+
+fn one_second() -> Duration {
+    Duration::from_secs(1)
+}
+
+impl RateLimit {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.requests == 0 || self.per.is_zero() || self.burst == Some(0) {
+            return Err(Error::Invalid("requests, per and burst of rate_limit must be more than 0".into()));
+        }
+        Ok(())
+    }
+}
+
+fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    let items = match Value::deserialize(deserializer)? {
+        Value::Array(items) => items,
+        one => vec![one],
+    };
+    items.into_iter().map(|item| T::deserialize(item).map_err(serde::de::Error::custom)).collect()
+}
+
+/// Reads a list of scopes, or one string with spaces between them, as OAuth writes it.
+pub(crate) fn scopes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let texts: Vec<String> = one_or_many(deserializer)?;
+    Ok(texts.iter().flat_map(|text| text.split_ascii_whitespace()).map(String::from).collect())
+}
+
+/// A scope goes into a challenge between quotes, so RFC 6749 bounds its characters.
+pub(crate) fn check_scopes<'a>(scopes: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
+    let is_scope = |text: &str| !text.is_empty() && text.bytes().all(is_quotable);
+    match scopes.into_iter().find(|scope| !is_scope(scope)) {
+        Some(wrong) => Err(format!("a scope is ASCII without spaces, quotes or backslashes, not {}", quoted(wrong))),
+        None => Ok(()),
+    }
+}
+
+/// Whether a byte of a scope or a URL can stand between quotes in a header.
+pub(crate) fn is_quotable(byte: u8) -> bool {
+    byte.is_ascii_graphic() && !b"\"\\".contains(&byte)
+}
+
+fn check_url(setting: &str, url: &str) -> Result<(), Error> {
+    let is_web = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host() != Some("");
+    if url.parse().is_ok_and(is_web) && url.bytes().all(is_quotable) && !url.contains(['?', '#', '@']) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!("{setting} takes a URL like https://example.com/path, with no user, query or fragment")))
+}
