@@ -1,0 +1,181 @@
+"""Clients that cost little while the clock runs, and check every reply after it has stopped."""
+
+import contextlib
+import fcntl
+import http.client
+import itertools
+import json
+import os
+import select
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from contenders import (
+    CLIENT_CORE,
+    CONTENDERS,
+    CORES,
+    HERE,
+    PATIENCE,
+    SERVER_CORE,
+    Failed,
+    free_port,
+    pinned,
+    running,
+    wait_for_port,
+)
+
+VERSION = "2026-07-28"
+META = {
+    "io.modelcontextprotocol/protocolVersion": VERSION,
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1"},
+}
+# Room for all the calls in flight, so that a write never waits for a server that waits for us to read.
+PIPE_BYTES = 1 << 20
+
+
+@dataclass
+class Question:
+    """A request, and the test of its result."""
+
+    method: str
+    params: dict[str, Any]
+    is_right: Callable[[Any], bool]
+
+    def __post_init__(self) -> None:
+        message = {"jsonrpc": "2.0", "method": self.method, "params": self.params | {"_meta": META}}
+        self._start = json.dumps(message, separators=(",", ":")).encode()[:-1]
+
+    def encoded(self, id: int) -> bytes:
+        return b'%s,"id":%d}\n' % (self._start, id)
+
+    def headers(self) -> dict[str, str]:
+        return {
+            "content-type": "application/json",
+            "accept": "application/json, text/event-stream",
+            "mcp-protocol-version": VERSION,
+            "mcp-method": self.method,
+        } | ({"mcp-name": self.params["name"]} if "name" in self.params else {})
+
+    def check(self, replies: Sequence[bytes], ids: Sequence[int]) -> None:
+        answered = []
+        for reply in replies:
+            message = json.loads(reply)
+            if "result" not in message or not self.is_right(message["result"]):
+                raise Failed(f"wrong reply to {self.method}: {reply[:300]!r}")
+            answered.append(message["id"])
+        if sorted(answered) != list(ids):
+            raise Failed(f"the replies to {self.method} do not have the ids of the requests")
+
+
+ADD = Question(
+    "tools/call",
+    {"name": "add", "arguments": {"a": 40, "b": 2}},
+    lambda result: result.get("structuredContent") == {"result": 42},
+)
+
+
+def listing(tools: int) -> Question:
+    return Question("tools/list", {}, lambda result: len(result["tools"]) == tools)
+
+
+def echo(size: int) -> Question:
+    line = 'A line of ordinary text, with "quotes" and an end that JSON has to escape.\n'
+    text = (line * (size // len(line) + 1))[:size]
+    arguments = {"name": "echo", "arguments": {"text": text}}
+    return Question("tools/call", arguments, lambda result: result["content"][0]["text"] == text)
+
+
+class Stdio:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout
+        self._to_server, self._from_server = process.stdin.fileno(), process.stdout.fileno()
+        self._ids = itertools.count(1)
+        self._poll = select.poll()
+        self._poll.register(self._from_server, select.POLLIN)
+        for pipe in (self._to_server, self._from_server):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+    def time(self, question: Question) -> float:
+        """The seconds from a request's first byte to its reply's last."""
+        id = next(self._ids)
+        request = question.encoded(id)
+        start = time.perf_counter()
+        os.write(self._to_server, request)
+        chunks = [self._read()]
+        while not chunks[-1].endswith(b"\n"):
+            chunks.append(self._read())
+        elapsed = time.perf_counter() - start
+        question.check([b"".join(chunks)], [id])
+        return elapsed
+
+    def rate(self, question: Question, in_flight: int, seconds: float) -> float:
+        """Calls a second, when each reply makes room for another request."""
+        ids: list[int] = []
+        chunks, answered, start = [], 0, time.perf_counter()
+        while (sending := time.perf_counter() - start < seconds) or answered < len(ids):
+            if sending and (fresh := list(itertools.islice(self._ids, in_flight - len(ids) + answered))):
+                os.write(self._to_server, b"".join(map(question.encoded, fresh)))
+                ids += fresh
+            chunks.append(self._read())
+            answered += chunks[-1].count(b"\n")
+        elapsed = time.perf_counter() - start
+        question.check(b"".join(chunks).splitlines(), ids)
+        return answered / elapsed
+
+    def _read(self) -> bytes:
+        if self._poll.poll(PATIENCE * 1000) and (chunk := os.read(self._from_server, 1 << 16)):
+            return chunk
+        raise Failed("no reply on stdio")
+
+
+@dataclass
+class Http:
+    pid: int
+    port: int
+
+    def time(self, question: Question) -> float:
+        """The seconds from a request's first byte to its reply's last."""
+        return self._exchange(question)[0]
+
+    def load(self, question: Question, seconds: int) -> tuple[int, float]:
+        """Runs wrk with 64 connections. Returns the number of calls and the seconds that they took."""
+        _, right_reply = self._exchange(question)
+        headers = [f"--header={name}: {value}" for name, value in question.headers().items()]
+        options = ["-t1", "-c64", f"-d{seconds}", f"--timeout={PATIENCE}", f"--script={HERE / 'verify.lua'}", *headers]
+        command = ["wrk", *options, f"http://127.0.0.1:{self.port}/mcp", "--"]
+        with pinned(CLIENT_CORE):
+            output = subprocess.check_output([*command, question.encoded(1), right_reply], timeout=seconds + PATIENCE)
+        calls, microseconds, failed = map(int, output.splitlines()[-1].split())
+        if failed or not calls:
+            raise Failed(f"{failed} of {calls} calls failed or had a wrong reply")
+        return calls, microseconds / 1e6
+
+    def _exchange(self, question: Question) -> tuple[float, bytes]:
+        request, headers = question.encoded(1), question.headers()
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        with pinned(CLIENT_CORE), contextlib.closing(connection):
+            connection.connect()
+            start = time.perf_counter()
+            connection.request("POST", "/mcp", request, headers)
+            reply = connection.getresponse().read()
+            elapsed = time.perf_counter() - start
+        question.check([reply], [1])
+        return elapsed, reply
+
+
+@contextlib.contextmanager
+def over_stdio(server: str, **settings: object) -> Iterator[Stdio]:
+    with running(CONTENDERS[server].command, CORES, **settings) as process:
+        yield Stdio(process)
+
+
+@contextlib.contextmanager
+def over_http(server: str, cores: Sequence[int] = SERVER_CORE, **settings: object) -> Iterator[Http]:
+    port = free_port()
+    with running(CONTENDERS[server].command, cores, port=port, **settings) as process:
+        wait_for_port(process, port)
+        yield Http(process.pid, port)

@@ -1,0 +1,113 @@
+"""The servers that are measured, and how one is started.
+
+Each offers `add(a, b)` with a structured result and `echo(text)` with a text result, and reads its environment:
+
+    BENCH_TOOLS  the number of tools; those beyond two are copies of `add`
+    BENCH_PORT   serve HTTP on this port, instead of stdio
+    BENCH_BUSY   run a CPU-bound thread (Ferrule in Python)
+"""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+PATIENCE = 60  # Seconds that anything may take.
+
+CORES = sorted(os.sched_getaffinity(0))[:2]
+SERVER_CORE, CLIENT_CORE = CORES[:1], CORES[-1:]
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Contender:
+    label: str
+    command: Command
+
+
+CONTENDERS = {
+    "rust": Contender("Ferrule, Rust", [ROOT / "target/release/ferrule-bench"]),
+    "def": Contender("Ferrule, def", [sys.executable, HERE / "servers/server.py", "def"]),
+    "async": Contender("Ferrule, async def", [sys.executable, HERE / "servers/server.py", "async"]),
+    "mcp": Contender("mcp", [sys.executable, HERE / "peers/python_server.py", "mcp"]),
+    "fastmcp": Contender("fastmcp", [sys.executable, HERE / "peers/python_server.py", "fastmcp"]),
+    "node": Contender("TypeScript SDK", ["node", HERE / "peers/node/server.js"]),
+    "rmcp": Contender("rmcp", [ROOT / "target/bench/rust/release/rmcp"]),
+    "hyper": Contender("hyper, fixed reply", [ROOT / "target/bench/rust/release/hyper"]),
+}
+PYTHON = ["def", "async"]
+FERRULE = ["rust", *PYTHON]
+PEERS = ["mcp", "fastmcp", "node", "rmcp"]
+
+
+class Failed(Exception):
+    """A server gave a wrong reply or none, so there is no figure."""
+
+
+@contextlib.contextmanager
+def pinned(cores: Sequence[int]) -> Iterator[None]:
+    """Confines this process, and for good those that it starts meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+@contextlib.contextmanager
+def running(command: Command, cores: Sequence[int], **settings: object) -> Iterator["subprocess.Popen[bytes]"]:
+    """Runs a server. What it wrote to standard error is shown only if it fails."""
+    variables = {f"BENCH_{name.upper()}": str(value) for name, value in {"tools": 2, **settings}.items()}
+    with tempfile.TemporaryFile() as log:
+        with pinned(cores):
+            process = subprocess.Popen(
+                command,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=os.environ | variables,
+            )
+        with process:
+            try:
+                yield process
+            except (Failed, OSError):
+                log.seek(0)
+                sys.stderr.buffer.write(log.read()[-2000:])
+                raise
+            finally:
+                process.kill()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_for_port(process: "subprocess.Popen[bytes]", port: int) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.02)
+    raise Failed(f"{process.args!r} did not start listening")
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time, of all threads."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_mebibytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024

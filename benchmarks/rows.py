@@ -1,0 +1,143 @@
+"""What is measured. A row starts one server, and yields a function that takes one round of samples from it."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from clients import ADD, Http, Question, Stdio, echo, listing, over_http, over_stdio
+from contenders import CORES, FERRULE, PEERS, PYTHON, cpu_seconds, peak_mebibytes
+
+MANY_TOOLS = 1000
+# A median of times settles sooner than a rate, so it gets this share of a round.
+TIMING_SHARE = 0.25
+
+Sampler = Callable[[int], dict[str, float]]
+
+# The title of each figure, with its unit.
+FIGURES = {
+    "http": "HTTP `add`, calls/s",
+    "cpu": "HTTP `add`, CPU µs a call",
+    "memory": "HTTP `add`, peak memory, MiB",
+    "two-cores": "HTTP `add`, two cores, calls/s",
+    "busy": "the same beside a busy thread, calls/s",
+    "stdio": "stdio, 256 in flight, calls/s",
+    "latency": "stdio, one at a time, µs",
+    "start": "start to first `tools/list`, ms",
+    "list": "`tools/list` of 1,000 tools, ms",
+    "few": "HTTP `add` among 2 tools, calls/s",
+    "many": "HTTP `add` among 1,000 tools, calls/s",
+    "echo-http": "1 MB echo, HTTP, ms",
+    "echo-http-10": "10 MB echo, HTTP, ms",
+    "echo-stdio": "1 MB echo, stdio, ms",
+    "echo-stdio-10": "10 MB echo, stdio, ms",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    start: Callable[[str], AbstractContextManager[Sampler]]
+    servers: Sequence[str]
+
+
+ROWS: dict[str, Row] = {}
+
+
+def row(name: str, *servers: str) -> Callable[[Callable[[str], Iterator[Sampler]]], None]:
+    def register(start: Callable[[str], Iterator[Sampler]]) -> None:
+        ROWS[name] = Row(contextlib.contextmanager(start), servers)
+
+    return register
+
+
+def rate(client: Http, seconds: int) -> float:
+    calls, elapsed = client.load(ADD, seconds)
+    return calls / elapsed
+
+
+def median_time(client: Http | Stdio, question: Question, seconds: int) -> float:
+    deadline = time.monotonic() + seconds * TIMING_SHARE
+    times = [client.time(question)]
+    while time.monotonic() < deadline:
+        times.append(client.time(question))
+    return statistics.median(times)
+
+
+@row("http", *FERRULE, *PEERS, "hyper")
+def _http(server: str) -> Iterator[Sampler]:
+    def sample(seconds: int) -> dict[str, float]:
+        before = cpu_seconds(client.pid)
+        calls, elapsed = client.load(ADD, seconds)
+        cpu = cpu_seconds(client.pid) - before
+        return {"http": calls / elapsed, "cpu": cpu / calls * 1e6, "memory": peak_mebibytes(client.pid)}
+
+    with over_http(server) as client:
+        yield sample
+
+
+@row("busy", *PYTHON, "mcp")
+def _busy(server: str) -> Iterator[Sampler]:
+    def beside_a_thread(seconds: int) -> dict[str, float]:
+        # A new server each round, since its thread would take a core from the others' rounds.
+        with over_http(server, CORES, busy=1) as client:
+            return {"busy": rate(client, seconds)}
+
+    if server in PYTHON:
+        yield beside_a_thread
+    else:
+        with over_http(server, CORES) as alone:
+            yield lambda seconds: {"two-cores": rate(alone, seconds)}
+
+
+@row("stdio", *FERRULE, *PEERS)
+def _stdio(server: str) -> Iterator[Sampler]:
+    with over_stdio(server) as client:
+        client.time(ADD)
+        yield lambda seconds: {"stdio": client.rate(ADD, 256, seconds / 2)}
+
+
+@row("latency", *FERRULE, *PEERS)
+def _latency(server: str) -> Iterator[Sampler]:
+    with over_stdio(server) as client:
+        client.time(ADD)
+        # A just-in-time compiler needs more calls than a round of these has.
+        client.rate(ADD, 8, 0.5)
+        yield lambda seconds: {"latency": median_time(client, ADD, seconds) * 1e6}
+
+
+@row("start", *FERRULE, *PEERS)
+def _start(server: str) -> Iterator[Sampler]:
+    def sample(_: int) -> dict[str, float]:
+        start = time.perf_counter()
+        with over_stdio(server) as client:
+            client.time(listing(2))
+            return {"start": (time.perf_counter() - start) * 1e3}
+
+    yield sample
+
+
+@row("list", *FERRULE, *PEERS)
+def _list(server: str) -> Iterator[Sampler]:
+    with over_stdio(server, tools=MANY_TOOLS) as client:
+        yield lambda seconds: {"list": median_time(client, listing(MANY_TOOLS), seconds) * 1e3}
+
+
+@row("many", "def")
+def _many(server: str) -> Iterator[Sampler]:
+    with over_http(server) as few, over_http(server, tools=MANY_TOOLS) as many:
+        yield lambda seconds: {"few": rate(few, seconds), "many": rate(many, seconds)}
+
+
+@row("echo", *FERRULE, *PEERS)
+def _echo(server: str) -> Iterator[Sampler]:
+    # The peers' default limits refuse 10 MB.
+    sizes = {"": echo(10**6)} | ({"-10": echo(10**7)} if server in PYTHON else {})
+    with over_http(server) as http, over_stdio(server) as stdio:
+        clients: dict[str, Http | Stdio] = {"http": http, "stdio": stdio}
+        yield lambda seconds: {
+            f"echo-{transport}{size}": median_time(client, question, seconds) * 1e3
+            for transport, client in clients.items()
+            for size, question in sizes.items()
+        }

@@ -1,0 +1,42 @@
+"""Ferrule with `def` or `async def` tools, as its argument says. contenders.py describes the environment variables."""
+
+import os
+import sys
+import threading
+
+from ferrule import Server
+
+
+def add(a: int, b: int) -> int:
+    return a + b
+
+
+def echo(text: str) -> str:
+    return text
+
+
+async def add_async(a: int, b: int) -> int:
+    return a + b
+
+
+async def echo_async(text: str) -> str:
+    return text
+
+
+def spin() -> None:
+    while True:
+        sum(number * number for number in range(1000))
+
+
+server = Server("bench")
+adder, echoer = {"def": (add, echo), "async": (add_async, echo_async)}[sys.argv[1]]
+for name in [*(f"add{number}" for number in range(2, int(os.environ["BENCH_TOOLS"]))), "add"]:
+    server.register_tool(adder, name=name, description="Add two integers.")
+server.register_tool(echoer, name="echo", description="Return the text.")
+
+if "BENCH_BUSY" in os.environ:
+    threading.Thread(target=spin, daemon=True).start()
+if "BENCH_PORT" in os.environ:
+    server.run("http", port=int(os.environ["BENCH_PORT"]))
+else:
+    server.run()

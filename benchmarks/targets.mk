@@ -1,0 +1,44 @@
+# `make bench` measures everything. To tune, choose: make bench ROWS=http SERVERS="def hyper" ROUNDS=1
+# `make bench-docs` measures everything and rewrites the table and the chart of docs/performance.md.
+ROWS ?=
+SERVERS ?= rust def async mcp fastmcp node rmcp hyper
+ROUNDS ?= 5
+SECONDS_EACH ?= 1
+
+BENCH := target/bench
+BENCH_BUILDS = $(addprefix bench-build-,$(SERVERS))
+BENCH_RUN = $(BENCH)/venv/bin/python benchmarks/run.py --rounds $(ROUNDS) --seconds $(SECONDS_EACH)
+
+.PHONY: bench bench-docs bench-build-rust bench-build-python bench-build-rmcp
+
+bench: $(BENCH)/venv/.ready $(BENCH_BUILDS)
+	$(BENCH_RUN) --servers $(SERVERS) $(if $(ROWS),--rows $(ROWS))
+
+bench-docs: $(BENCH)/venv/.ready $(BENCH_BUILDS)
+	$(BENCH_RUN) --write
+
+$(BENCH)/venv/.ready: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(BENCH)/venv
+	$(BENCH)/venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+bench-build-rust:
+	cargo build --quiet --release --package ferrule-bench
+
+# A wheel, as users get it. This leaves the development build in place.
+bench-build-python: $(BENCH)/venv/.ready
+	rm -rf $(BENCH)/wheel
+	$(BENCH)/venv/bin/maturin build --quiet --release --interpreter $(BENCH)/venv/bin/python --out $(BENCH)/wheel
+	$(BENCH)/venv/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps $(BENCH)/wheel/*.whl
+
+bench-build-rmcp:
+	cargo build --quiet --release --manifest-path benchmarks/peers/rust/Cargo.toml --target-dir $(BENCH)/rust
+
+benchmarks/peers/node/node_modules: benchmarks/peers/node/package.json | python-tests/node/node_modules
+	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --loglevel=error
+	touch $@
+
+bench-build-def bench-build-async: bench-build-python
+bench-build-mcp bench-build-fastmcp: $(BENCH)/venv/.ready
+bench-build-node: benchmarks/peers/node/node_modules
+bench-build-hyper: bench-build-rmcp
