@@ -146,6 +146,13 @@ def test_a_question_that_the_client_cannot_take_fails_the_call(kind, era, capabi
     assert did == ["began", "ended"]
 
 
+def test_a_host_that_takes_only_replies_cannot_ask_an_older_client():
+    server, did, _ = purging()
+    server.handle(initialize())
+    assert "no stream" in server.handle(older("tools/call", name="purge"))["error"]["message"]
+    assert did == ["began", "ended"]
+
+
 def test_an_answer_is_used_once_and_only_for_its_own_call():
     server, did, _ = purging()
     with piped(server) as pipe:

@@ -155,6 +155,14 @@ def test_a_blocking_run_ends_cleanly(tmp_path, ending, lifespan):
         assert "cleaned up" in errors and "Traceback" not in errors
 
 
+def test_a_signal_lets_a_call_that_is_nearly_done_finish(tmp_path):
+    with process(*app(tmp_path)) as child:
+        pipe = Pipe(child.stdin, child.stdout)
+        pipe.ask(call("nap", {"seconds": 0.2}, meta={"progressToken": 1}))
+        child.terminate()
+        assert text_of(pipe.receive()) == "rested"
+
+
 @pytest.mark.parametrize("size", [2000, 300_000])
 def test_a_line_past_the_limit_is_refused_and_the_next_is_served(size):
     with piped(Server("desk", limits={"max_message_bytes": 1000})) as pipe:

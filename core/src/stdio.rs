@@ -114,7 +114,7 @@ struct LineReader {
 }
 
 impl LineReader {
-    /// True at the end of input; false if the server stops or nobody reads its output any more.
+    /// Reads until the input ends or the server stops. False if nobody reads the output any more.
     fn run(mut self, mut input: File, output: &File, stop: &PipeReader) -> io::Result<bool> {
         wake::defer_until_flushed();
         let longest = self.pipe.dispatcher.config().limits.max_message_bytes;
@@ -123,8 +123,10 @@ impl LineReader {
         let mut partial = Some(Vec::new());
         loop {
             wake::flush();
-            if !sys::wait_for_input(input.as_fd(), output.as_fd(), stop.as_fd())? {
-                return Ok(false);
+            match sys::wait_for_input(input.as_fd(), output.as_fd(), stop.as_fd())? {
+                sys::Event::Input => {}
+                sys::Event::HangUp => return Ok(false),
+                sys::Event::Stop => return Ok(true),
             }
             let count = match input.read(&mut chunk) {
                 Ok(0) => break,

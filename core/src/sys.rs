@@ -32,11 +32,23 @@ pub(crate) fn spawn<T: Send + 'static>(
     spawned
 }
 
-/// Waits until `input` can be read. False if `stop` can be read, or the reader of `output` has gone.
-pub(crate) fn wait_for_input(input: BorrowedFd<'_>, output: BorrowedFd<'_>, stop: BorrowedFd<'_>) -> io::Result<bool> {
+/// What ended a wait for input.
+pub(crate) enum Event {
+    Input,
+    /// The reader of the output has gone.
+    HangUp,
+    Stop,
+}
+
+/// Waits until `input` or `stop` can be read, or nobody reads `output` any more.
+pub(crate) fn wait_for_input(input: BorrowedFd<'_>, output: BorrowedFd<'_>, stop: BorrowedFd<'_>) -> io::Result<Event> {
     let mut watched = [watch(input, libc::POLLIN), watch(output, 0), watch(stop, libc::POLLIN)];
     poll(&mut watched)?;
-    Ok(watched[1].revents == 0 && watched[2].revents == 0)
+    Ok(match watched.map(|fd| fd.revents != 0) {
+        [_, true, _] => Event::HangUp,
+        [_, _, true] => Event::Stop,
+        _ => Event::Input,
+    })
 }
 
 /// Waits until `output` can be written.

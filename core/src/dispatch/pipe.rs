@@ -33,9 +33,13 @@ impl Pipe {
     pub(crate) fn receive_into(&self, payload: Result<Payload<'_>, Rejection>, slot: Slot) -> Option<FlightKey> {
         let before = self.session.lock().clone();
         let mut peer = Peer { channel: self.channel, session: before.clone(), caller: Caller::default() };
+        let streams = slot.streams();
         let key = self.dispatcher.receive(payload, &mut peer, slot);
         if let Some(opened) = peer.session.filter(|now| before.is_none_or(|before| !Arc::ptr_eq(&before, now))) {
-            opened.attach(self.outbox.slot(), &self.dispatcher.shared.hub);
+            // A host that takes only replies never reads the outbox, so a question there would never be answered.
+            if streams {
+                opened.attach(self.outbox.slot(), &self.dispatcher.shared.hub);
+            }
             self.session.lock().replace(opened).inspect(|replaced| replaced.detach());
         }
         key

@@ -1,0 +1,143 @@
+//! Seeded properties of argument repair, URI templates and JSON text.
+
+use fastrand::Rng;
+use ferrule_core::schema::Schema;
+use ferrule_core::{Json, UriTemplate};
+use serde_json::{Value, json};
+
+const TEXTS: [&str; 12] = ["", "a", "1", "-2.5", "true", "null", "[1]", "{}", r#"{"a":1}"#, " 7 ", "\"q\\", "é \n"];
+
+fn pick<T: Copy>(random: &mut Rng, options: &[T]) -> T {
+    options[random.usize(..options.len())]
+}
+
+fn any_value(random: &mut Rng, depth: u8) -> Value {
+    match random.u8(..if depth == 0 { 5 } else { 7 }) {
+        0 => Value::Null,
+        1 => random.bool().into(),
+        2 => random.i64(-3..4).into(),
+        3 => pick(random, &[0.5, 2.0, -1.0]).into(),
+        4 => pick(random, &TEXTS).into(),
+        5 => (0..random.u8(..3)).map(|_| any_value(random, depth - 1)).collect(),
+        _ => (0..random.u8(..3)).map(|_| (pick(random, &["a", "b", "c"]), any_value(random, depth - 1))).collect(),
+    }
+}
+
+fn any_schema(random: &mut Rng, depth: u8) -> Value {
+    let types = ["null", "boolean", "integer", "number", "string"];
+    let part = |random: &mut Rng| any_schema(random, depth - 1);
+    match random.u8(..if depth == 0 { 4 } else { 12 }) {
+        0 | 1 => json!({"type": pick(random, &types)}),
+        2 => json!({"type": [pick(random, &types[..3]), pick(random, &types[3..])], "minimum": 0}),
+        3 => json!({"enum": [any_value(random, 0), "x"]}),
+        4 => json!({"type": "array", "items": part(random)}),
+        5 => json!({"prefixItems": [part(random)], "items": part(random)}),
+        6 => json!({"type": "object", "properties": {"a": part(random), "b": part(random)}, "required": ["a"]}),
+        7 => json!({"properties": {"a": part(random)}, "additionalProperties": part(random)}),
+        8 => json!({"if": part(random), "then": part(random), "else": part(random)}),
+        9 => json!({"not": part(random)}),
+        _ => json!({pick(random, &["anyOf", "oneOf", "allOf"]): [part(random), part(random)]}),
+    }
+}
+
+/// JSON's own equality, in which 2.0 and 2 are one number.
+fn same(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::Number(left), Value::Number(right)) => left.as_f64() == right.as_f64(),
+        (Value::Array(left), Value::Array(right)) => {
+            left.len() == right.len() && left.iter().zip(right).all(|(left, right)| same(left, right))
+        }
+        (Value::Object(left), Value::Object(right)) => {
+            left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(left, right)| same(left, right))
+        }
+        _ => left == right,
+    }
+}
+
+#[test]
+fn repair_never_changes_what_is_valid_and_admits_only_what_is() {
+    let mut random = Rng::with_seed(1);
+    let (mut valid, mut repaired) = (0, 0);
+    for _ in 0..400 {
+        let schema = Schema::compile(any_schema(&mut random, 3)).unwrap();
+        for _ in 0..60 {
+            let sent = any_value(&mut random, 2);
+            let mut value = sent.clone();
+            let admitted = schema.admit(&mut value);
+            let case = format!("{sent} became {value} under {}", schema.source());
+            if schema.check(&sent).is_ok() {
+                assert!(admitted.is_ok() && same(&sent, &value), "{case}");
+                valid += 1;
+            } else if admitted.is_ok() {
+                assert_eq!(schema.check(&value), Ok(()), "{case}");
+                repaired += 1;
+            } else {
+                assert_eq!(sent, value, "{case}");
+            }
+        }
+    }
+    assert!(valid > 3000 && repaired > 200, "only {valid} valid and {repaired} repaired cases");
+}
+
+/// A schema without unions, a value for it, and that value with some parts written as JSON in a string.
+fn mangled(random: &mut Rng, depth: u8) -> (Value, Value, Value) {
+    let (schema, value, sent) = match random.u8(..if depth == 0 { 3 } else { 5 }) {
+        0 => {
+            let text = pick(random, &TEXTS);
+            return (json!({"type": "string"}), json!(text), json!(text));
+        }
+        1 => (json!({"type": "boolean"}), json!(true), json!(true)),
+        2 => {
+            let number = random.i32(..);
+            (json!({"type": "integer"}), json!(number), json!(f64::from(number)))
+        }
+        kind => {
+            let (schema, value, sent) = mangled(random, depth - 1);
+            match kind {
+                3 => (json!({"type": "array", "items": schema}), json!([value]), json!([sent])),
+                _ => (
+                    json!({"type": "object", "properties": {"a/~": schema}}),
+                    json!({"a/~": value}),
+                    json!({"a/~": sent}),
+                ),
+            }
+        }
+    };
+    (schema, value, if random.bool() { sent.to_string().into() } else { sent })
+}
+
+#[test]
+fn repair_undoes_json_in_strings_at_any_depth() {
+    let mut random = Rng::with_seed(2);
+    for _ in 0..500 {
+        let (schema, meant, mut sent) = mangled(&mut random, 4);
+        Schema::compile(schema).unwrap().admit(&mut sent).unwrap();
+        assert_eq!(sent, meant);
+    }
+}
+
+#[test]
+fn a_template_gives_back_the_text_that_was_encoded_unless_it_leaves_the_folder() {
+    let mut random = Rng::with_seed(3);
+    let template = UriTemplate::parse("files:///in/{+path}").unwrap();
+    for _ in 0..3000 {
+        let pieces: Vec<_> =
+            (0..random.u8(1..6)).map(|_| pick(&mut random, &[".", "..", "/", "\\", "a", "é"])).collect();
+        let path = pieces.concat();
+        let encode =
+            |byte: u8| if byte.is_ascii() && random.bool() { char::from(byte).into() } else { format!("%{byte:02x}") };
+        let uri = format!("files:///in/{}", path.bytes().map(encode).collect::<String>());
+        let leaves = path.starts_with(['/', '\\']) || path.split(['/', '\\']).any(|segment| segment == "..");
+        let matched = template.matches(&uri).unwrap().ok().map(|variables| variables["path"].clone());
+        assert_eq!(matched, (!leaves).then(|| path.into()), "{uri}");
+    }
+}
+
+#[test]
+fn pretty_json_becomes_the_same_value_on_one_line() {
+    let mut random = Rng::with_seed(4);
+    for _ in 0..2000 {
+        let value = any_value(&mut random, 3);
+        assert_eq!(Json::parse(&format!(" {value:#}\r\n")).unwrap().as_str(), value.to_string());
+    }
+}

@@ -1,0 +1,92 @@
+//! A server written in Rust.
+#![cfg(feature = "typed")]
+
+use ferrule_core::{Config, Connection, Data, Fault, Json, List, Server, Tool, block_on, handler};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+#[derive(Deserialize, JsonSchema)]
+struct Divide {
+    /// What is shared out.
+    total: u8,
+    among: Option<u8>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Shares {
+    each: u8,
+}
+
+fn desk() -> Server {
+    let server = Server::new(Config::new("desk")).unwrap();
+    let divide = async |Divide { total, among }, _| {
+        let each = total.checked_div(among.unwrap_or(1)).ok_or_else(|| Fault::message("Nobody to share with."))?;
+        Ok(Data(Shares { each }))
+    };
+    server.tool(Tool::new("divide", "Shares out."), divide).unwrap();
+    server
+}
+
+fn call(connection: &Connection, name: &str, arguments: Value) -> Value {
+    let params = Json::from(&json!({"name": name, "arguments": arguments}));
+    let reply = block_on(connection.request("tools/call", &params).unwrap()).unwrap();
+    serde_json::from_slice::<Value>(&reply).unwrap()["result"].take()
+}
+
+#[test]
+fn types_give_the_schemas_and_the_values() {
+    let server = desk();
+    let tool = server.find(List::Tools, "divide").unwrap();
+    assert_eq!(tool["inputSchema"]["required"], json!(["total"]));
+    assert_eq!(tool["inputSchema"]["properties"]["total"]["description"], "What is shared out.");
+    assert_eq!(tool["outputSchema"]["required"], json!(["each"]));
+    let connection = server.connect().unwrap();
+    assert_eq!(call(&connection, "divide", json!({"total": "6", "among": 2}))["structuredContent"], json!({"each": 3}));
+    assert_eq!(call(&connection, "divide", json!({"total": 600}))["isError"], true);
+    let refused = call(&connection, "divide", json!({"total": 6, "among": 0}));
+    assert_eq!(refused["content"][0]["text"], "Nobody to share with.");
+}
+
+#[test]
+fn an_error_or_a_panic_fails_only_its_call_and_shows_no_detail() {
+    let server = desk();
+    let parse = handler(async |_| Ok("secret".parse::<u8>()?.to_string()));
+    server.add_tool(Tool::new("parse", "Fails."), parse).unwrap();
+    server
+        .add_tool(Tool::new("panic", "Fails."), handler(async |_| -> Result<(), Fault> { panic!("secret") }))
+        .unwrap();
+    let connection = server.connect().unwrap();
+    for name in ["parse", "panic"] {
+        let result = call(&connection, name, json!({}));
+        let text = result["content"][0]["text"].as_str().unwrap();
+        assert!(text.starts_with(&format!("The tool \"{name}\" failed with an internal error (reference ")));
+        assert!(text.ends_with(')') && result["isError"] == true);
+    }
+    assert_eq!(call(&connection, "divide", json!({"total": 6}))["structuredContent"], json!({"each": 6}));
+}
+
+#[test]
+fn cancelling_drops_the_handlers_future() {
+    let server = desk();
+    let (sender, events) = std::sync::mpsc::channel();
+    struct Signal(std::sync::mpsc::Sender<&'static str>);
+    impl Drop for Signal {
+        fn drop(&mut self) {
+            self.0.send("dropped").unwrap();
+        }
+    }
+    let endless = handler(move |_| {
+        let signal = Signal(sender.clone());
+        async move {
+            signal.0.send("started").unwrap();
+            std::future::pending::<Result<(), Fault>>().await
+        }
+    });
+    server.add_tool(Tool::new("endless", "Waits."), endless).unwrap();
+    let connection = server.connect().unwrap();
+    let reply = connection.request("tools/call", &Json::from(&json!({"name": "endless"}))).unwrap();
+    assert_eq!(events.recv(), Ok("started"));
+    drop(reply);
+    assert_eq!(events.recv_timeout(std::time::Duration::from_secs(20)), Ok("dropped"));
+}
