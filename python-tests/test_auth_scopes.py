@@ -27,7 +27,7 @@ def desk(auth=None, **options):
     server.register_resource(lambda: "queue", "desk://queue", scopes=["read"], cache_scope="public")
     server.register_resource(lambda id: "ticket", "ticket://{id}", scopes=["read"])
     server.register_prompt(lambda id: "triage", name="triage", scopes=["read"])
-    server.register_method(lambda: {}, "desk/stats", scopes=["read"])
+    server.register_method(lambda: {"open": 7}, "desk/stats", scopes=["read"])
     server.register_completion(lambda: ["7"])
     return server
 
