@@ -2,12 +2,16 @@
 
 use ferrule_core::{Context, Failure, Kind, Outcome, Output, RpcError};
 use parking_lot::Mutex;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use crate::convert::{from_python, object_to_python, protocol_error, to_json, to_python, try_json, value_error};
 use crate::mailbox::Mailbox;
 use crate::pending::Pending;
+
+pyo3::import_exception!(ferrule.errors, ToolError);
 
 #[pyclass(frozen, module = "ferrule._native")]
 pub(crate) struct Call {
@@ -119,6 +123,19 @@ impl Call {
         }))
     }
 
+    /// Has the core's handler behind this one serve the call. Gives its value, and whether that is a whole result.
+    fn proceed(&self, arguments: &Bound<'_, PyAny>) -> PyResult<Pending> {
+        Ok(Pending::new(self.context.proceed(from_python(arguments)?), |py, outcome| match outcome {
+            Outcome::Complete(Output::Full(result)) => (true, parse_json(py, result.as_str())?).into_py_any(py),
+            Outcome::Complete(Output::Text(text)) => (false, text).into_py_any(py),
+            Outcome::Complete(Output::Empty) => (false, py.None()).into_py_any(py),
+            Outcome::ToolError(text) => Err(ToolError::new_err(text)),
+            Outcome::Error(error) => Err(protocol_error(py, error)),
+            Outcome::Failed(failure) => Err(PyRuntimeError::new_err(failure.text().to_owned())),
+            other => Err(PyRuntimeError::new_err(format!("cannot relay {other:?}"))),
+        }))
+    }
+
     /// Makes `token` arrive in `mailbox` if the call is cancelled.
     fn on_cancel(&self, mailbox: &Mailbox, token: u64) {
         self.context.on_cancel(&mailbox.0.waker(token));
@@ -127,6 +144,16 @@ impl Call {
     #[getter]
     fn cancelled(&self) -> bool {
         self.context.is_cancelled()
+    }
+
+    #[getter]
+    fn host_tag(&self) -> u64 {
+        self.context.host_tag()
+    }
+
+    #[getter]
+    fn includers(&self) -> Vec<(u64, String)> {
+        self.context.includers().to_vec()
     }
 
     #[getter]

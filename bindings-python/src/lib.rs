@@ -2,6 +2,7 @@
 
 mod call;
 mod convert;
+mod endpoint;
 mod mailbox;
 mod pending;
 mod server;
@@ -15,6 +16,8 @@ mod _native {
     use super::call::Call;
     #[pymodule_export]
     use super::convert::{form_schema, plain_json};
+    #[pymodule_export]
+    use super::endpoint::{Endpoint, Exchange};
     #[pymodule_export]
     use super::mailbox::Mailbox;
     #[pymodule_export]

@@ -51,6 +51,10 @@ impl Mailbox {
         }
     }
 
+    fn wake(&self, token: u64) {
+        self.0.waker(token).wake();
+    }
+
     fn epoch(&self) -> u64 {
         self.0.epoch()
     }

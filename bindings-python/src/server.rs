@@ -80,6 +80,15 @@ impl Server {
         to_python(py, &self.0.find(list_named(kind)?, key).unwrap_or_default())
     }
 
+    fn include(&self, other: &Self, prefix: &str) -> PyResult<()> {
+        self.0.include(&other.0, prefix).map_err(library_error)
+    }
+
+    #[getter]
+    fn id(&self) -> u64 {
+        self.0.id()
+    }
+
     fn notify_resource_updated(&self, uri: &str) {
         self.0.notify_resource_updated(uri);
     }

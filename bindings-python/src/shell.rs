@@ -14,16 +14,18 @@ use crate::mailbox::Mailbox;
 use crate::server::Server;
 
 #[pyfunction]
-#[pyo3(signature = (server, options, validator))]
+#[pyo3(signature = (server, options, validator, relay))]
 pub(crate) fn add_shell(
     server: &Server,
     options: &Bound<'_, PyAny>,
     validator: Option<(PyRef<'_, Mailbox>, u64)>,
+    relay: (PyRef<'_, Mailbox>, u64),
 ) -> PyResult<()> {
     // Made first: dropping it is what releases the callable if the options are wrong.
     let validator = validator.map(|(mailbox, token)| mailbox.0.handler(token));
+    let relay = relay.0.0.handler(relay.1);
     let shell = validator.into_iter().fold(Shell::new(from_python(options)?), Shell::validator);
-    shell.add_to(&server.0).map_err(library_error)
+    shell.behind(relay).add_to(&server.0).map_err(library_error)
 }
 
 /// Runs a command line. Gives its exit status, or `(file, name, HTTP options)` for Python to serve.

@@ -5,6 +5,7 @@ from ferrule.auth import Auth, Principal, RateLimit
 from ferrule.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
 from ferrule.context import Context
 from ferrule.errors import Cancelled, McpError, ToolError
+from ferrule.middleware import Call, Next
 from ferrule.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
 from ferrule.results import PromptResult, ResourceResult, ToolResult
 from ferrule.server import Server
@@ -15,6 +16,7 @@ __all__ = [
     "Answer",
     "Audio",
     "Auth",
+    "Call",
     "Cancelled",
     "Context",
     "Elicit",
@@ -25,6 +27,7 @@ __all__ = [
     "ListRoots",
     "McpError",
     "Message",
+    "Next",
     "Principal",
     "PromptResult",
     "RateLimit",

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
+from ferrule._dual import Ready
 from ferrule._json import given, plain
 from ferrule._log import logger
 from ferrule._native import Call, plain_json
@@ -22,35 +24,54 @@ if TYPE_CHECKING:
     from ferrule._host import Host
 
 
-class Handler:
-    def __init__(
-        self, function: Callable[..., Any], signature: Signature, read: Callable[[Call], dict[str, Any]]
-    ) -> None:
-        self.is_async = signature.is_async
-        self._function = function
-        self._read = read
-        self._context_name = signature.context_name
-        self._positional = signature.positional
-
+class Runner:
     def invoke(self, call: Call, host: Host) -> Any:
-        arguments = self._read(call)
-        if self._context_name is not None:
-            arguments[self._context_name] = Context(call, host)
-        if self._positional:
-            return self._function(*[arguments.pop(p.name, p.default) for p in self._positional], **arguments)
-        return self._function(**arguments)
+        """What the call returns, which may have to be awaited."""
+        raise NotImplementedError
 
     def run(self, call: Call, host: Host) -> None:
+        """Serves a call on a worker thread."""
         try:
             value = self.invoke(call, host)
             if call.finish_plain(value):
                 return
-            if inspect.isawaitable(value) and not isinstance(value, ToolResult | ResourceResult | PromptResult):
-                host.await_on_loop(call, value)
+            if is_pending(value):
+                host.finish_on_loop(call, functools.partial(_same, value))
             else:
                 _finish_rich(call, value)
         except BaseException as error:
             fail(call, error)
+
+
+class Handler(Runner):
+    def __init__(
+        self, function: Callable[..., Any], signature: Signature, read: Callable[[Call], dict[str, Any]]
+    ) -> None:
+        self.is_async = signature.is_async
+        self.read = read
+        self._function = function
+        self._context_name = signature.context_name
+        self._positional = signature.positional
+        self._is_plain = signature.context_name is None and not signature.positional
+
+    def invoke(self, call: Call, host: Host) -> Any:
+        if self._is_plain:
+            return self._function(**self.read(call))
+        return self.apply(self.read(call), Context(call, host))
+
+    def apply(self, arguments: dict[str, Any], context: Context) -> Any:
+        if self._context_name is not None:
+            arguments[self._context_name] = context
+        return self._function(*[arguments.pop(p.name, p.default) for p in self._positional], **arguments)
+
+
+def is_pending(value: Any) -> bool:
+    """Whole results can be awaited too, but are there already."""
+    return inspect.isawaitable(value) and not isinstance(value, Ready)
+
+
+def _same(value: Any) -> Any:
+    return value
 
 
 async def finish_later(call: Call, start: Callable[[], Awaitable[Any]]) -> None:

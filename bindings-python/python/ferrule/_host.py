@@ -20,10 +20,16 @@ from ferrule._log import logger
 from ferrule._native import Call, Pending
 from ferrule._pool import Pool
 from ferrule._table import Table
+from ferrule._tracing import configured_tracer
+from ferrule._visit import VISITS
+from ferrule.middleware import Wrapped
 
 if TYPE_CHECKING:
     import asyncio
 
+    from opentelemetry.trace import Tracer
+
+    from ferrule._handler import Runner
     from ferrule._loop import Bridge
 
 # How long cancelled handlers get to clean up, and how long an async lifespan gets.
@@ -32,171 +38,273 @@ _LIFESPAN_EXIT_SECONDS = 30
 
 
 class Host:
-    """Starts once and stops once. `started` and `stopped` can be waited for from any thread or loop."""
+    """Starts once and stops once. `started` and `stopped` can be waited for from any thread or loop.
+
+    If anything is async, one task, the keeper, holds it all open, as cancel scopes and task groups need.
+    """
 
     def __init__(self, table: Table, max_workers: int) -> None:
         self.lifespan_context: Any = None
+        self.tracer: Tracer | None = None
         self.pool = Pool(table.for_threads, max_workers, self._on_thread)
         self.started = _unstoppable_future()
         self.stopped = _unstoppable_future()
-        self.is_stopping = False
+        self.is_unwanted = False
         self.process = os.getpid()
         self._table = weakref.ref(table)
-        self._loop_mailbox = table.for_loop
         self._context = contextvars.copy_context()
+        self._lifespan_variables: list[tuple[contextvars.ContextVar[Any], Any]] = []
         self._sync_lifespan = contextlib.ExitStack()
-        self._has_async_lifespan = False
+        self._exit_seconds = 0.1
         self._lock = threading.RLock()
-        self._bridge: Future[Bridge] | None = None
-        self._keeper: asyncio.Task[None] | threading.Thread | None = None
+        # The thread or the task that is entering the lifespan.
+        self._starter: object = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop_thread: threading.Thread | None = None
+        self._keeper: asyncio.Task[BaseException | None] | None = None
+        self._bridge: Bridge | None = None
+        self._loop_ready = _unstoppable_future()
+        self._loop_done = _unstoppable_future()
         self._stop_requested = _unstoppable_future()
+        self._stopper_is_waiting = False
+        self._is_ending = False
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.is_unwanted or (self._loop is not None and self._loop.is_closed())
 
     def start(self, lifespan: Callable[[], Any] | None, *, on_running_loop: bool) -> None:
         """Begins to start. Async handlers will run on the running loop, or else on one of our own."""
         try:
             manager: Any = _as_context_manager(lifespan()) if lifespan else contextlib.nullcontext()
-            self._has_async_lifespan = not hasattr(manager, "__enter__")
-            if not self._has_async_lifespan:
-                self.lifespan_context = self._sync_lifespan.enter_context(manager)
-                self._context = contextvars.copy_context()
-            table = self._table()
-            has_async = table is not None and any(handler.is_async for handler in list(table.handlers.values()))
-            if on_running_loop or self._has_async_lifespan or has_async:
-                self._start_loop(manager if self._has_async_lifespan else None, on_running_loop)
+            if hasattr(manager, "__enter__"):
+                self._starter = threading.current_thread()
+                self._keep_lifespan(self._sync_lifespan.enter_context(manager))
+                manager = None
+            if on_running_loop or manager is not None or self._needs_loop():
+                self._start_loop(manager, on_running_loop)
             else:
                 self._become_ready()
+                # Another thread may have registered an async handler just before that.
+                if self._needs_loop():
+                    self.ensure_loop()
         except BaseException as error:
             self._end(error)
 
-    def ensure_loop(self) -> Future[Bridge]:
-        with self._lock:
-            return self._bridge or self._start_loop(None, on_running_loop=False)
+    def check_waiter(self, *, blocks: bool) -> None:
+        """Refuses a caller who would wait for ever for the start."""
+        if self.started.done():
+            return
+        on_loop = self.owns_running_loop()
+        if self._starter is threading.current_thread() or (on_loop and self._starter is _current_task()):
+            raise RuntimeError("a server cannot be used from its own lifespan before that has yielded")
+        if on_loop and blocks:
+            raise RuntimeError("this would block the loop on which the server is starting")
 
-    def request_stop(self) -> None:
+    def ensure_loop(self) -> None:
         with self._lock:
-            if self.is_stopping:
-                return
-            self.is_stopping = True
-            self.pool.stop()
-            self._stop_requested.set_result(None)
+            if self._loop is None and not self.is_unwanted:
+                self._start_loop(None, on_running_loop=False)
+
+    def owns_running_loop(self) -> bool:
+        return self._loop is not None and self._loop is running_loop()
 
     def stop(self) -> None:
-        """Stops, and blocks until the handlers have cleaned up and the lifespan has ended."""
-        self.request_stop()
+        """Stops, and blocks until the handlers have cleaned up and the lifespan has ended, unless on their loop."""
+        if self.owns_running_loop():
+            return self._request_stop()
+        self._stopper_is_waiting = True
+        self._request_stop()
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
         self.pool.join(deadline)
-        if self._bridge is not None:
-            if not self.owns_running_loop():
-                extra = _LIFESPAN_EXIT_SECONDS if self._has_async_lifespan else 0.1
-                wait_for_futures([self.stopped], max(0, deadline - time.monotonic()) + extra)
-            if isinstance(self._keeper, threading.Thread) and self.stopped.done():
-                self._keeper.join(_CLEAN_UP_SECONDS)
-        self._end(None)
+        if self._loop_thread is not None or (self._loop is not None and self._loop.is_running()):
+            wait_for_futures([self._loop_done], max(0, deadline - time.monotonic()) + self._exit_seconds)
+        if self._loop_thread is not None and self._loop_done.done():
+            self._loop_thread.join(_CLEAN_UP_SECONDS)
+        return self._end(None)
 
     async def stop_async(self) -> None:
         import asyncio
 
         if not self.owns_running_loop():
             return await asyncio.to_thread(self.stop)
-        self.request_stop()
+        self._request_stop()
         return await asyncio.wrap_future(self.stopped)
 
-    def owns_running_loop(self) -> bool:
-        bridge = self._bridge
-        return bridge is not None and bridge.done() and bridge.result().loop is running_loop()
+    def make_way(self) -> None:
+        """Leaves the mailbox to the next host, even if this one's loop is stuck or gone."""
+        if self._bridge is not None:
+            self._bridge.let_go()
+
+    def is_stranded(self) -> bool:
+        """Whether its loop was closed under it, so that it cannot end by itself."""
+        return self._loop_thread is None and self._loop is not None and self._loop.is_closed()
 
     async def settled(self, pending: Pending) -> Any:
         """Waits for one of the core's futures, on whichever loop is running."""
         from ferrule import _loop
 
-        if self._bridge is not None and self.owns_running_loop() and not self.is_stopping:
-            return await self._bridge.result().settled(pending)
+        if self._bridge is not None and self.owns_running_loop() and not self.is_unwanted:
+            return await self._bridge.settled(pending)
         return await _loop.settled(pending)
 
-    def await_on_loop(self, call: Call, awaitable: Awaitable[Any]) -> None:
-        """Finishes a call whose `def` handler returned an awaitable."""
-        bridge = self.ensure_loop().result()
-        bridge.loop.call_soon_threadsafe(bridge.start, call, contextvars.copy_context(), lambda: awaitable)
+    def finish_on_loop(self, call: Call, start: Callable[[], Awaitable[Any]]) -> None:
+        """Hands a call from a worker thread to the loop."""
+        self.ensure_loop()
+        self._loop_ready.result()
+        if self._bridge is None:
+            raise RuntimeError("the server is stopping")
+        self._bridge.loop.call_soon_threadsafe(self._bridge.start, call, contextvars.copy_context(), start)
 
     def _on_thread(self, delivery: Any) -> None:
         if (table := self._table()) is None:
             return
         if type(delivery) is Call:
-            self._context.copy().run(table.handlers[delivery.token].run, delivery, self)
+            context = self._context_of(delivery) if VISITS else self._context.copy()
+            context.run(self._handler_of(delivery, table).run, delivery, self)
         else:
             table.take_notice(delivery)
 
     def _on_loop(self, delivery: Any) -> None:
-        if (table := self._table()) is None:
+        if (table := self._table()) is None or self._bridge is None:
             return
         if type(delivery) is Call:
-            start = functools.partial(table.handlers[delivery.token].invoke, delivery, self)
-            self._running_bridge.start(delivery, self._context.copy(), start)
+            context = self._context_of(delivery) if VISITS else self._context.copy()
+            start = functools.partial(self._handler_of(delivery, table).invoke, delivery, self)
+            self._bridge.start(delivery, context, start)
         else:
             table.take_notice(delivery)
 
-    def _start_loop(self, lifespan: Any, on_running_loop: bool) -> Future[Bridge]:
+    def _handler_of(self, call: Call, table: Table) -> Runner:
+        handler = table.handlers[call.token]
+        # A callback, such as the check of a token, is the library's own call and not a client's.
+        if (table.is_wrapped or self.tracer) and call.kind != "callback":
+            return Wrapped(handler, table, call, self)
+        return handler
+
+    def _context_of(self, call: Call) -> contextvars.Context:
+        """Under an ASGI host, a handler sees the variables of its request, and those that the lifespan set."""
+        if (visit := VISITS.get(call.host_tag)) is None:
+            return self._context.copy()
+        context = visit[1].copy()
+        for variable, value in self._lifespan_variables:
+            if variable not in context:
+                context.run(variable.set, value)
+        return context
+
+    def _keep_lifespan(self, yielded: Any) -> None:
+        before, after = self._context, contextvars.copy_context()
+        self._lifespan_variables = [item for item in after.items() if before.get(item[0], before) is not item[1]]
+        self.lifespan_context, self._context, self._starter = yielded, after, None
+
+    def _needs_loop(self) -> bool:
+        table = self._table()
+        return table is not None and bool(table.included or any(h.is_async for h in list(table.handlers.values())))
+
+    def _start_loop(self, lifespan: Any, on_running_loop: bool) -> None:
         import asyncio
 
-        from ferrule import _loop
+        from ferrule._loop import run_in_thread
 
-        bridge: Future[Bridge] = Future()
-        self._bridge = bridge
-        keep = functools.partial(self._keep, bridge, lifespan)
-        self._keeper = asyncio.ensure_future(keep()) if on_running_loop else _loop.run_in_thread(keep)
-        return bridge
+        self._loop = asyncio.get_running_loop() if on_running_loop else asyncio.new_event_loop()
+        self._keeper = self._loop.create_task(self._keep(lifespan))
+        self._keeper.add_done_callback(self._keeper_ended)
+        if not on_running_loop:
+            self._loop_thread = run_in_thread(self._keeper)
 
-    async def _keep(self, bridge: Future[Bridge], lifespan: Any) -> None:
-        """Holds the lifespan open. It is one task, as cancel scopes and task groups need."""
+    async def _keep(self, lifespan: Any) -> BaseException | None:
         import asyncio
 
-        from ferrule._loop import Bridge
-
-        failure = None
         try:
             async with contextlib.AsyncExitStack() as stack:
-                if lifespan is not None:
-                    self.lifespan_context = await stack.enter_async_context(lifespan)
-                    self._context = contextvars.copy_context()
-                self._running_bridge = Bridge(self._loop_mailbox, self._on_loop)
-                stack.push_async_callback(self._wind_down)
-                bridge.set_result(self._running_bridge)
-                self._become_ready()
+                await self._open(stack, lifespan)
                 # A loop that is closing cancels this task. The lifespan then ends as it would at a stop.
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.wrap_future(self._stop_requested)
         except BaseException as error:
-            failure = error
-        if isinstance(self._keeper, asyncio.Task) or failure is not None:
-            self._end(failure)
-        else:
-            _complete(self.stopped)
+            # Not raised: even SystemExit must reach whoever waits for the start, rather than stop the loop.
+            return error
+        return None
 
-    async def _wind_down(self) -> None:
+    async def _open(self, stack: contextlib.AsyncExitStack, lifespan: Any) -> None:
+        from ferrule._loop import Bridge
+
+        if lifespan is not None:
+            self._starter, self._exit_seconds = self._keeper, _LIFESPAN_EXIT_SECONDS
+            self._keep_lifespan(await stack.enter_async_context(lifespan))
+        if (table := self._table()) is None:
+            raise RuntimeError("the server is gone")
+        for lease_included in table.included:
+            self._exit_seconds = _LIFESPAN_EXIT_SECONDS
+            stack.push_async_callback((await lease_included()).release_async)
+        self._bridge = Bridge(table.for_loop, self._on_loop)
+        stack.push_async_callback(self._wind_down, self._bridge)
+        _complete(self._loop_ready)
+        self._become_ready()
+
+    async def _wind_down(self, bridge: Bridge) -> None:
         import asyncio
 
-        self.request_stop()
+        self._request_stop()
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
-        await self._running_bridge.close(_CLEAN_UP_SECONDS)
+        await bridge.close(_CLEAN_UP_SECONDS)
         if self.pool.is_busy():
             await asyncio.to_thread(self.pool.join, deadline)
 
+    def _keeper_ended(self, keeper: asyncio.Task[BaseException | None]) -> None:
+        self._report(None if keeper.cancelled() else keeper.result())
+        # A sync lifespan should end on the thread where it began, which is seldom our own loop's.
+        if self._loop_thread is None or not self._stopper_is_waiting:
+            self._end(None)
+        _complete(self._loop_done)
+
     def _become_ready(self) -> None:
+        self.tracer = configured_tracer()
         self.pool.grow()
         _complete(self.started)
 
+    def _request_stop(self) -> None:
+        with self._lock:
+            if self._stop_requested.done():
+                return
+            self.is_unwanted = True
+            self.pool.stop()
+            self._stop_requested.set_result(None)
+            if self._loop is None:
+                _complete(self._loop_ready)
+            elif self._keeper is not None and not self.started.done() and not self._loop.is_closed():
+                self._loop.call_soon_threadsafe(self._keeper.cancel)
+
+    def _report(self, failure: BaseException | None) -> None:
+        self.is_unwanted = True
+        if not self.started.done():
+            is_cause = failure is not None and type(failure).__name__ != "CancelledError"
+            with contextlib.suppress(InvalidStateError):
+                self.started.set_exception(failure if is_cause else RuntimeError("the server stopped as it started"))
+        elif failure is not None:
+            logger.error("the lifespan failed", exc_info=failure)
+
     def _end(self, failure: BaseException | None) -> None:
-        self.request_stop()
+        with self._lock:
+            if self._is_ending:
+                return
+            self._is_ending = True
+        self._request_stop()
+        self._report(failure)
+        self.make_way()
         try:
             self._sync_lifespan.close()
         finally:
             if (table := self._table()) is not None:
                 table.tidy(table.for_threads)
-            if failure is not None and self.started.done():
-                logger.error("the lifespan failed", exc_info=failure)
-            elif failure is not None:
-                self.started.set_exception(failure)
+            _complete(self._loop_ready)
             _complete(self.stopped)
+
+
+def _current_task() -> object:
+    import asyncio
+
+    return asyncio.current_task() or object()
 
 
 def _unstoppable_future() -> Future[None]:

@@ -23,10 +23,11 @@ class Lessor:
         self._lock = threading.RLock()
 
     def lease(self, table: Table, lifespan: Lifespan) -> Lease:
-        if self.host is not None and self.host.is_stopping and not self.host.owns_running_loop():
-            self.host.stopped.result()
-        lease = self._join(table, lifespan, on_running_loop=False)
+        while (lease := self._join(table, lifespan, on_running_loop=False)) is None:
+            if self.host is not None:
+                self.host.stopped.result()
         try:
+            lease.host.check_waiter(blocks=True)
             lease.host.started.result()
         except BaseException:
             lease.release()
@@ -36,13 +37,14 @@ class Lessor:
     async def lease_async(self, table: Table, lifespan: Lifespan) -> Lease:
         import asyncio
 
-        if self.host is not None and self.host.is_stopping:
-            await asyncio.wrap_future(self.host.stopped)
-        lease = self._join(table, lifespan, on_running_loop=True)
+        while (lease := self._join(table, lifespan, on_running_loop=True)) is None:
+            if self.host is not None:
+                await asyncio.wrap_future(self.host.stopped)
         try:
+            lease.host.check_waiter(blocks=False)
             await asyncio.wrap_future(lease.host.started)
         except BaseException:
-            self.leave(lease.host)
+            lease.release()
             raise
         return lease
 
@@ -52,21 +54,26 @@ class Lessor:
             if host is not self.host or host.process != os.getpid():
                 return False
             self._leases -= 1
-            if self._leases == 0:
-                host.request_stop()
+            host.is_unwanted |= self._leases == 0
             return self._leases == 0
 
-    def _join(self, table: Table, lifespan: Lifespan, *, on_running_loop: bool) -> Lease:
+    def _join(self, table: Table, lifespan: Lifespan, *, on_running_loop: bool) -> Lease | None:
+        """None while the last host is still stopping, since two lifespans must not overlap."""
         with self._lock:
-            host = self.host
-            is_new = host is None or host.is_stopping
-            if host is None or is_new:
-                self.host, self._leases = (host := Host(table, self._max_workers)), 0
-            elif host.process != os.getpid():
-                raise RuntimeError("this server was started in another process; fork first, then start serving")
-            self._leases += 1
-        if is_new:
-            host.start(lifespan, on_running_loop=on_running_loop)
+            if (last := self.host) is not None and not last.stopped.done():
+                if last.process != os.getpid():
+                    raise RuntimeError("this server was started in another process; fork first, then start serving")
+                if not last.is_stopping:
+                    self._leases += 1
+                    return Lease(self, last)
+                if last.is_stranded():
+                    last.stop()
+                elif on_running_loop or not last.owns_running_loop():
+                    return None
+                # Waiting would block the very loop on which it has to stop.
+                last.make_way()
+            self.host, self._leases = (host := Host(table, self._max_workers)), 1
+        host.start(lifespan, on_running_loop=on_running_loop)
         return Lease(self, host)
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
+import os
 import threading
 from collections.abc import Awaitable, Callable
-from contextvars import Context, copy_context
+from contextvars import Context
 from typing import Any
 
 from ferrule._handler import finish_later
@@ -16,7 +17,7 @@ from ferrule._native import Call, Mailbox, Pending
 
 # The loop gets a turn after this many deliveries, however fast they come.
 _BATCH = 128
-_tokens = itertools.count(1)
+tokens = itertools.count(1)
 
 
 class Bridge:
@@ -26,43 +27,68 @@ class Bridge:
         self.loop = asyncio.get_running_loop()
         self._mailbox = mailbox
         self._deliver = deliver
-        # What a wake is for: a task to cancel, or a future of `settled` to complete.
+        # What a wake is for: a task to cancel, or a `sleep` to end.
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._sleepers: dict[int, asyncio.Future[None]] = {}
         self._ending: set[asyncio.Task[None]] = set()
-        self.loop.add_reader(mailbox.wake_fd(), self._drain)
+        self._has_mailbox = True
+        # A copy, so that the next bridge to this mailbox cannot be given the number that this loop still watches.
+        self._descriptor = os.dup(mailbox.wake_fd())
+        self.loop.add_reader(self._descriptor, self._drain)
 
     def start(self, call: Call, context: Context, start: Callable[[], Awaitable[Any]]) -> None:
-        token = next(_tokens)
+        token = next(tokens)
         self._tasks[token] = context.run(self.loop.create_task, self._run(token, call, start))
         call.on_cancel(self._mailbox, token)
 
     async def settled(self, pending: Pending) -> Any:
-        token = next(_tokens)
+        token = next(tokens)
         try:
             while not pending.poll(self._mailbox, token):
-                self._sleepers[token] = self.loop.create_future()
-                await self._sleepers[token]
+                await self.sleep(token)
             return pending.result()
         finally:
-            self._sleepers.pop(token, None)
+            self.forget(token)
             pending.cancel()
+
+    def sleep(self, token: int) -> asyncio.Future[None]:
+        """Lasts until the token's next wake. `forget` the token after the last one."""
+        sleeper = self._sleepers[token] = self.loop.create_future()
+        return sleeper
+
+    def forget(self, token: int) -> None:
+        self._sleepers.pop(token, None)
 
     async def close(self, seconds: float) -> None:
         """Cancels the handlers that are left, and gives them time to clean up."""
         try:
             for token in list(self._tasks):
-                self._wake(token)
+                self.wake(token)
             if self._ending:
                 await asyncio.wait(self._ending, timeout=seconds)
         finally:
             self.detach()
 
+    def let_go(self) -> None:
+        """Takes nothing more from the mailbox. Any thread may call this."""
+        if self._has_mailbox:
+            self._has_mailbox = False
+            self._mailbox.close_wake_fd()
+        if self.loop.is_closed():
+            self._stop_watching()
+
     def detach(self) -> None:
-        self.loop.remove_reader(self._mailbox.wake_fd())
-        self._mailbox.close_wake_fd()
+        self._stop_watching()
+        self.let_go()
         for sleeper in self._sleepers.values():
             sleeper.cancel()
+
+    def _stop_watching(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            if not self.loop.is_closed():
+                self.loop.remove_reader(descriptor)
+            os.close(descriptor)
 
     async def _run(self, token: int, call: Call, start: Callable[[], Awaitable[Any]]) -> None:
         try:
@@ -71,17 +97,20 @@ class Bridge:
             self._tasks.pop(token, None)
 
     def _drain(self) -> None:
+        if not self._has_mailbox:
+            self._stop_watching()
+            return
         take, deliver = self._mailbox.take, self._deliver
         for _ in range(_BATCH):
             delivery = take()
             if delivery is None:
                 return
             if type(delivery) is int:
-                self._wake(delivery)
+                self.wake(delivery)
             else:
                 deliver(delivery)
 
-    def _wake(self, token: int) -> None:
+    def wake(self, token: int) -> None:
         if (task := self._tasks.pop(token, None)) is not None:
             task.cancel()
             self._ending.add(task)
@@ -99,13 +128,12 @@ async def settled(pending: Pending) -> Any:
         bridge.detach()
 
 
-def run_in_thread(main: Callable[[], Awaitable[None]]) -> threading.Thread:
-    """Runs `main` on a new loop in a daemon thread, so that a handler that blocks cannot hold up an exit."""
+def run_in_thread(task: asyncio.Task[Any]) -> threading.Thread:
+    """Runs the new loop of `task` in a daemon thread, so that a handler that blocks cannot hold up an exit."""
 
     def run() -> None:
-        with contextlib.closing(asyncio.new_event_loop()) as loop:
+        with contextlib.closing(task.get_loop()) as loop:
             asyncio.set_event_loop(loop)
-            task = asyncio.ensure_future(main(), loop=loop)
             while not task.done():
                 try:
                     loop.run_until_complete(task)
@@ -118,6 +146,6 @@ def run_in_thread(main: Callable[[], Awaitable[None]]) -> threading.Thread:
                 loop.run_until_complete(asyncio.wait(leftovers, timeout=1))
             loop.run_until_complete(loop.shutdown_asyncgens())
 
-    thread = threading.Thread(target=copy_context().run, args=[run], name="ferrule-loop", daemon=True)
+    thread = threading.Thread(target=run, name="ferrule-loop", daemon=True)
     thread.start()
     return thread

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ferrule._log import LEVELS, logger
@@ -10,6 +12,8 @@ from ferrule._native import Mailbox
 
 if TYPE_CHECKING:
     from ferrule._handler import Handler
+    from ferrule._lease import Lease
+    from ferrule.middleware import Middleware
 
 
 class Table:
@@ -19,6 +23,12 @@ class Table:
         self.handlers: dict[int, Handler] = {}
         self.for_threads = Mailbox()
         self.for_loop = Mailbox()
+        self.middleware: list[Middleware] = []
+        # Whether a call may meet middleware: this server's, or an includer's.
+        self.is_wrapped = False
+        # What starts each included server.
+        self.included: list[Callable[[], Awaitable[Lease]]] = []
+        self._errands: dict[int, Callable[[], None]] = {}
         self._tokens = itertools.count(1)
 
     def add(self, handler: Handler) -> tuple[Mailbox, int]:
@@ -27,7 +37,22 @@ class Table:
         self.handlers[token] = handler
         return self.for_loop if handler.is_async else self.for_threads, token
 
-    def take_notice(self, notice: tuple[str, Any]) -> None:
+    @contextlib.contextmanager
+    def errand(self, work: Callable[[], None]) -> Iterator[None]:
+        """Has a worker thread do `work`, unless the block is left first."""
+        token = next(self._tokens)
+        self._errands[token] = work
+        try:
+            self.for_threads.wake(token)
+            yield
+        finally:
+            self._errands.pop(token, None)
+
+    def take_notice(self, notice: tuple[str, Any] | int) -> None:
+        if isinstance(notice, int):
+            if (work := self._errands.pop(notice, None)) is not None:
+                work()
+            return
         kind, detail = notice
         if kind == "released":
             self.handlers.pop(detail, None)
@@ -37,6 +62,8 @@ class Table:
     def tidy(self, *mailboxes: Mailbox) -> None:
         """Deals with notices now, for when nothing else may be taking them."""
         for mailbox in mailboxes:
-            while (notice := mailbox.take_notice()) is not None:
+            for notice in list(iter(mailbox.take_notice, None)):
                 if isinstance(notice, tuple):
                     self.take_notice(notice)
+                elif mailbox is self.for_threads and notice in self._errands:
+                    mailbox.wake(notice)

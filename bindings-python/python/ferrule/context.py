@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from ferrule._dual import DONE, Ready, ReadyList, either, wait
 from ferrule._json import plain
 from ferrule._log import LEVELS
+from ferrule._visit import VISITS, Scope
 from ferrule.auth import Principal
 from ferrule.errors import Cancelled, McpError
 from ferrule.questions import Answer, Elicit, ListRoots, Question, Root, Sample, Sampled
@@ -28,11 +29,13 @@ class Context:
     Its methods are called plainly in a `def` handler, and awaited in an `async def` one.
     """
 
-    __slots__ = ("_call", "_host")
+    __slots__ = ("_call", "_host", "_visit")
 
     def __init__(self, call: Call, host: Host) -> None:
         self._call = call
         self._host = host
+        # Taken now, since a call can outlast its request.
+        self._visit = VISITS.get(call.host_tag) if VISITS else None
 
     def report_progress(self, progress: float, total: float | None = None, message: str | None = None) -> Ready:
         """Tells the client, if it asked. A value that is not above the last one is dropped."""
@@ -144,6 +147,11 @@ class Context:
         for name, value in self._call.headers:
             joined[name] = f"{joined[name]}, {value}" if name in joined else value
         return joined
+
+    @property
+    def scope(self) -> Scope | None:
+        """The ASGI scope of the request that began the call, if the server is mounted."""
+        return None if self._visit is None else self._visit[0]
 
     @property
     def client_info(self) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal
 
 from ferrule import _native
 from ferrule._direct import Direct
+from ferrule._embed import Embed
 from ferrule._json import camel_case, given, listed
 from ferrule._lease import Lease, Lessor, Lifespan
 from ferrule._registry import Registry
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Server(Registry, Direct):
+class Server(Registry, Direct, Embed):
     """An MCP server. It starts no thread until it is served, and what it offers can change while it is.
 
     Args:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from ferrule import _native
 from ferrule._handler import Handler
 from ferrule._json import given
+from ferrule._relay import relay
 from ferrule._signature import Signature
 from ferrule.server import Server
 
@@ -62,7 +63,8 @@ def register_shell_tool(server: Server, /, **options: Unpack[ShellOptions]) -> N
         settings["working_directory"] = os.fspath(settings["working_directory"])
     validator = settings.pop("validator", None)
     try:
-        _native.add_shell(server._core, settings, None if validator is None else server._enrol(_handler(validator)))
+        address = None if validator is None else server._enrol(_handler(validator))
+        _native.add_shell(server._core, settings, address, server._enrol(relay()))
     finally:
         server._tidy()
 

@@ -2,6 +2,7 @@
 
 mod cancellation;
 mod detached;
+mod intercept;
 mod outcome;
 mod request;
 
@@ -16,6 +17,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use cancellation::Cancellation;
 pub use detached::invoke;
+pub use intercept::intercept;
 pub use outcome::{Failure, Outcome, Output};
 pub(crate) use request::{Caller, ClientProfile};
 pub use request::{Kind, Request};
@@ -64,7 +66,10 @@ pub struct Call {
 
 impl Call {
     pub(crate) fn new(request: Arc<Request>, round: Option<Round>, link: Arc<dyn Link>) -> Self {
-        Self { context: Context { request, round: round.map(Arc::new), link, includers: Vec::new() }, finished: false }
+        Self {
+            context: Context { request, round: round.map(Arc::new), link, includers: Vec::new(), next: None },
+            finished: false,
+        }
     }
 
     /// The call as an included server sees it, once `rename` has given its target the name that it has there.
@@ -109,6 +114,8 @@ pub struct Context {
     round: Option<Arc<Round>>,
     link: Arc<dyn Link>,
     includers: Vec<(u64, String)>,
+    /// The handler behind an [`intercept`].
+    next: Option<Arc<dyn Handler>>,
 }
 
 impl Context {

@@ -42,6 +42,10 @@ impl Server {
         if self.is_within(other) {
             return Err(Error::Invalid(format!("{:?} would include itself", self.config().name)));
         }
+        if other.config().auth.is_some() && self.config().auth.is_none() {
+            let (outer, inner) = (&self.config().name, &other.config().name);
+            return Err(Error::Invalid(format!("{inner:?} has auth, and {outer:?} would serve it to anyone")));
+        }
         let server = Arc::downgrade(&self.0);
         let listener = server.clone();
         let pass_on = move |change: Change<'_>| {

@@ -29,19 +29,20 @@ use std::sync::Arc;
 
 pub use self::options::ShellOptions;
 use self::tool::Runner;
-use crate::{Error, Handler, Server, handler};
+use crate::{Error, Handler, Server, handler, intercept};
 
 /// The `run` tool, ready to be added to a server.
 #[must_use = "nothing is offered until `add_to` is called"]
 pub struct Shell {
     options: ShellOptions,
     validator: Option<Box<dyn Handler>>,
+    front: Option<Arc<dyn Handler>>,
 }
 
 impl Shell {
     /// The tool with these settings.
     pub fn new(options: ShellOptions) -> Self {
-        Self { options, validator: None }
+        Self { options, validator: None, front: None }
     }
 
     /// Has `validator` judge each command that the allow-list, if there is one, has accepted.
@@ -52,17 +53,26 @@ impl Shell {
         Self { validator: Some(Box::new(validator)), ..self }
     }
 
+    /// Has `front` [`intercept`] every call, which is how a host puts its middleware around the tool.
+    pub fn behind(self, front: impl Handler) -> Self {
+        Self { front: Some(Arc::new(front)), ..self }
+    }
+
     /// Offers the tool, and a resource template for the full output of its recent runs.
     pub fn add_to(self, server: &Server) -> Result<(), Error> {
         let logger = server.config().logger.clone();
         let runner = Arc::new(Runner::new(self.options, self.validator, logger).map_err(Error::Invalid)?);
         let history = runner.history.clone();
         let (name, template) = (runner.options.tool_name.clone(), history.template());
-        server.add_tool(definition::tool(&runner), tool::Run(runner))?;
+        let fronted = |back: Arc<dyn Handler>| match &self.front {
+            Some(front) => Arc::new(intercept(front.clone(), back)),
+            None => back,
+        };
+        server.add_tool(definition::tool(&runner), fronted(Arc::new(tool::Run(runner))))?;
 
         // A tool of this name may have been here before.
         server.remove_resource(&template.uri);
         let read = handler(move |call| std::future::ready(Ok(history.read(&call))));
-        server.add_resource(template, read).inspect_err(|_| _ = server.remove_tool(&name))
+        server.add_resource(template, fronted(Arc::new(read))).inspect_err(|_| _ = server.remove_tool(&name))
     }
 }

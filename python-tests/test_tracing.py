@@ -1,0 +1,126 @@
+"""OpenTelemetry spans. A tracer provider can be set once, so each test has a process of its own."""
+
+import json
+import subprocess
+
+from support import PATIENCE, call, headers_for, request, script
+
+TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+CONTINUING = {"traceparent": f"00-{TRACE}-{PARENT}-01", "baggage": "plan=gold"}
+
+APP = """
+import asyncio, json, sys
+from ferrule import McpError, Server, ToolError
+from opentelemetry import baggage, trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+def lifespan(server):
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    trace.set_tracer_provider(provider)
+    yield
+
+spans, server, given = InMemorySpanExporter(), Server("desk", lifespan=lifespan), json.load(sys.stdin)
+
+@server.tool
+def plain(secret: str = ""):
+    trace.get_tracer("app").start_span(f"query for {baggage.get_baggage('plan')}").end()
+
+@server.tool
+async def awaited(secret: str = ""):
+    await asyncio.sleep(0)
+    plain()
+
+@server.tool
+def fail(how: int):
+    raise [ToolError("no"), McpError(4001, "no"), KeyError("no")][how]
+
+server.register_tool(lambda secret: awaited(), name="deferred")
+server.register_resource(lambda id: id, "ticket://{id}")
+server.register_prompt(lambda: "Hello", name="greet")
+"""
+HANDLE = "[server.handle(message) for message in given]"
+
+
+def spans_of(folder, given, action=HANDLE):
+    source = f"{APP}{action}\nprint(json.dumps([json.loads(s.to_json()) for s in spans.get_finished_spans()]))"
+    done = subprocess.run(script(folder, source), input=json.dumps(given), text=True, capture_output=True, timeout=60)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_spans_continue_the_clients_trace_and_surround_the_handler(tmp_path):
+    tools = ["plain", "awaited", "deferred"]
+    spans = spans_of(tmp_path, [call(tool, {"secret": "hunter2"}, id=9, meta=CONTINUING) for tool in tools])
+    for tool, inner, outer in zip(tools, spans[::2], spans[1::2], strict=True):
+        assert (outer["name"], outer["kind"]) == (f"tools/call {tool}", "SpanKind.SERVER")
+        assert (outer["context"]["trace_id"], outer["parent_id"]) == (f"0x{TRACE}", f"0x{PARENT}")
+        assert (inner["name"], inner["parent_id"]) == ("query for gold", outer["context"]["span_id"])
+        assert outer["attributes"] == {
+            "mcp.method.name": "tools/call",
+            "jsonrpc.request.id": "9",
+            "gen_ai.tool.name": tool,
+            "gen_ai.operation.name": "execute_tool",
+        }
+    assert "hunter2" not in json.dumps(spans)
+
+
+def test_other_kinds_failures_and_bad_parents(tmp_path):
+    messages = [
+        request("resources/read", uri="ticket://7", meta={"traceparent": 7}),
+        request("prompts/get", name="greet", meta={"traceparent": "nonsense"}),
+        *[call("fail", {"how": how}) for how in range(3)],
+    ]
+    spans = spans_of(tmp_path, messages)
+    assert [
+        (s["name"], s["parent_id"], s["status"]["status_code"], s["attributes"].get("error.type")) for s in spans
+    ] == [
+        ("resources/read", None, "UNSET", None),
+        ("prompts/get greet", None, "UNSET", None),
+        ("tools/call fail", None, "ERROR", "tool_error"),
+        ("tools/call fail", None, "ERROR", "4001"),
+        ("tools/call fail", None, "ERROR", "KeyError"),
+    ]
+    assert spans[0]["attributes"]["mcp.resource.uri"] == "ticket://7"
+
+
+def test_the_hosts_span_is_the_parent_or_else_a_link(tmp_path):
+    action = """
+from contextlib import nullcontext
+from starlette.testclient import TestClient
+whole = Server("whole")
+whole.include(server, "desk")
+inner = whole.asgi_app()
+
+@whole.middleware
+async def cache(call, next):
+    return "cached"
+
+async def app(scope, receive, send):
+    with trace.get_tracer("app").start_as_current_span("http") if scope["type"] == "http" else nullcontext():
+        await inner(scope, receive, send)
+
+with TestClient(app) as client:
+    [client.post("/mcp", json=message, headers=headers) for message, headers in given]
+"""
+    messages = [call("desk_plain"), call("desk_plain", meta=CONTINUING)]
+    alone, first, continued, second = spans_of(tmp_path, [[m, headers_for(m)] for m in messages], action)
+    assert (alone["name"], alone["parent_id"], alone["links"]) == (
+        "tools/call desk_plain",
+        first["context"]["span_id"],
+        [],
+    )
+    assert continued["parent_id"] == f"0x{PARENT}"
+    assert [link["context"]["span_id"] for link in continued["links"]] == [second["context"]["span_id"]]
+
+
+def test_a_program_that_uses_none_of_this_imports_none_of_it(tmp_path):
+    source = """
+import sys, ferrule
+server = ferrule.Server("desk")
+server.register_tool(lambda: "pong", name="ping")
+print(server.call_tool("ping").text, {"asyncio", "opentelemetry", "starlette", "ferrule.asgi"} & set(sys.modules))
+"""
+    assert subprocess.check_output(script(tmp_path, source), timeout=PATIENCE) == b"pong set()\n"
