@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx2
 import mcp
 import pytest
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
 from starlette.applications import Starlette
@@ -97,6 +97,39 @@ def test_what_cannot_be_mounted_is_refused_at_once():
         calculator().mount(object())
     with pytest.raises(ValueError, match="plain path"):
         calculator().mount(FastAPI(), "/{tenant}/mcp")
+
+
+def test_dependencies_that_look_like_protection_are_not_bypassed_in_silence():
+    app = FastAPI(dependencies=[Depends(lambda: None)])
+    with pytest.raises(ValueError, match="would not protect"):
+        calculator().mount(app)
+    calculator(auth=Auth(tokens="a-token-that-is-long-enough")).mount(app, "/private")
+    calculator().mount(app, "/public", allow_unauthenticated=True)
+    with TestClient(app) as client:
+        assert [through(client, call("add"), path).status_code for path in ("/private", "/public")] == [401, 200]
+
+
+def test_a_host_that_checks_tokens_itself_keeps_its_metadata():
+    app, path = mounted(calculator()), "/.well-known/oauth-protected-resource/mcp"
+    app.get(path)(lambda: "the host's")
+    assert TestClient(app).get(path).json() == "the host's"
+
+
+def test_a_request_from_before_the_host_listens_does_not_hide_its_stop():
+    app = mounted(calculator())
+    mounts_own = app.router.lifespan_context
+
+    @contextlib.asynccontextmanager
+    async def warming_up(app):
+        client = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://test")
+        async with mounts_own(app), client:
+            assert text_of((await through(client, call("negate", {"a": 1}))).json()) == "-1"
+            yield
+
+    app.router.lifespan_context = warming_up
+    with hosted(app) as base:
+        stream = post(f"{base}/mcp", None, open_session(f"{base}/mcp"), "GET")
+    assert stream.event() is None
 
 
 def test_the_hosts_api_description_is_unchanged():

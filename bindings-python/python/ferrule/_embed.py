@@ -30,9 +30,19 @@ class Embed:
     _core: _native.Server
     _table: Table
     _lessor: Lessor
+    _has_auth: bool
 
-    def mount(self, app: Any, path: str = "/mcp", **options: Unpack[AsgiOptions]) -> None:
+    def mount(
+        self, app: Any, path: str = "/mcp", *, allow_unauthenticated: bool = False, **options: Unpack[AsgiOptions]
+    ) -> None:
         """Serves at exactly `path` of a FastAPI or Starlette application, and starts and stops with it."""
+        if getattr(getattr(app, "router", None), "dependencies", None) and not (
+            self._has_auth or allow_unauthenticated
+        ):
+            raise ValueError(
+                "the application's dependencies= would not protect the MCP endpoint; "
+                "give the server auth=, or pass allow_unauthenticated=True if it needs none"
+            )
         self.asgi_app(path, **options).mount(app)
 
     def asgi_app(

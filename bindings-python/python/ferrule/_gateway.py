@@ -53,7 +53,9 @@ class Gateway:
         self._has_lifespan = has_lifespan
         self._requests: dict[int, _Request] = {}
         self._unwatched: dict[int, _Request] = {}
-        self._listeners: Listeners | None = None
+        self._address: Any = ()
+        self._on_loopback = False
+        self._listeners = Listeners()
         self._is_drained = False
         self._opening = asyncio.Event()
         self._draining = asyncio.Event()
@@ -74,14 +76,11 @@ class Gateway:
 
     async def serve(self, scope: Scope, receive: Receive, send: Send, root: str, path: str) -> None:
         address = scope.get("server")
-        if self._listeners is None:
-            self._listeners = Listeners(address)
-            if not self._has_lifespan:
-                self._listeners.hold_exit_for(self._keeper)
+        if address != self._address:
+            self._arrive_at(address)
         tag = next(tokens)
-        on_loopback = address is not None and _is_loopback(address[0])
         secure = scope.get("scheme") == "https"
-        exchange = self._begin(tag, scope["method"], root, _quoted(path), scope["headers"], on_loopback, secure)
+        exchange = self._begin(tag, scope["method"], root, _quoted(path), scope["headers"], self._on_loopback, secure)
         request = self._requests[tag] = self._unwatched[tag] = _Request(exchange, receive)
         VISITS[tag] = scope, copy_context()
         try:
@@ -107,6 +106,12 @@ class Gateway:
             if request.watcher is not None:
                 request.watcher.cancel()
 
+    def _arrive_at(self, address: Any) -> None:
+        self._address = address
+        self._on_loopback = bool(address) and _is_loopback(address[0])
+        if self._listeners.find(address) and not self._has_lifespan:
+            self._listeners.hold_exit_for(self._keeper)
+
     async def _stream(self, tag: int, request: _Request, send: Send) -> None:
         request.is_streaming = True
         while (chunk := request.exchange.step()) is not False:
@@ -127,7 +132,7 @@ class Gateway:
         self._ticker = self._bridge.loop.call_later(_TICK_SECONDS, self._tick, host)
         if host.is_stopping:
             self._closing.set()
-        if host.is_stopping or (self._listeners is not None and self._listeners.are_closed()):
+        if host.is_stopping or self._listeners.are_closed():
             self._draining.set()
         for tag, request in list(self._unwatched.items()):
             if request.uploader is not None:

@@ -14,12 +14,22 @@ from typing import Any
 
 
 class Listeners:
-    """Those of the host that has received a request at `address`. There are none under a test client."""
+    """Those of the host. There are none under a test client, or before the host has begun to listen."""
 
-    def __init__(self, address: Any) -> None:
+    def __init__(self) -> None:
+        self._owner: Any = None
+        self._servers: list[Any] = []
+        self._tried: set[str] = set()
+
+    def find(self, address: Any) -> bool:
+        """Looks for the host that has received a request at `address`. True only when it is first found."""
+        if self._servers or str(address) in self._tried:
+            return False
+        self._tried.add(str(address))
         hosts = list(_hosts())
         at_address = [host for host in hosts if address and address[1] in _ports(host[1])]
         self._owner, self._servers = (at_address or hosts or [(None, [])])[0]
+        return bool(self._servers)
 
     def are_closed(self) -> bool:
         return bool(self._servers) and not any(server.is_serving() for server in self._servers)

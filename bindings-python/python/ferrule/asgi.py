@@ -43,8 +43,9 @@ class AsgiApp:
         self._grace = shutdown_grace
         lists = {"origin_allow": origin_allow, "host_allow": host_allow}
         self._options = {name: [value] if isinstance(value, str) else list(value) for name, value in lists.items()}
-        routes = [self._path or "/", f"{self._path}/", self._path + _METADATA, _METADATA + self._path]
-        self._routes = dict.fromkeys(routes)
+        # A host that checks tokens by itself has metadata of its own.
+        metadata = [self._path + _METADATA, _METADATA + self._path] if server._has_auth else []
+        self._routes = dict.fromkeys([self._path or "/", f"{self._path}/", *metadata])
         self._gateways: dict[asyncio.AbstractEventLoop, Gateway] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
