@@ -3,6 +3,7 @@
 mod explain;
 mod header_params;
 mod lint;
+mod patterns;
 mod portable;
 mod questions;
 mod repair;
@@ -28,15 +29,16 @@ pub struct Schema {
     parts: Arc<OnceLock<Option<ValidatorMap>>>,
 }
 
-fn options() -> ValidationOptions<'static> {
+fn options(source: &Value) -> ValidationOptions<'static> {
     // The specification forbids fetching a `$ref`, even if another crate has turned that feature on.
-    jsonschema::options().offline()
+    let options = jsonschema::options().offline();
+    if patterns::may_backtrack(source) { patterns::with_clock(options) } else { options }
 }
 
 impl Schema {
     /// Compiles a schema. An invalid one, or one with a `$ref` to another document, is refused.
     pub fn compile(source: Value) -> Result<Self, String> {
-        let validator = options().build(&source).map_err(|error| match error.kind() {
+        let validator = options(&source).build(&source).map_err(|error| match error.kind() {
             jsonschema::error::ValidationErrorKind::Referencing(_) => {
                 format!("a $ref or $schema cannot be resolved, and other documents are never fetched: {error}")
             }
@@ -53,7 +55,7 @@ impl Schema {
 
     /// Validates a value. The error names each wrong field, what was expected and what came.
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        if self.validator.is_valid(value) { Ok(()) } else { Err(explain::problems(self, value)) }
+        patterns::timed(|| if self.validator.is_valid(value) { Ok(()) } else { Err(explain::problems(self, value)) })
     }
 
     /// Whether the property of that name, if there is one, takes `value`.
@@ -63,11 +65,15 @@ impl Schema {
     }
 
     fn parts(&self) -> Option<&ValidatorMap> {
-        self.parts.get_or_init(|| options().build_map(&self.source).ok()).as_ref()
+        self.parts.get_or_init(|| options(&self.source).build_map(&self.source).ok()).as_ref()
     }
 
     /// Repairs what is invalid as sent and certain in meaning, then validates. Returns whether `value` changed.
     pub fn admit(&self, value: &mut Value) -> Result<bool, String> {
+        patterns::timed(|| self.repair_and_check(value))
+    }
+
+    fn repair_and_check(&self, value: &mut Value) -> Result<bool, String> {
         let valid = self.validator.is_valid(value);
         if valid && !repair::has_whole_float(value) {
             return Ok(false);

@@ -12,6 +12,8 @@ use crate::json;
 const EXACT_BELOW: f64 = 9_007_199_254_740_992.0;
 /// Bounds recursion through values, JSON inside strings and `$ref`s together.
 const DEEPEST: usize = 256;
+/// The limit on a message's values does not see those inside strings, so this bounds them.
+const MOST_VALUES_IN_STRINGS: usize = 1_000_000;
 
 /// The value with everything mended that can be, or `None` if that changes nothing.
 pub(super) fn repaired(root: &Value, parts: &ValidatorMap, value: &Value) -> Option<Value> {
@@ -19,8 +21,8 @@ pub(super) fn repaired(root: &Value, parts: &ValidatorMap, value: &Value) -> Opt
     if json::has_rounded_number(value) {
         return None;
     }
-    let mut repair =
-        Repair { root, parts, work_left: 100_000 + 64 * walk::size(value) + 8 * text_bytes(value), depth: 0 };
+    let work_left = 100_000 + 64 * walk::size(value) + 8 * text_bytes(value);
+    let mut repair = Repair { root, parts, work_left, values_left: MOST_VALUES_IN_STRINGS, depth: 0 };
     let mut copy = value.clone();
     repair.mend(&mut copy, "", root);
     (repair.work_left > 0 && copy != *value).then_some(copy)
@@ -60,6 +62,7 @@ struct Repair<'a> {
     parts: &'a ValidatorMap,
     /// Nested unions multiply the readings to try, so the work is held to a multiple of the value's size.
     work_left: usize,
+    values_left: usize,
     depth: usize,
 }
 
@@ -74,6 +77,12 @@ impl Repair<'_> {
         self.work_left > 0
     }
 
+    fn read(&mut self, text: &str) -> Option<Value> {
+        let at_most = memchr::memchr3_iter(b',', b'[', b'{', text.as_bytes()).count();
+        let left = self.values_left.checked_sub(at_most)?;
+        read_as_json(text).inspect(|_| self.values_left = left)
+    }
+
     fn mend(&mut self, value: &mut Value, pointer: &str, schema: &Value) {
         if self.depth == DEEPEST || !self.spend(1) {
             return;
@@ -83,7 +92,7 @@ impl Repair<'_> {
             return;
         }
         self.depth += 1;
-        if let Some(mut reading) = value.as_str().and_then(read_as_json) {
+        if let Some(mut reading) = value.as_str().and_then(|text| self.read(text)) {
             self.spend(walk::size(&reading));
             self.mend(&mut reading, pointer, schema);
             // A reading of the right type is kept even if it is wrong, so that the error can say what is.

@@ -1,0 +1,73 @@
+//! Bounds the time that a value can spend in patterns that backtrack.
+//!
+//! The validator bounds each match, but one message can hold a million strings.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
+use serde_json::{Value, json};
+
+const ALLOWANCE: Duration = Duration::from_millis(500);
+/// Each byte that is matched adds this, which is more than a match takes that does not run away.
+const EARNED_BY_A_BYTE: Duration = Duration::from_nanos(250);
+
+thread_local! {
+    /// Set while [`timed`] runs.
+    static TIME_LEFT: Cell<Option<Duration>> = const { Cell::new(None) };
+}
+
+/// Whether a schema may have a lookaround or a backreference. All other patterns are matched in linear time.
+pub(super) fn may_backtrack(schema: &Value) -> bool {
+    let is_fancy = |pattern: &str| {
+        ["(?=", "(?!", "(?<", r"\k"].iter().any(|mark| pattern.contains(mark))
+            || pattern.split('\\').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    match schema {
+        Value::Array(items) => items.iter().any(may_backtrack),
+        Value::Object(members) => {
+            schema["pattern"].as_str().is_some_and(is_fancy) || members.values().any(may_backtrack)
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn with_clock(options: ValidationOptions<'static>) -> ValidationOptions<'static> {
+    options.with_keyword("pattern", |_, pattern, _| {
+        Ok(Box::new(Clocked(jsonschema::validator_for(&json!({"pattern": pattern}))?)))
+    })
+}
+
+/// Runs a check. Once its time is over, no pattern matches and its result no longer counts.
+pub(super) fn timed<T>(check: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    TIME_LEFT.set(Some(ALLOWANCE));
+    let result = check();
+    match TIME_LEFT.take() {
+        Some(Duration::ZERO) => Err("matching the strings against their patterns takes too long".into()),
+        _ => result,
+    }
+}
+
+struct Clocked(Validator);
+
+/// `None` if the time is over.
+fn on_the_clock<T>(instance: &Value, matching: impl FnOnce() -> T) -> Option<T> {
+    let Some(left) = TIME_LEFT.get() else { return Some(matching()) };
+    (!left.is_zero()).then(|| {
+        let (start, bytes) = (Instant::now(), instance.as_str().map_or(0, str::len));
+        let result = matching();
+        TIME_LEFT.set(Some((left + EARNED_BY_A_BYTE.mul_f64(bytes as f64)).saturating_sub(start.elapsed())));
+        result
+    })
+}
+
+impl<'i> Keyword<'i> for Clocked {
+    fn validate(&self, instance: &'i Value) -> Result<(), ValidationError<'i>> {
+        let checked = on_the_clock(instance, || self.0.validate(instance).map_err(|error| error.masked().to_string()));
+        checked.unwrap_or(Err(String::new())).map_err(ValidationError::custom)
+    }
+
+    fn is_valid(&self, instance: &'i Value) -> bool {
+        on_the_clock(instance, || self.0.is_valid(instance)).unwrap_or(false)
+    }
+}
