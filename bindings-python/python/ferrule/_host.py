@@ -248,8 +248,9 @@ class Host:
         self._request_stop()
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
         await bridge.close(_CLEAN_UP_SECONDS)
-        if self.pool.is_busy():
-            await asyncio.to_thread(self.pool.join, deadline)
+        # Not joined from another thread: none can be started once the interpreter is exiting.
+        while self.pool.is_busy() and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
 
     def _keeper_ended(self, keeper: asyncio.Task[BaseException | None]) -> None:
         self._report(None if keeper.cancelled() else keeper.result())

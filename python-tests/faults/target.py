@@ -1,0 +1,98 @@
+"""The server that the fault tests mistreat. It serves stdio, or HTTP if the settings in its argument have a port."""
+
+import asyncio
+import json
+import logging
+import resource
+import sys
+import threading
+import time
+
+from ferrule import Context, Server
+
+settings = json.loads(sys.argv[1])
+if "descriptors" in settings:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (settings["descriptors"],) * 2)
+logging.disable()
+
+server = Server("target", limits=settings.get("limits"), max_workers=settings.get("workers", 128))
+released = threading.Event()
+blocked = []
+
+
+@server.tool
+def add(a: int, b: int) -> int:
+    return a + b
+
+
+@server.tool
+def fill(size: int) -> str:
+    return "x" * size
+
+
+@server.tool
+async def fill_async(size: int) -> str:
+    return "x" * size
+
+
+@server.tool
+def chatter(count: int, size: int, ctx: Context) -> str:
+    for step in range(count):
+        ctx.report_progress(step, count, "x" * size)
+    blocked.append(None)
+    return "done"
+
+
+@server.tool
+def echo(text: str, pause: float = 0) -> str:
+    if pause:
+        time.sleep(pause)
+    return text
+
+
+@server.tool
+async def echo_async(text: str, pause: float = 0) -> str:
+    await asyncio.sleep(pause)
+    return text
+
+
+@server.tool(input_schema={"type": "object", "properties": {"items": {"type": "array"}}})
+def count(items) -> int:
+    return len(items)
+
+
+@server.tool
+def block(text: str = "") -> None:
+    blocked.append(None)
+    released.wait()
+
+
+@server.tool
+async def count_blocked() -> int:
+    return len(blocked)
+
+
+@server.tool
+async def release() -> None:
+    released.set()
+
+
+@server.tool
+def announce(uri: str, times: int = 1) -> None:
+    for _ in range(times):
+        server.notify_resource_updated(uri)
+
+
+@server.resource("note://{name}")
+def note(name: str) -> str:
+    return name
+
+
+for name, pattern in {"nested": "^(a+)+$", "lookahead": "^((?=a)a+)+$", "backreference": r"^(a+)+\1$"}.items():
+    words = {"type": "array", "items": {"type": "string", "pattern": pattern}}
+    server.register_tool(lambda words: "ok", name=name, input_schema={"type": "object", "properties": {"words": words}})
+
+if "port" in settings:
+    server.run("http", port=settings["port"])
+else:
+    server.run()

@@ -1,0 +1,84 @@
+"""Whatever a tool does, only its own call fails."""
+
+import asyncio
+import sys
+
+import pytest
+from mistreat import needs_proc, over_http, until
+
+from ferrule import Server
+from support import call, piped, text_of
+
+
+def recurse():
+    return recurse()
+
+
+def holding_itself():
+    items = []
+    items.append(items)
+    return items
+
+
+def nested():
+    value = []
+    for _ in range(100_000):
+        value = [value]
+    return value
+
+
+def raising(error):
+    def misdeed():
+        raise error()
+
+    return misdeed
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        raise SystemExit
+
+
+MISDEEDS = {
+    "exit": lambda: sys.exit(3),
+    "interrupt": raising(KeyboardInterrupt),
+    "cancelled": raising(asyncio.CancelledError),
+    "generator_exit": raising(GeneratorExit),
+    "stop_iteration": raising(StopIteration),
+    "no_memory": raising(MemoryError),
+    "unprintable": raising(Unprintable),
+    "half_a_character": raising(lambda: ValueError("\ud800")),
+    "recursion": recurse,
+    "object": object,
+    "cycle": holding_itself,
+    "nested": nested,
+    "nan": lambda: {"value": float("nan")},
+}
+
+
+@pytest.mark.parametrize("kind", ["def", "async"])
+@pytest.mark.parametrize("name", MISDEEDS)
+def test_the_call_fails_and_the_server_goes_on(name, kind):
+    def plain(misbehave: bool):
+        return MISDEEDS[name]() if misbehave else "fine"
+
+    async def awaited(misbehave: bool):
+        await asyncio.sleep(0)
+        return plain(misbehave)
+
+    server = Server("target", max_workers=1)
+    server.register_tool(plain if kind == "def" else awaited, name="tool")
+    with piped(server) as pipe:
+        assert pipe.ask(call("tool", {"misbehave": True}))["result"]["isError"] is True
+        assert text_of(pipe.ask(call("tool", {"misbehave": False}))) == "fine"
+
+
+@needs_proc
+def test_twenty_tools_that_block_for_ever_hold_up_neither_a_quick_one_nor_the_exit():
+    with over_http() as target:
+        for _ in range(20):
+            target.begin(call("block"))
+        until(lambda: target.use("count_blocked") == "20")
+        assert target.serves()
+        target.child.terminate()
+        assert target.child.wait(20) == 0
