@@ -227,3 +227,18 @@ def test_the_rate_limit_counts_each_request_of_a_batch_and_holds_on_stdio():
 def test_a_rate_limit_that_admits_nothing_is_refused(limit):
     with pytest.raises(ValueError, match="more than 0"):
         Server("desk", rate_limit=limit)
+
+
+def test_one_principal_cannot_push_out_anothers_session():
+    with desk(Auth(tokens=TOKENS), limits={"max_sessions": 2}).start_http(port=0) as http:
+        sessions = [open_session(http.url, headers=bearer(token)) for token in ["reader", "guest", "guest", "guest"]]
+        assert [post(http.url, older("ping"), session).status for session in sessions] == [200, 404, 404, 200]
+
+
+def test_an_included_servers_scopes_carry_over():
+    outer = Server("outer", auth=Auth(tokens=TOKENS))
+    outer.include(desk(Auth(tokens="unused", required_scopes=["write"])), prefix="desk")
+    with outer.start_http(port=0) as http:
+        for tool, scope in [("desk_open", "write"), ("desk_see", "read write"), ("desk_close", "read write")]:
+            assert challenge(post(http.url, call(tool), bearer("reader")))["scope"] == scope
+        assert text_of(post(http.url, call("desk_see"), bearer("writer")).json()) == "seen"

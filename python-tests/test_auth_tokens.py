@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from asgi_support import hosted
 from auth_support import bearer, challenge, protected, whoami
 from ferrule import Auth, Context, Principal, Server, ToolError
 from support import PATIENCE, call, initialize, notification, open_session, post
@@ -176,13 +177,20 @@ async def look_up_later(token):
     return look_up(token)
 
 
+@contextlib.contextmanager
+def listening(server):
+    with server.start_http(port=0) as http:
+        yield http.url.removesuffix("/mcp")
+
+
+@pytest.mark.parametrize("serve", [listening, lambda server: hosted(server.asgi_app())], ids=["listener", "asgi"])
 @pytest.mark.parametrize("verifier", [look_up, look_up_later, lambda token: look_up_later(token)])
-def test_a_verifier_judges_the_tokens_that_are_not_fixed(verifier, caplog):
+def test_a_verifier_judges_the_tokens_that_are_not_fixed(serve, verifier, caplog):
     expected = {"fixed": "token-1", "good": "cy read", "unknown": 401, "false": 401, "revoked": 401, "a\\b": 401}
     expected |= dict.fromkeys(["true", "text", "nameless", "hush-hush"], 503)
     server = protected(Auth(tokens="fixed", verifier=verifier))
-    with caplog.at_level(logging.DEBUG), server.start_http(port=0) as http:
-        assert {token: whoami(http.url, token) for token in expected} == expected
+    with caplog.at_level(logging.DEBUG), serve(server) as base:
+        assert {token: whoami(f"{base}/mcp", token) for token in expected} == expected
     assert "KeyError: '[token]'" in caplog.text
     assert "hush-hush" not in caplog.text
 
@@ -200,3 +208,15 @@ def test_a_verifier_that_hangs_is_cancelled():
         reply = post(http.url, call("whoami"), bearer("any"))
         assert (reply.status, reply.headers["retry-after"]) == (503, "5")
         assert cancelled.wait(PATIENCE)
+
+
+def test_middleware_is_not_shown_the_verifiers_call():
+    server, seen = protected(Auth(verifier=look_up)), []
+
+    @server.middleware
+    async def record(call, next):
+        seen.append(call.name)
+        return await next(call)
+
+    with server.start_http(port=0) as http:
+        assert (whoami(http.url, "good"), seen) == ("cy read", ["whoami"])

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::auth::{Auth, RateLimit, Secret, Token};
+pub use self::auth::{Auth, Jwt, RateLimit, Secret, Token};
 pub(crate) use self::auth::{check_scopes, is_quotable, scopes};
 use crate::error::Error;
 use crate::limits::{self, Limits};

@@ -62,7 +62,7 @@ pub mod shell;
 pub mod cli;
 
 pub use crate::call::{Answer, Call, Context, Failure, Handler, Kind, Outcome, Output, Request, intercept, invoke};
-pub use crate::config::{Auth, CacheScope, Config, RateLimit, Secret, Token, UnknownArguments};
+pub use crate::config::{Auth, CacheScope, Config, Jwt, RateLimit, Secret, Token, UnknownArguments};
 pub use crate::error::{Error, RpcError};
 pub use crate::http::HttpOptions;
 pub use crate::json::Json;

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::thread::{self, JoinHandle};
 
 /// Room for walking values that are nested as deep as the limits allow.
@@ -74,6 +74,14 @@ fn poll(watched: &mut [libc::pollfd]) -> io::Result<()> {
 pub(crate) fn redirect(stream: RawFd, target: BorrowedFd<'_>) -> io::Result<()> {
     // SAFETY: a standard stream has no owner that could be surprised by the change.
     check(unsafe { libc::dup2(target.as_raw_fd(), stream) })
+}
+
+/// A copy of a descriptor that a setting names by its number.
+pub(crate) fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call only reads the process's table, and fails for a number that is not in it.
+    let copy = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) };
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    check(copy).map(|()| unsafe { OwnedFd::from_raw_fd(copy) })
 }
 
 fn check(status: libc::c_int) -> io::Result<()> {

@@ -1,7 +1,7 @@
 """Serve Python functions over the Model Context Protocol."""
 
 from ferrule._native import VERSION as __version__
-from ferrule.auth import Auth, Principal, RateLimit
+from ferrule.auth import Auth, Jwt, Principal, RateLimit
 from ferrule.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
 from ferrule.context import Context
 from ferrule.errors import Cancelled, McpError, ToolError
@@ -24,6 +24,7 @@ __all__ = [
     "HttpServer",
     "Image",
     "InputRequired",
+    "Jwt",
     "ListRoots",
     "McpError",
     "Message",

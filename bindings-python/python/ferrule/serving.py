@@ -10,33 +10,48 @@ import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import IO, Any, TypedDict
+from typing import IO, TYPE_CHECKING, Any, TypedDict
 
 from ferrule import _native
 from ferrule._dual import running_loop, wait
 from ferrule._json import listed
 from ferrule._lease import Lease
 
+if TYPE_CHECKING:
+    from socket import socket
+
 # After Ctrl-C or SIGTERM, calls in flight get this long. After a second signal they get no time.
 _SIGNAL_GRACE_SECONDS = 1.0
 
 
 class HttpOptions(TypedDict, total=False):
+    """Where and for whom HTTP is served. `unix_socket` or `listener` takes the place of `host` and `port`."""
+
     host: str
     port: int
+    unix_socket: str | os.PathLike[str] | None
+    listener: socket | int | None
     path: str
+    health_path: str | None
     origin_allow: Sequence[str]
     host_allow: Sequence[str]
     allow_unauthenticated: bool
 
 
 def bind(core: _native.Server, options: Mapping[str, Any]) -> _native.Serving:
-    lists = {name: listed(options[name]) for name in ("origin_allow", "host_allow") if name in options}
-    return core.start_http({**options, **lists})
+    wire: dict[str, Any] = {
+        name: listed(value) if name in ("origin_allow", "host_allow") else value for name, value in options.items()
+    }
+    if (listener := wire.pop("listener", None)) is not None:
+        wire["listener_fd"] = listener if isinstance(listener, int) else listener.fileno()
+    if (path := wire.get("unix_socket")) is not None:
+        wire["unix_socket"] = os.fspath(path)
+    return core.start_http(wire)
 
 
 def announced(serving: _native.Serving, options: HttpOptions) -> _native.Serving:
-    print(f"Serving {serving.url}", file=sys.stderr, flush=True)
+    through = f" on {path}" if (path := options.get("unix_socket")) else ""
+    print(f"Serving {serving.url}{through}", file=sys.stderr, flush=True)
     return serving
 
 
@@ -68,7 +83,7 @@ class HttpServer:
 
     @property
     def port(self) -> int | None:
-        """The port that was bound."""
+        """The port that was bound. A Unix socket has none."""
         return self._serving.port
 
     def stop(self, grace: float | None = None) -> None:

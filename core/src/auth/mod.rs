@@ -1,5 +1,7 @@
 //! Who a bearer token stands for, what it may do, and how often.
 
+#[cfg(feature = "jwt")]
+mod jwt;
 mod rate;
 mod scopes;
 mod verifier;
@@ -31,20 +33,26 @@ fn digest(token: &str) -> Digest {
 pub(crate) enum Denial {
     /// The client needs another token.
     Invalid(&'static str),
+    /// The same, unless a verifier knows this one.
+    Foreign(&'static str),
     /// The token may be good, but cannot be checked now.
     Unavailable,
 }
 
-const UNKNOWN: Denial = Denial::Invalid("The token is not valid");
+const UNKNOWN: Denial = Denial::Foreign("The token is not valid");
+const EXPIRED: Denial = Denial::Invalid("The token has expired");
 
 pub(crate) struct Authenticator {
     pub(crate) settings: Auth,
     tokens: HashMap<Digest, Arc<Principal>>,
+    #[cfg(feature = "jwt")]
+    jwt: Option<jwt::JwtChecker>,
     verifier: RwLock<Option<Arc<Verifier>>>,
 }
 
 impl Authenticator {
-    pub(crate) fn new(settings: &Auth) -> Result<Self, Error> {
+    #[cfg_attr(not(feature = "jwt"), allow(unused_variables))]
+    pub(crate) fn new(settings: &Auth, config: &Config) -> Result<Self, Error> {
         let mut tokens = HashMap::new();
         for (number, given) in (1..).zip(&settings.tokens) {
             let (token, mut principal) = (given.token.reveal(), given.principal.clone());
@@ -58,7 +66,13 @@ impl Authenticator {
                 return Err(Error::Invalid(format!("token {number} is the same as an earlier one")));
             }
         }
-        Ok(Self { settings: settings.clone(), tokens, verifier: RwLock::default() })
+        Ok(Self {
+            settings: settings.clone(),
+            tokens,
+            #[cfg(feature = "jwt")]
+            jwt: jwt::JwtChecker::new(settings, &config.logger).map_err(|why| Error::Invalid(format!("jwt: {why}")))?,
+            verifier: RwLock::default(),
+        })
     }
 
     pub(crate) fn set_verifier(&self, handler: Arc<dyn Handler>, config: &Config) {
@@ -67,23 +81,27 @@ impl Authenticator {
 
     /// Fails if no token at all could be accepted.
     pub(crate) fn check_ready(&self) -> Result<(), Error> {
-        if self.tokens.is_empty() && self.verifier.read().is_none() {
+        if self.tokens.is_empty() && self.settings.jwt.is_none() && self.verifier.read().is_none() {
             return Err(Error::Invalid("auth needs tokens, jwt or a verifier".into()));
         }
         Ok(())
     }
 
-    pub(crate) fn authorization_servers(&self) -> Vec<&str> {
-        self.settings.authorization_servers.iter().map(String::as_str).collect()
-    }
-
     pub(crate) async fn authenticate(&self, token: &str, runtime: &Handle) -> Result<Arc<Principal>, Denial> {
         let digest = digest(token);
-        if let Some(principal) = self.tokens.get(&digest) {
-            return Ok(principal.clone());
-        }
-        let verifier = self.verifier.read().clone().ok_or(UNKNOWN)?;
-        let principal = Box::pin(verifier.verify(token, runtime)).await?;
-        Ok(scopes::widened(principal, &self.settings))
+        let known = self.tokens.get(&digest).cloned().ok_or(UNKNOWN);
+        #[cfg(feature = "jwt")]
+        let known = match (known, &self.jwt) {
+            (Err(_), Some(jwt)) => jwt.check(token, digest, &self.settings, runtime).await,
+            (known, _) => known,
+        };
+        let principal = match known {
+            Err(denial @ Denial::Foreign(_)) => {
+                let verifier = self.verifier.read().clone().ok_or(denial)?;
+                scopes::widened(Box::pin(verifier.verify(token, runtime)).await?, &self.settings)
+            }
+            decided => decided?,
+        };
+        if principal.has_expired() { Err(EXPIRED) } else { Ok(principal) }
     }
 }

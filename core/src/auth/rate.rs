@@ -46,7 +46,7 @@ impl RateLimiter {
     }
 
     /// The error is the time until a request would be admitted.
-    fn take(&self, subject: &str, now: Instant) -> Result<(), Duration> {
+    pub(super) fn take(&self, subject: &str, now: Instant) -> Result<(), Duration> {
         let mut buckets = self.buckets.lock();
         if let Some(full_at) = buckets.full_at.get_mut(subject) {
             let behind = full_at.saturating_duration_since(now);

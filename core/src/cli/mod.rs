@@ -29,7 +29,7 @@ pub enum Action {
     /// End with this status.
     Exit(u8),
     /// Import a Python file and serve it. Only a host with [`Host::python`] is asked to.
-    Serve(ServeRequest),
+    Serve(Box<ServeRequest>),
 }
 
 /// Serve and try Model Context Protocol servers.

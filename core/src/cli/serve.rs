@@ -48,6 +48,6 @@ impl Arguments {
         if !Path::new(file).is_file() {
             return Err(Problem::Usage(format!("there is no file {file:?}")));
         }
-        Ok(Action::Serve(ServeRequest { file: file.into(), name, http: self.listen.options() }))
+        Ok(Action::Serve(Box::new(ServeRequest { file: file.into(), name, http: self.listen.options() })))
     }
 }

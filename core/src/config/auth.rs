@@ -19,6 +19,8 @@ pub struct Auth {
     /// Fixed tokens.
     #[serde(deserialize_with = "one_or_many")]
     pub tokens: Vec<Token>,
+    /// The issuer whose JWTs are accepted. This needs the cargo feature `jwt`.
+    pub jwt: Option<Jwt>,
     /// The endpoint's URL as clients know it. By default it is worked out from each request.
     pub resource: Option<String>,
     /// The issuers that clients are sent to for a token. By default the JWT's issuer.
@@ -40,6 +42,7 @@ impl Default for Auth {
     fn default() -> Self {
         Self {
             tokens: Vec::new(),
+            jwt: None,
             resource: None,
             authorization_servers: Vec::new(),
             required_scopes: Vec::new(),
@@ -56,7 +59,17 @@ impl Auth {
         Self { tokens: tokens.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
+    /// Where clients are sent for a token. An issuer that is only a name is no place to go.
+    pub(crate) fn issuers(&self) -> Vec<&str> {
+        let own = self.jwt.iter().map(|jwt| &jwt.issuer);
+        let own = own.filter(|issuer| self.authorization_servers.is_empty() && check_url("issuer", issuer).is_ok());
+        self.authorization_servers.iter().chain(own).map(String::as_str).collect()
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.jwt.is_some() && !cfg!(feature = "jwt") {
+            return Err(Error::Invalid("this build of ferrule-core lacks the cargo feature jwt".into()));
+        }
         self.resource.iter().try_for_each(|url| check_url("resource", url))?;
         self.authorization_servers.iter().try_for_each(|url| check_url("authorization_servers", url))?;
         let implied = self.implied_scopes.iter().flat_map(|(broad, narrow)| narrow.iter().chain([broad]));
@@ -65,6 +78,57 @@ impl Auth {
             return Err(Error::Invalid("the timeout of auth must be more than 0".into()));
         }
         Ok(())
+    }
+}
+
+/// Which JWTs are accepted. Without `key`, `secret` or `jwks_url`, the issuer's metadata says where its keys are.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Jwt {
+    /// What `iss` must be.
+    pub issuer: String,
+    /// The names of this server, one of which must be in `aud`. By default [`Auth::resource`].
+    #[serde(deserialize_with = "one_or_many")]
+    pub audience: Vec<String>,
+    /// Where the issuer publishes its keys.
+    pub jwks_url: Option<String>,
+    /// A public key or a certificate in PEM, a JWK, or a set of JWKs.
+    #[serde(deserialize_with = "text_or_json")]
+    pub key: Option<Secret>,
+    /// A secret of 32 bytes or more that is shared with the issuer, for HS256, HS384 and HS512.
+    pub secret: Option<Secret>,
+    /// The claim that holds the scopes. By default `scope`, or else `scp`.
+    pub scope_claim: Option<String>,
+    /// The age at which fetched keys are fetched again. 5 minutes.
+    #[serde(deserialize_with = "limits::seconds")]
+    pub refresh_after: Duration,
+    /// How much longer they are used while the issuer cannot be reached. 1 hour.
+    #[serde(deserialize_with = "limits::seconds")]
+    pub max_stale: Duration,
+    /// Whether keys may come over plain HTTP from beyond loopback.
+    pub allow_http: bool,
+}
+
+impl Jwt {
+    /// Tokens from this issuer for this audience.
+    pub fn new(issuer: impl Into<String>, audience: impl Into<String>) -> Self {
+        Self { issuer: issuer.into(), audience: vec![audience.into()], ..Self::default() }
+    }
+}
+
+impl Default for Jwt {
+    fn default() -> Self {
+        Self {
+            issuer: String::new(),
+            audience: Vec::new(),
+            jwks_url: None,
+            key: None,
+            secret: None,
+            scope_claim: None,
+            refresh_after: Duration::from_secs(300),
+            max_stale: Duration::from_secs(3600),
+            allow_http: false,
+        }
     }
 }
 
@@ -155,6 +219,11 @@ impl RateLimit {
         }
         Ok(())
     }
+}
+
+fn text_or_json<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
+    let given = Option::<Value>::deserialize(deserializer)?;
+    Ok(given.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from).into()))
 }
 
 fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {

@@ -51,7 +51,7 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(config: Config) -> Result<Self, Error> {
         let (sealer, outbound) = (Sealer::new(&config.state_keys), Outbound::new(&config));
-        let authenticator = config.auth.as_ref().map(Authenticator::new).transpose()?;
+        let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
         let rate_limiter = config.rate_limit.map(RateLimiter::new);
         let (registry, hub) = Default::default();
         Ok(Self { config, registry, hub, authenticator, rate_limiter, sealer, outbound })

@@ -45,7 +45,9 @@ impl Bearer<'_> {
         let token =
             token.ok_or_else(|| deny(StatusCode::UNAUTHORIZED, None, "Send a token as Authorization: Bearer"))?;
         let principal = self.authenticator.authenticate(token, runtime).await.map_err(|denial| match denial {
-            Denial::Invalid(text) => deny(StatusCode::UNAUTHORIZED, Some("invalid_token"), text),
+            Denial::Invalid(text) | Denial::Foreign(text) => {
+                deny(StatusCode::UNAUTHORIZED, Some("invalid_token"), text)
+            }
             // A 401 would make the client discard a token that may be good.
             Denial::Unavailable => {
                 let error = RpcError::internal("The token cannot be checked now; the server's log says why");
@@ -113,14 +115,12 @@ impl Bearer<'_> {
         }
         let mut document = json!({"resource": resource, "bearer_methods_supported": ["header"]});
         let scopes = self.authenticator.settings.required_scopes.iter().map(String::as_str).collect();
-        let lists =
-            [("authorization_servers", self.authenticator.authorization_servers()), ("scopes_supported", scopes)];
+        let lists = [("authorization_servers", self.authenticator.settings.issuers()), ("scopes_supported", scopes)];
         for (name, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
             document[name] = list.into();
         }
         // It can depend on the request's headers, so one client's copy must not reach another.
-        let document = response::json(StatusCode::OK, document.to_string().into());
-        Some(response::with(document, header::CACHE_CONTROL, HeaderValue::from_static("no-store")))
+        Some(response::uncached(response::json(StatusCode::OK, document.to_string().into())))
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::time::{Instant, Sleep};
 use super::sessions::Visit;
 use crate::dispatch::{Dispatcher, FlightKey};
 use crate::error::RpcError;
+use crate::model::Principal;
 use crate::outbox::{self, Outbox};
 
 /// A timer on the dispatcher's runtime, which any thread can then poll.
@@ -75,6 +76,8 @@ pub(super) struct Awaited {
     pub(super) outbox: Arc<Outbox>,
     /// The request to cancel. An older client's disconnect cancels nothing.
     pub(super) cancel: Option<FlightKey>,
+    /// The stream ends when this caller's token does. A call in progress is left to finish.
+    pub(super) subscriber: Option<Arc<Principal>>,
     pub(super) _visit: Option<Visit>,
 }
 
@@ -114,6 +117,9 @@ impl Body for ReplyBody {
     fn poll_frame(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let chunk = match &mut self.0 {
             Content::Whole(bytes) => bytes.take(),
+            Content::Events { awaited, .. } if awaited.subscriber.as_deref().is_some_and(Principal::has_expired) => {
+                None
+            }
             Content::Events { awaited, first, keep_alive } => {
                 match first.take().map_or_else(|| awaited.outbox.poll_next(task), |first| Poll::Ready(Some(first))) {
                     Poll::Ready(frame) => {

@@ -10,12 +10,12 @@ use http::{Method, Response, StatusCode};
 use hyper::body::Body;
 use serde_json::Value;
 
-use super::HttpOptions;
 use super::bearer::Bearer;
 use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
 use super::sessions::{Sessions, Visit};
+use super::{HttpOptions, tidy_path};
 use crate::auth::Authenticator;
 use crate::call::Caller;
 use crate::dispatch::{Dispatcher, Peer};
@@ -61,7 +61,7 @@ impl Endpoint {
                 swept.forget_expired(&shared.config.limits);
             }
         });
-        let path = format!("/{}", options.path.trim_matches('/')).trim_end_matches('/').into();
+        let path = tidy_path(&options.path);
         Ok(Self { dispatcher, guard, path, sessions })
     }
 
@@ -122,7 +122,7 @@ impl Endpoint {
         let caller = Caller { headers: Some(headers.clone()), principal, tag: arrival.tag };
         match (head.method, self.session_id(&headers)) {
             (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
-            (Method::GET, Some(id)) => self.open_stream(self.visit(id, &headers, &caller)?, &headers),
+            (Method::GET, Some(id)) => self.open_stream(self.visit(id, &headers, &caller)?, &headers, caller),
             (Method::DELETE, Some(id)) => {
                 let session = self.visit(id, &headers, &caller)?;
                 self.sessions.remove(id);
@@ -166,8 +166,12 @@ impl Endpoint {
         check_content_type(headers)?;
         let bytes = body::read(body, &self.dispatcher).await?;
         let payload = self.dispatcher.parse(&bytes);
-        let opens = matches!(&payload, Ok(Payload::Single(Message::Request { method, .. })) if method == "initialize");
-        let expects_reply = matches!(&payload, Ok(Payload::Single(Message::Request { .. })));
+        let method = match &payload {
+            Ok(Payload::Single(Message::Request { method, .. })) => Some(method.as_ref()),
+            _ => None,
+        };
+        let (opens, expects_reply) = (method == Some("initialize"), method.is_some());
+        let subscriber = caller.principal.as_ref().filter(|_| method == Some("subscriptions/listen")).cloned();
         let visit =
             self.session_id(headers).filter(|_| !opens).map(|id| self.visit(id, headers, &caller)).transpose()?;
         let session = visit.as_deref().cloned();
@@ -187,7 +191,7 @@ impl Endpoint {
         let new_id = new_id.transpose()?;
 
         let cancel = key.filter(|_| visit.is_none());
-        let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, _visit: visit };
+        let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _visit: visit };
         let mut response = match awaited.outbox.next().await {
             // A request that was cancelled meanwhile ends as a stream with nothing in it.
             None if expects_reply && takes_events => events(awaited, None),
@@ -204,7 +208,7 @@ impl Endpoint {
         Ok(response)
     }
 
-    fn open_stream(&self, visit: Visit, headers: &HeaderMap) -> Result<Response<ReplyBody>, Refusal> {
+    fn open_stream(&self, visit: Visit, headers: &HeaderMap, caller: Caller) -> Result<Response<ReplyBody>, Refusal> {
         if !accepts(headers, EVENT_STREAM) {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
         }
@@ -212,7 +216,8 @@ impl Endpoint {
         if !self.dispatcher.is_stopping() {
             visit.attach(outbox.slot(), &self.dispatcher.shared.hub);
         }
-        Ok(events(Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel: None, _visit: Some(visit) }, None))
+        let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.principal);
+        Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _visit: Some(visit) }, None))
     }
 }
 

@@ -1,20 +1,21 @@
 //! The built-in HTTP/1.1 server around the endpoint.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::request::Parts;
+use http::{Method, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 
-use super::{Arrival, Endpoint, HttpOptions};
+use super::socket::{Socket, Stream};
+use super::{Arrival, Endpoint, HttpOptions, ReplyBody, response, tidy_path};
 use crate::dispatch::{Dispatcher, Shared};
 use crate::error::{Error, RpcError};
 use crate::jsonrpc;
@@ -22,7 +23,6 @@ use crate::log::LogLevel;
 use crate::runtime::IoThread;
 use crate::serving::{Serving, Stopper};
 
-const BACKLOG: u32 = 4096;
 /// How long the rest of a refused body is read and discarded. Closing at once would reset the connection,
 /// and a client that is still sending would never see the refusal.
 const LINGER: Duration = Duration::from_secs(5);
@@ -34,6 +34,8 @@ struct Listener {
     endpoint: Endpoint,
     shared: Arc<Shared>,
     stopper: Stopper,
+    health_path: Option<String>,
+    on_loopback: bool,
 }
 
 pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Serving, Error> {
@@ -41,41 +43,18 @@ pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Servin
     let endpoint = Endpoint::new(Dispatcher::new(shared.clone(), io.handle().clone()), options)?;
     let socket = {
         let _entered = io.handle().enter();
-        bind(options).map_err(|error| {
-            std::io::Error::new(error.kind(), format!("cannot listen on {}:{}: {error}", options.host, options.port))
-        })?
+        Socket::open(options, shared.authenticator.is_some() || options.allow_unauthenticated)?
     };
-    let mut address = socket.local_addr()?;
-    let on_loopback = address.ip().is_loopback();
-    if !on_loopback && shared.authenticator.is_none() && !options.allow_unauthenticated {
-        return Err(Error::Invalid(format!(
-            "anyone who can reach {address} could call this server; give it auth, or set allow_unauthenticated if \
-             that is intended"
-        )));
-    }
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
-    let url = format!("http://{address}{}", endpoint.path());
+    let (url, port) = (format!("{}{}", socket.origin(), endpoint.path()), socket.port());
+    let health_path = options.health_path.as_deref().map(tidy_path).filter(|path| *path != tidy_path(&options.path));
     let (stopper, grace) = (Stopper::new(), shared.config.limits.shutdown_grace);
-    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone() });
-    let serving =
-        Serving::spawn(io, stopper, grace, listener.run(socket, Arrival { on_loopback, ..Arrival::default() }));
-    Ok(serving.at(url, Some(address.port())))
-}
-
-fn bind(options: &HttpOptions) -> std::io::Result<TcpListener> {
-    let addresses = (options.host.trim_matches(['[', ']']), options.port).to_socket_addrs()?;
-    // Clients that are given `localhost` all try IPv4, and only some try IPv6.
-    let address = addresses.min_by_key(SocketAddr::is_ipv6).ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
+    let on_loopback = socket.is_on_loopback();
+    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), health_path, on_loopback });
+    Ok(Serving::spawn(io, stopper, grace, listener.run(socket)).at(url, port))
 }
 
 impl Listener {
-    async fn run(self: Arc<Self>, socket: TcpListener, arrival: Arrival) {
+    async fn run(self: Arc<Self>, socket: Socket) {
         let config = &self.shared.config;
         let mut connections = JoinSet::new();
         let mut failing = false;
@@ -86,7 +65,8 @@ impl Listener {
                 accepted = socket.accept(), if connections.len() < config.limits.max_connections => {
                     let was_failing = std::mem::replace(&mut failing, accepted.is_err());
                     match accepted {
-                        Ok((stream, _)) => drop(connections.spawn(self.clone().converse(stream, arrival.clone()))),
+                        Ok(Stream::Tcp(stream)) => drop(connections.spawn(self.clone().converse(stream))),
+                        Ok(Stream::Unix(stream)) => drop(connections.spawn(self.clone().converse(stream))),
                         // Most likely descriptors have run out, and some will come free.
                         Err(error) => {
                             if !was_failing {
@@ -110,13 +90,22 @@ impl Listener {
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream, arrival: Arrival) {
-        // A socket that refuses this still works.
-        let _ = stream.set_nodelay(true);
+    /// Probes send any `Host` and no token, so this comes before the endpoint's checks, and reveals nothing.
+    fn health(&self, head: &Parts) -> Option<Response<ReplyBody>> {
+        let is_probe = (head.method == Method::GET || head.method == Method::HEAD)
+            && self.health_path.as_deref() == Some(head.uri.path().trim_end_matches('/'));
+        is_probe.then(|| response::uncached(response::json(StatusCode::OK, br#"{"status":"ok"}"#.into())))
+    }
+
+    async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let header_timeout = self.shared.config.limits.header_timeout;
         let service = service_fn(|request: http::Request<Incoming>| async {
             let (head, mut body) = request.into_parts();
-            let response = self.endpoint.respond(head, &mut body, arrival.clone()).await;
+            if let Some(response) = self.health(&head) {
+                return Ok(response);
+            }
+            let arrival = Arrival { on_loopback: self.on_loopback, ..Arrival::default() };
+            let response = self.endpoint.respond(head, &mut body, arrival).await;
             if !response.status().is_success() && !body.is_end_stream() {
                 let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
                 tokio::spawn(tokio::time::timeout(LINGER, discard));

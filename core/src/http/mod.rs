@@ -8,6 +8,10 @@ mod listener;
 mod location;
 mod response;
 mod sessions;
+mod socket;
+
+use std::os::fd::RawFd;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -24,6 +28,12 @@ pub struct HttpOptions {
     pub host: String,
     /// The port to bind, or 0 for any free one. 8000 by default.
     pub port: u16,
+    /// The path of a Unix socket to make, in place of a port.
+    pub unix_socket: Option<PathBuf>,
+    /// A bound TCP or Unix socket to accept on, in place of a port. It is duplicated, and stays the caller's.
+    pub listener_fd: Option<RawFd>,
+    /// Where the listener answers a `GET` with 200, to anyone. `/health` by default.
+    pub health_path: Option<String>,
     /// The endpoint's path. `/mcp` by default.
     pub path: String,
     /// Web origins that may call, besides those on loopback: `https://app.example`, `http://lab:*` or `*`.
@@ -33,6 +43,11 @@ pub struct HttpOptions {
     pub host_allow: Vec<String>,
     /// Says that it is intended to listen beyond loopback without [`auth`](crate::Config::auth).
     pub allow_unauthenticated: bool,
+}
+
+/// A path with one slash before it and none after it. The root is empty.
+fn tidy_path(path: &str) -> String {
+    format!("/{}", path.trim_matches('/')).trim_end_matches('/').into()
 }
 
 impl HttpOptions {
@@ -47,6 +62,9 @@ impl Default for HttpOptions {
         Self {
             host: "127.0.0.1".into(),
             port: 8000,
+            unix_socket: None,
+            listener_fd: None,
+            health_path: Some("/health".into()),
             path: "/mcp".into(),
             origin_allow: Vec::new(),
             host_allow: Vec::new(),

@@ -28,6 +28,10 @@ pub(super) fn with(
     response
 }
 
+pub(super) fn uncached(response: Response<ReplyBody>) -> Response<ReplyBody> {
+    with(response, header::CACHE_CONTROL, HeaderValue::from_static("no-store"))
+}
+
 pub(super) fn empty(status: StatusCode) -> Response<ReplyBody> {
     let mut response = Response::new(ReplyBody::whole(Bytes::new()));
     *response.status_mut() = status;

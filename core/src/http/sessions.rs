@@ -50,8 +50,11 @@ impl Sessions {
         let mut sessions = self.0.lock();
         if sessions.len() >= limits.max_sessions {
             // Many clients never end their sessions. Refusing new ones would let those lock everyone out.
-            let idle = sessions.iter().filter_map(|(id, kept)| Some((idle_since(kept)?, id)));
-            let longest_idle = idle.min()?.1.clone();
+            // The opener's own go first, so that one principal cannot push out everyone else's.
+            let idle =
+                sessions.iter().filter_map(|(id, kept)| Some((kept.owner.as_deref() != owner, idle_since(kept)?, id)));
+            let (.., longest_idle) = idle.min()?;
+            let longest_idle = longest_idle.clone();
             sessions.remove(&longest_idle);
         }
         let id = random::id();

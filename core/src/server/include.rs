@@ -28,6 +28,8 @@ struct Includer {
     prefix: String,
     /// Tells this inclusion's copies from all other entries.
     mark: String,
+    /// What the included server asks of every caller.
+    required_scopes: Vec<String>,
     _updates: Subscription,
 }
 
@@ -36,7 +38,7 @@ impl Server {
     ///
     /// With a prefix, the tool or prompt `name` is offered as `prefix_name`. URIs and methods stay as they are,
     /// so that links in results still lead somewhere. If a name is taken, nothing is included. Requests are served
-    /// under this server's settings.
+    /// under this server's settings, and need the `required_scopes` of both.
     pub fn include(&self, other: &Self, prefix: &str) -> Result<(), Error> {
         let _changing = CHANGING.lock();
         if self.is_within(other) {
@@ -58,6 +60,7 @@ impl Server {
             above: self.1.clone(),
             prefix: with_separator(prefix)?,
             mark: random::id(),
+            required_scopes: other.config().auth.iter().flat_map(|auth| auth.required_scopes.clone()).collect(),
             _updates: other.0.hub.subscribe(|| (), pass_on),
         };
         let offered = |place| other.shelf(place).all().into_iter().map(move |entry| (place, entry));
@@ -134,6 +137,7 @@ impl Includer {
         let forward = Forward { to: entry.handler.clone(), includer: server.id(), prefix_length: self.prefix.len() };
         let mut copy =
             Entry { key: self.key(entry), origin: self.origin(entry), handler: Arc::new(forward), ..entry.clone() };
+        copy.scopes.extend(self.required_scopes.iter().filter(|scope| !entry.scopes.contains(scope)).cloned());
         if matches!(copy.kind, Kind::Tool | Kind::Prompt) {
             copy.definition["name"] = copy.key.as_str().into();
         }

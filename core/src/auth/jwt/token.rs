@@ -1,0 +1,93 @@
+//! A JWT's three parts, and what its claims must say.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::key::{ALGORITHMS, Key, base64url};
+use crate::auth::{Denial, EXPIRED};
+use crate::config::Jwt;
+use crate::model::{Object, Principal};
+
+/// How many seconds the issuer's clock may be ahead, so that a token that was just issued is not from the future.
+const CLOCK_SKEW: f64 = 30.0;
+
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    crit: Option<Value>,
+}
+
+pub(super) struct Unverified<'a> {
+    header: Header,
+    claims: Object,
+    signed: &'a str,
+    signature: Vec<u8>,
+}
+
+impl<'a> Unverified<'a> {
+    pub(super) fn parse(token: &'a str) -> Option<Self> {
+        let (signed, signature) = token.rsplit_once('.')?;
+        let (header, claims) = signed.split_once('.')?;
+        Some(Self {
+            header: serde_json::from_slice(&base64url(header)?).ok()?,
+            claims: serde_json::from_slice(&base64url(claims)?).ok()?,
+            signed,
+            signature: base64url(signature)?,
+        })
+    }
+
+    pub(super) fn is_signed_by(&self, key: &Key) -> bool {
+        key.verifies(self.header.kid.as_deref(), &self.header.alg, self.signed.as_bytes(), &self.signature)
+    }
+
+    /// Whom the token stands for, if its signature holds.
+    pub(super) fn claimed_principal(&self, settings: &Jwt, now: SystemTime) -> Result<Principal, Denial> {
+        let claim = |name: &str| self.claims.get(name).unwrap_or(&Value::Null);
+        let require = |holds: bool, otherwise| if holds { Ok(()) } else { Err(Denial::Invalid(otherwise)) };
+        if claim("iss").as_str() != Some(&settings.issuer) {
+            return Err(Denial::Foreign("The token is from another issuer"));
+        }
+        require(ALGORITHMS.contains(&self.header.alg.as_str()), "The token's algorithm is not accepted")?;
+        require(self.header.crit.is_none(), "The token has a critical extension")?;
+        let is_ours = |audience: &str| settings.audience.iter().any(|own| is_same_resource(own, audience));
+        require(strings(claim("aud")).any(is_ours), "The token is for another audience")?;
+        let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        let expiry = claim("exp").as_f64().ok_or(Denial::Invalid("The token has no expiry"))?;
+        if expiry <= now {
+            return Err(EXPIRED);
+        }
+        let has_begun = claim("nbf").is_null() || claim("nbf").as_f64().is_some_and(|start| start <= now + CLOCK_SKEW);
+        require(has_begun, "The token is not valid yet")?;
+
+        // A client that acts for no user may have no `sub`.
+        let subject = ["sub", "client_id"].into_iter().map(claim).find(|value| !value.is_null());
+        let subject = subject.and_then(Value::as_str).filter(|subject| !subject.is_empty());
+        let subject = subject.ok_or(Denial::Invalid("The token has no subject"))?;
+        let scopes = match &settings.scope_claim {
+            Some(name) => claim(name),
+            None => self.claims.get("scope").unwrap_or(claim("scp")),
+        };
+        let scopes = match scopes.as_str() {
+            Some(text) => text.split_ascii_whitespace().map(String::from).collect(),
+            None => strings(scopes).map(String::from).collect(),
+        };
+        Ok(Principal { subject: subject.into(), scopes, claims: self.claims.clone() })
+    }
+}
+
+fn strings(one_or_many: &Value) -> impl Iterator<Item = &str> {
+    one_or_many.as_array().map_or(std::slice::from_ref(one_or_many), Vec::as_slice).iter().filter_map(Value::as_str)
+}
+
+/// Clients differ in a URL's final slash, and in the case of its scheme and host.
+fn is_same_resource(own: &str, named: &str) -> bool {
+    let canonical = |url: &str| {
+        let (scheme, rest) = url.split_once("://")?;
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        Some(format!("{}://{}/{}", scheme.to_ascii_lowercase(), host.to_ascii_lowercase(), path.trim_end_matches('/')))
+    };
+    own == named || canonical(own).is_some_and(|own| Some(own) == canonical(named))
+}
