@@ -192,7 +192,8 @@ impl Mailbox {
         wake::soon(&self.0.clone().into());
     }
 
-    fn push(&self, token: u64, call: Call) {
+    /// Queues a call under `token`, for a handler that chooses among mailboxes.
+    pub fn push(&self, token: u64, call: Call) {
         let mut state = self.0.state.lock();
         state.calls.push_back((token, call));
         // Cancelled calls leave the in-flight table, so a stalled host would let them pile up here.

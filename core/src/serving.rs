@@ -88,6 +88,11 @@ impl Serving {
         self.stopper.clone()
     }
 
+    /// The tokio runtime that the transport runs on. Tasks on it end when this is dropped.
+    pub fn runtime(&self) -> &tokio::runtime::Handle {
+        self.io.handle()
+    }
+
     /// Starts to stop, giving calls in flight the configured grace.
     pub fn request_stop(&self) {
         self.stopper.stop_within(self.grace);

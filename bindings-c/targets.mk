@@ -1,0 +1,39 @@
+# The C library and the Perl module.
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+SONAME := libferrule.so.$(shell sed -n 's/.*FERRULE_ABI_VERSION: u32 = \(.*\);/\1/p' bindings-c/src/abi.rs)
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+BUILT := $(TARGET_DIR)/release
+
+.PHONY: c-library install install-built header stage
+
+c-library:
+	cargo build --release --locked --package ferrule-c
+
+## Installs libferrule, its header and its pkg-config file under PREFIX, and under DESTDIR if that is set.
+install: c-library
+	$(MAKE) --no-print-directory install-built
+
+install-built:
+	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
+	install -m 644 include/ferrule.h "$(DESTDIR)$(INCLUDEDIR)"
+	install -m 644 $(BUILT)/libferrule.a "$(DESTDIR)$(LIBDIR)"
+	install -m 755 $(BUILT)/libferrule.so "$(DESTDIR)$(LIBDIR)/$(SONAME)"
+	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libferrule.so"
+	sed -e "s|@LIBDIR@|$$(realpath -ms "$(LIBDIR)")|" -e "s|@INCLUDEDIR@|$$(realpath -ms "$(INCLUDEDIR)")|" \
+	    -e "s|@VERSION@|$(VERSION)|" bindings-c/ferrule.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/ferrule.pc"
+
+## Writes include/ferrule.h from the sources.
+header:
+	FERRULE_WRITE_HEADER=1 cargo test --quiet --package ferrule-c --test header
+
+## Installs a debug build under target/stage, which is what the C, Perl and transcript tests use.
+stage:
+	cargo build --quiet --package ferrule-c --package ferrule-tests
+	$(MAKE) --silent install-built BUILT=$(TARGET_DIR)/debug PREFIX=target/stage
+	install -D $(TARGET_DIR)/debug/transcript-server target/stage/bin/transcript-server
+
+test-python: stage

@@ -1,0 +1,12 @@
+// One program, since valgrind takes most of its time over the first schema.
+#include "check.h"
+
+int main(void) {
+    CHECK(ferrule_abi_version() == FERRULE_ABI_VERSION);
+    test_values();
+    test_misuse();
+    test_lifetimes();
+    test_serving();
+    fputs("all checks held\n", stderr);
+    return 0;
+}
