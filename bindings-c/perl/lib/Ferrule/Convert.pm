@@ -1,0 +1,55 @@
+package Ferrule::Convert;
+
+# Perl's values as the UTF-8 and the JSON that libferrule takes. Private to Ferrule.
+
+use v5.36;
+no warnings qw(experimental::builtin recursion);
+
+use builtin qw(is_bool);
+use Cpanel::JSON::XS ();
+use Exporter         qw(import);
+
+our @EXPORT_OK = qw(from_json to_json to_string to_bytes with_boolean_hints with_text_as_strings);
+
+use constant DEEPEST => 512;
+
+# Inf and NaN are written as they are, so that the library refuses them. By default they would become null.
+my $encoder = Cpanel::JSON::XS->new->utf8->allow_nonref->canonical->convert_blessed->allow_bignum->stringify_infnan(2);
+my $decoder = Cpanel::JSON::XS->new->utf8->allow_nonref->allow_dupkeys;
+
+sub from_json ($bytes) { $decoder->decode($bytes) }
+sub to_json   ($value) { $encoder->encode(_with_booleans($value, 0)) }
+
+# The encoder would write the result of a comparison as 1 or "".
+sub _with_booleans ($value, $depth) {
+    return is_bool($value) ? ($value ? \1 : \0) : $value unless ref $value;
+    die "the value holds itself, or is nested too deeply\n" if $depth > DEEPEST;
+    return [map { _with_booleans($_, $depth + 1) } @$value]                        if ref $value eq 'ARRAY';
+    return { map { $_ => _with_booleans($value->{$_}, $depth + 1) } keys %$value } if ref $value eq 'HASH';
+    return $value;
+}
+
+sub to_bytes ($text) {
+    utf8::encode(my $bytes = "$text");
+    return $bytes;
+}
+
+# For a C string, which a NUL would cut short. Undef stays undef, which is NULL.
+sub to_string ($text) { defined $text ? to_bytes($text) =~ s/\0/\\0/gr : undef }
+
+# readOnlyHint => 1 must be true on the wire, or clients refuse the whole list.
+sub with_boolean_hints ($annotations) {
+    return { map { $_ => /Hint\z/ ? !!$annotations->{$_} : $annotations->{$_} } keys %$annotations };
+}
+
+# text => $sum is text to a Perl programmer, and a number to the encoder.
+sub with_text_as_strings ($value, $depth = 0) {
+    return $value                                                   if !defined $value || $depth > 8;
+    return "$value"                                                 if !ref $value;
+    return [map { with_text_as_strings($_, $depth + 1) } @$value] if ref $value eq 'ARRAY';
+    return $value                                                   if ref $value ne 'HASH';
+    my @textual = grep { exists $value->{$_} } qw(content contents messages resource text);
+    return { %$value, map { $_ => with_text_as_strings($value->{$_}, $depth + 1) } @textual };
+}
+
+1;

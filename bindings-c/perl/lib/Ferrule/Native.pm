@@ -1,0 +1,168 @@
+package Ferrule::Native;
+
+# libferrule's functions, and the queue through which its callbacks reach Perl. Private to Ferrule.
+
+use v5.36;
+
+use Carp     qw(croak);
+use Exporter qw(import);
+use FFI::Platypus 2.00;
+use FFI::Platypus::DL qw(dlopen dlerror RTLD_PLATYPUS_DEFAULT);
+
+use Ferrule::Convert qw(from_json);
+
+use constant { ABI_VERSION => 1, OK => 0, NOT_FOUND => 2, ANSWERED => 5, CANCELLED => 6, STOPPED => 7 };
+
+our @CARP_NOT  = qw(Ferrule Ferrule::Call);
+our @EXPORT_OK = qw(
+  OK NOT_FOUND ANSWERED CANCELLED
+  check collect free_server call_callback log_callback response_callback run_due string_at take_json
+);
+
+sub _library () {
+    # Makefile.PL writes Ferrule::Installed. Without it, the system's own search applies.
+    my $folder = eval { require Ferrule::Installed; Ferrule::Installed::libdir() };
+    my $path   = $ENV{FERRULE_LIB} || join '/', $folder || (), 'libferrule.so.' . ABI_VERSION;
+    dlopen($path, RTLD_PLATYPUS_DEFAULT)
+      or die 'Ferrule cannot load libferrule (' . dlerror() . "). Install it, or set FERRULE_LIB to its path.\n";
+    return $path;
+}
+
+my $ffi = FFI::Platypus->new(api => 2, lib => _library());
+$ffi->type(opaque                                => 'server');
+$ffi->type(uint64                                => 'call');
+$ffi->type(sint32                                => 'status');
+$ffi->type('(size_t)->void'                      => 'release');
+$ffi->type('(size_t, uint64)->void'              => 'callback');
+$ffi->type('(size_t, string)->void'              => 'response_callback');
+$ffi->type('(size_t, string, string)->void'      => 'log_callback');
+$ffi->attach_cast(string_at => opaque => 'string');
+
+$ffi->attach(ferrule_abi_version => [] => 'uint32');
+ferrule_abi_version() == ABI_VERSION
+  or die sprintf "Ferrule needs libferrule with ABI %d, and found %d.\n", ABI_VERSION, ferrule_abi_version();
+
+# Each line is a result, a name and its parameters. Userdata is a number, which is as wide as a pointer.
+for my $line (split /\n/, <<~'END') {
+    string last_error
+    void   string_free opaque
+    server server_new string string
+    status server_free server
+    status set_log server log_callback size_t release
+    status add_tool server string callback size_t release
+    status add_resource server string callback size_t release
+    status add_prompt server string callback size_t release
+    status add_method server string callback size_t release
+    status set_completion server callback size_t release
+    status set_verifier server callback size_t release
+    status remove_tool server string
+    status remove_resource server string
+    status remove_prompt server string
+    status remove_method server string
+    status include server server string
+    status list server string opaque*
+    status find server string string opaque*
+    status notify_resource_updated server string
+    status start_stdio server
+    status start_streams server int int
+    status start_http server string
+    string http_url server
+    status dispatch server sint32
+    status wake_fd server int*
+    void   stop server sint32
+    status handle_async server string size_t response_callback size_t release
+    status request_async server string string response_callback size_t release
+    status arg_json call string opaque*
+    status info_json call string opaque*
+    status reply_text_n call string size_t
+    status reply_json call string
+    status reply_bytes call string size_t
+    status reply_empty call
+    status reply_result call string
+    status reply_error call string
+    status reply_failure call string
+    status reply_rpc_error call string
+    status defer call
+    bool   is_cancelled call
+    status on_cancel call callback size_t release
+    status progress call double double string
+    status log_json call string string string
+    status ask call string callback size_t release
+    END
+    my ($result, $name, @parameters) = split ' ', $line;
+    $ffi->attach("ferrule_$name" => \@parameters => $result);
+    push @EXPORT_OK, "ferrule_$name";
+}
+our %EXPORT_TAGS = (all => \@EXPORT_OK);
+
+# True for success, and false for a status that is expected. Any other croaks with the library's message.
+sub check ($status, @expected) {
+    return 1 if $status == OK;
+    return 0 if grep { $_ == $status } @expected;
+    utf8::decode(my $message = ferrule_last_error());
+    croak $message;
+}
+
+# Decodes JSON that the library gave away, and frees it.
+sub take_json ($pointer) {
+    my $json = string_at($pointer);
+    ferrule_string_free($pointer);
+    return from_json($json);
+}
+
+# The library's callbacks only queue work, which runs once the library has returned. So a die or an exit never
+# unwinds through C, and a handler can wait for a Future, which enters the loop again.
+my (%held, @due, $run_is_scheduled);
+my $last_token = 0;
+our $LOOP;
+
+sub _closure ($code) {
+    my $closure = $ffi->closure($code);
+    $closure->sticky;
+    return $closure;
+}
+
+sub _queue ($token, @values) { push @due, [$held{$token}, $LOOP, @values] }
+
+my $on_release  = _closure(sub ($token) { delete $held{$token} });
+my $on_response = _closure(sub (@values) { _queue(@values) });
+my $on_log      = _closure(sub (@values) { _queue(@values) });
+my $on_call     = _closure(sub ($token, $call) { ferrule_defer($call); _queue($token, $call) });
+
+# Each gives the three parameters that make a callback: the function, the userdata and its release. The code is
+# called with the loop, and then with what the library gave.
+sub call_callback     ($code) { _hold($on_call,     $code) }
+sub response_callback ($code) { _hold($on_response, $code) }
+sub log_callback      ($code) { _hold($on_log,      $code) }
+
+sub _hold ($closure, $code) {
+    $held{ ++$last_token } = $code;
+    return ($closure, $last_token, $on_release);
+}
+
+# Queues the callbacks that are due. False if nothing is being served any more.
+sub collect ($server, $loop) {
+    local $LOOP = $loop;
+    return check(ferrule_dispatch($server, 0), STOPPED);
+}
+
+# Frees a server, and runs only the callbacks that this brings, such as cancellations.
+sub free_server ($server) {
+    my $earlier = @due;
+    ferrule_server_free($server);
+    for my $own (splice @due, $earlier) {
+        my ($code, @values) = @$own;
+        $code->(@values);
+    }
+}
+
+sub run_due () {
+    while (my $next = shift @due) {
+        my ($code, $loop, @values) = @$next;
+        # If this one waits or dies, the loop runs the rest.
+        $loop->later(sub { $run_is_scheduled = 0; run_due() }) if @due && $loop && !$run_is_scheduled++;
+        $code->($loop, @values);
+    }
+}
+
+1;
