@@ -221,6 +221,8 @@ class Host:
                 # A loop that is closing cancels this task. The lifespan then ends as it would at a stop.
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.wrap_future(self._stop_requested)
+        except asyncio.CancelledError:
+            raise
         except BaseException as error:
             # Not raised: even SystemExit must reach whoever waits for the start, rather than stop the loop.
             return error
@@ -279,9 +281,8 @@ class Host:
     def _report(self, failure: BaseException | None) -> None:
         self.is_unwanted = True
         if not self.started.done():
-            is_cause = failure is not None and type(failure).__name__ != "CancelledError"
             with contextlib.suppress(InvalidStateError):
-                self.started.set_exception(failure if is_cause else RuntimeError("the server stopped as it started"))
+                self.started.set_exception(failure or RuntimeError("the server stopped as it started"))
         elif failure is not None:
             logger.error("the lifespan failed", exc_info=failure)
 
