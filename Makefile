@@ -11,7 +11,7 @@ export PATH := $(BIN):$(abspath .tools)/node/bin:$(PATH)
 
 ## Starts the quickstart, and shows a real call and its answer.
 demo: develop
-	$(BIN)/python examples/python/demo.py
+	$(BIN)/ferrule call examples/python/quickstart.py add a=2 b=3
 
 $(VENV)/.ready: python-tests/requirements.txt
 	$(PYTHON) -m venv $(VENV)

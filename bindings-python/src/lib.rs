@@ -1,6 +1,7 @@
 //! The private extension module behind the `ferrule` Python package. It converts; the package schedules.
 
 mod call;
+mod client;
 mod convert;
 mod endpoint;
 mod mailbox;
@@ -14,6 +15,8 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use super::call::Call;
+    #[pymodule_export]
+    use super::client::{Client, Operation, Question};
     #[pymodule_export]
     use super::convert::{form_schema, plain_json};
     #[pymodule_export]

@@ -15,7 +15,7 @@ use crate::pending::Pending;
 #[pyclass(frozen, module = "ferrule._native")]
 pub(crate) struct Server(pub(crate) ferrule_core::Server);
 
-fn list_named(name: &str) -> PyResult<List> {
+pub(crate) fn list_named(name: &str) -> PyResult<List> {
     match name {
         "tool" => Ok(List::Tools),
         "resource" => Ok(List::Resources),

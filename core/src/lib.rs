@@ -24,6 +24,8 @@ mod json;
 mod jsonrpc;
 mod limits;
 mod log;
+#[cfg(any(feature = "client", feature = "shell"))]
+mod process_group;
 mod random;
 mod revision;
 mod runtime;
@@ -55,6 +57,8 @@ mod stdio;
 
 mod server;
 
+#[cfg(feature = "client")]
+pub mod client;
 #[cfg(feature = "shell")]
 pub mod shell;
 

@@ -1,4 +1,4 @@
-"""The exceptions that mean something to a client."""
+"""The exceptions that a handler raises for its client, and those that a client raises."""
 
 from typing import Any
 
@@ -22,3 +22,15 @@ class McpError(Exception):
 
 class Cancelled(BaseException):
     """Raised in a `def` handler that waits for an answer when its call is cancelled or the question expires."""
+
+
+class ClientError(Exception):
+    """A client got no usable answer from its server. `status` is the HTTP status, if that was the cause."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ClientTimeout(ClientError, TimeoutError):
+    """A client's time ran out."""

@@ -2,9 +2,20 @@
 //!
 //! Each subcommand has a file with its arguments and a `run` method.
 
+mod call;
+mod check;
+mod interview;
+mod list;
 mod listen;
+mod prompt;
+mod read;
+mod render;
 mod serve;
 mod shell;
+mod target;
+mod terminal;
+mod values;
+mod visit;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -43,12 +54,19 @@ struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   ferrule shell --allow ls,cat,grep
-  ferrule serve app.py --http 127.0.0.1:8000";
+  ferrule serve app.py --http 127.0.0.1:8000
+  ferrule list app.py
+  ferrule call app.py add a=2 b=3";
 
 #[derive(Subcommand)]
 enum Command {
     Shell(shell::Arguments),
     Serve(serve::Arguments),
+    List(list::Arguments),
+    Call(call::Arguments),
+    Read(read::Arguments),
+    Prompt(prompt::Arguments),
+    Check(check::Arguments),
 }
 
 /// Why a subcommand could not do its work, in one line.
@@ -76,6 +94,11 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &Host) -> Actio
     let outcome = match parsed.map(|cli| cli.command) {
         Ok(Command::Shell(shell)) => shell.run(),
         Ok(Command::Serve(serve)) => serve.run(host),
+        Ok(Command::List(list)) => list.run(host),
+        Ok(Command::Call(call)) => call.run(host),
+        Ok(Command::Read(read)) => read.run(host),
+        Ok(Command::Prompt(prompt)) => prompt.run(host),
+        Ok(Command::Check(check)) => check.run(host),
         Err(error) => explain(&error),
     };
     outcome.unwrap_or_else(|problem| {

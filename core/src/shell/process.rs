@@ -2,14 +2,13 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::pin::pin;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use process_wrap::std::{CommandWrap, ProcessSession, ResetSigmask};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
@@ -18,6 +17,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
 use super::capture::{Capture, Output};
 use super::environment::Environment;
+use crate::process_group::Group;
 
 const SHELL: &str = "/bin/sh";
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -81,9 +81,9 @@ impl Process {
         command.stdin(Stdio::null()).stdout(stdout_writer).stderr(stderr_writer);
         // A session has no terminal, so a password prompt fails at once.
         let mut shell = CommandWrap::from(command).wrap(ProcessSession).wrap(ResetSigmask).spawn()?.into_inner();
-        let mut group = Group { id: Pid::from_raw(shell.id().cast_signed()), watchdog: None, is_gone: false };
+        let leader = shell.id();
         let exit = spawn_blocking(move || shell.wait());
-        group.watch()?;
+        let group = Group::led_by(leader)?;
         Ok(Self { group, exit, streams })
     }
 
@@ -112,7 +112,7 @@ impl Process {
         };
 
         let interrupted = matches!(ending, Ending::TimedOut | Ending::Cancelled);
-        let stopped_jobs = !interrupted && group.signal(None);
+        let stopped_jobs = !interrupted && group.has_members();
         // Keep reading meanwhile: a program that cleans up on SIGTERM may have more to say.
         let mut stopped = pin!(group.stop(if interrupted { INTERRUPTED_GRACE } else { LEFTOVER_GRACE }));
         loop {
@@ -130,50 +130,6 @@ impl Process {
         .await;
         let [stdout, stderr] = streams.0.map(|stream| stream.capture.finish());
         Ok(Finished { ending, stdout, stderr, stopped_jobs })
-    }
-}
-
-struct Group {
-    id: Pid,
-    watchdog: Option<Child>,
-    /// Once the group is gone its id may be reused, and must not be signalled again.
-    is_gone: bool,
-}
-
-impl Group {
-    /// Starts a shell that kills the group when its stdin closes, which is when this process ends in any
-    /// way at all, SIGKILL included.
-    fn watch(&mut self) -> io::Result<()> {
-        let mut command = Command::new(SHELL);
-        command.args(["-c", r#"read _; kill -s KILL -- "-$0""#, &self.id.to_string()]).env_clear();
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        self.watchdog = Some(command.spawn()?);
-        Ok(())
-    }
-
-    /// Returns whether the group still has members.
-    fn signal(&mut self, signal: Option<Signal>) -> bool {
-        self.is_gone = self.is_gone || killpg(self.id, signal).is_err();
-        !self.is_gone
-    }
-
-    async fn stop(mut self, grace: Duration) {
-        self.signal(Some(Signal::SIGTERM));
-        self.signal(Some(Signal::SIGCONT));
-        let deadline = Instant::now() + grace;
-        // Nothing announces that a process group has emptied.
-        while self.signal(None) && Instant::now() < deadline {
-            sleep(Duration::from_millis(5)).await;
-        }
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.signal(Some(Signal::SIGKILL));
-        if let Some(watchdog) = &mut self.watchdog {
-            let _ = watchdog.kill().and_then(|()| watchdog.wait());
-        }
     }
 }
 

@@ -1,0 +1,63 @@
+//! Why a client's operation failed.
+
+use crate::error::RpcError;
+use crate::fetch::FetchError;
+
+/// Why an operation has no result. A tool that reports its own failure does have one, with `isError`.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// What the caller gave is wrong.
+    #[error("{0}")]
+    Invalid(String),
+    /// The server answered with a JSON-RPC error.
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
+    /// The server answered with an HTTP error that holds no JSON-RPC error for the request.
+    #[error("{text}")]
+    Http {
+        /// The status code.
+        status: u16,
+        /// The status, and the server's reason.
+        text: String,
+    },
+    /// The server cannot be started or reached, or it has gone.
+    #[error("{0}")]
+    Connection(String),
+    /// What the server sent breaks the protocol or a limit.
+    #[error("{0}")]
+    Protocol(String),
+    /// The time ran out. The request has been cancelled.
+    #[error("{0}")]
+    Timeout(String),
+    /// The operation was given up: by the server, by closing the client, or for want of an answer to a question.
+    #[error("{0}")]
+    Cancelled(String),
+}
+
+impl ClientError {
+    pub(super) fn closed() -> Self {
+        Self::Cancelled("the client is closed".into())
+    }
+
+    pub(super) fn too_long(limit: usize) -> Self {
+        Self::Protocol(format!("the server's reply is longer than {limit} bytes (max_message_bytes)"))
+    }
+
+    pub(super) fn malformed(method: &str, problem: impl std::fmt::Display) -> Self {
+        Self::Protocol(format!("the server's result for {method} is malformed: {problem}"))
+    }
+
+    pub(super) fn has_code(&self, code: i32) -> bool {
+        matches!(self, Self::Rpc(error) if error.code == code)
+    }
+}
+
+impl From<FetchError> for ClientError {
+    fn from(error: FetchError) -> Self {
+        match error {
+            FetchError::TooLong(limit) => Self::too_long(limit),
+            other => Self::Connection(other.to_string()),
+        }
+    }
+}

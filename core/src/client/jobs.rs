@@ -1,0 +1,144 @@
+//! The I/O thread's record of the operations under way, and the routing of what belongs to none of them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use http::HeaderMap;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::clock::{Clock, Hold};
+use super::operation::Events;
+use super::{ClientError, Event, RequestOptions};
+
+pub(super) const LISTEN: &str = "subscriptions/listen";
+/// How much is kept, of what arrives between operations, for the next one.
+const MOST_WAITING_BYTES: usize = 1 << 20;
+const MOST_WAITING_EVENTS: usize = 1024;
+/// How long an errand, such as telling the server of a cancellation, may take.
+const ERRAND_TIME: Duration = Duration::from_secs(2);
+
+/// One operation, which may take several requests.
+pub(super) struct Job {
+    pub(super) method: String,
+    pub(super) options: RequestOptions,
+    pub(super) headers: HeaderMap,
+    pub(super) clock: Clock,
+    pub(super) events: Events,
+    /// How many questions of unknown origin it was given.
+    pub(super) questions: AtomicUsize,
+}
+
+impl Job {
+    /// A subscription's events may go unread for long, so it is given none but its own.
+    pub(super) fn is_subscription(&self) -> bool {
+        self.method == LISTEN
+    }
+
+    pub(super) fn warn(&self, text: String) {
+        let bytes = text.len();
+        self.events.send(Event::Warning(text), bytes);
+    }
+}
+
+#[derive(Default)]
+struct State {
+    active: BTreeMap<u64, Arc<Job>>,
+    last_number: u64,
+    waiting: VecDeque<(Event, usize)>,
+    waiting_bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Jobs {
+    state: Mutex<State>,
+    /// Each operation and errand holds a receiver, so closing can both stop them and wait for them.
+    closing: watch::Sender<bool>,
+}
+
+/// Keeps a job on the record.
+pub(super) struct Enrolment<'a>(&'a Jobs, u64);
+
+impl Drop for Enrolment<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().active.remove(&self.1);
+    }
+}
+
+impl Jobs {
+    pub(super) fn enrol(&self, job: &Arc<Job>) -> Enrolment<'_> {
+        let mut state = self.state.lock();
+        if !job.is_subscription() {
+            state.waiting_bytes = 0;
+            state.waiting.drain(..).for_each(|(event, bytes)| _ = job.events.send(event, bytes));
+        }
+        state.last_number += 1;
+        let number = state.last_number;
+        state.active.insert(number, job.clone());
+        Enrolment(self, number)
+    }
+
+    /// Delivers an event that names no request: to the oldest operation, or else to the next one.
+    pub(super) fn announce(&self, event: Event, bytes: usize) {
+        let mut state = self.state.lock();
+        if let Some(job) = state.active.values().find(|job| !job.is_subscription()) {
+            job.events.send(event, bytes);
+            return;
+        }
+        state.waiting.push_back((event, bytes));
+        state.waiting_bytes += bytes;
+        while (state.waiting_bytes > MOST_WAITING_BYTES || state.waiting.len() > MOST_WAITING_EVENTS)
+            && let Some((_, bytes)) = state.waiting.pop_front()
+        {
+            state.waiting_bytes -= bytes;
+        }
+    }
+
+    pub(super) fn warn(&self, text: String) {
+        let bytes = text.len();
+        self.announce(Event::Warning(text), bytes);
+    }
+
+    /// An older server's question need not say which request it is for. Any of them may be waiting for the answer,
+    /// so all their clocks stop, and the questions are dealt out among the calls that could have asked.
+    pub(super) fn volunteer(&self) -> (Option<Arc<Job>>, Vec<Hold>) {
+        let state = self.state.lock();
+        let jobs = state.active.values().filter(|job| !job.is_subscription());
+        let runs_no_handler = |job: &Job| !matches!(&*job.method, "tools/call" | "prompts/get" | "resources/read");
+        let chosen = jobs.clone().min_by_key(|job| (runs_no_handler(job), job.questions.load(Ordering::Relaxed)));
+        chosen.inspect(|job| _ = job.questions.fetch_add(1, Ordering::Relaxed));
+        (chosen.cloned(), jobs.map(|job| job.clock.hold()).collect())
+    }
+
+    /// Runs `work` unless the client closes first.
+    pub(super) async fn until_closed<T>(
+        &self,
+        work: impl Future<Output = Result<T, ClientError>>,
+    ) -> Result<T, ClientError> {
+        let mut closing = self.closing.subscribe();
+        tokio::select! {
+            biased;
+            _ = closing.wait_for(|closing| *closing) => Err(ClientError::closed()),
+            result = work => result,
+        }
+    }
+
+    /// Sends a last word in the background. Closing waits for it.
+    pub(super) fn errand(&self, work: impl Future + Send + 'static) {
+        let unfinished = self.closing.subscribe();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move {
+                let _ = tokio::time::timeout(ERRAND_TIME, work).await;
+                drop(unfinished);
+            });
+        }
+    }
+
+    /// Cancels every operation, and waits until the server has been told.
+    pub(super) async fn close(&self) {
+        self.closing.send_replace(true);
+        self.closing.closed().await;
+    }
+}

@@ -1,0 +1,44 @@
+//! The transport to a server in this process.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::ClientError;
+use super::switchboard::Switchboard;
+use crate::error::Error;
+use crate::server::{Connection, Server};
+
+pub(super) struct Memory(Arc<Mutex<Option<Connection>>>);
+
+fn failed(error: Error) -> ClientError {
+    ClientError::Connection(error.to_string())
+}
+
+impl Memory {
+    pub(super) fn open(server: &Server, board: Arc<Switchboard>) -> Result<Self, ClientError> {
+        let connection = Arc::new(Mutex::new(Some(server.connect().map_err(failed)?)));
+        let weak = Arc::downgrade(&connection);
+        let receive = move || weak.upgrade()?.lock().as_ref().map(Connection::receive);
+        tokio::spawn(async move {
+            while let Some(next) = receive()
+                && let Some(message) = next.await
+            {
+                if message.len() > board.options.max_message_bytes {
+                    return board.end(ClientError::too_long(board.options.max_message_bytes));
+                }
+                board.receive(&message, None);
+                tokio::task::coop::consume_budget().await;
+            }
+        });
+        Ok(Self(connection))
+    }
+
+    pub(super) fn send(&self, message: &[u8]) -> Result<(), ClientError> {
+        self.0.lock().as_ref().ok_or_else(ClientError::closed)?.send(message).map_err(failed)
+    }
+
+    pub(super) fn close(&self) {
+        self.0.lock().take();
+    }
+}

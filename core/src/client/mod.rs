@@ -1,0 +1,228 @@
+//! A client for any MCP server, of either era: over stdio, over HTTP or in memory.
+//!
+//! ```no_run
+//! use ferrule_core::Json;
+//! use ferrule_core::client::{Client, ClientOptions, RequestOptions, Target};
+//!
+//! let client = Client::new(Target::Url("http://127.0.0.1:8000/mcp".into()), ClientOptions::default())?;
+//! let call = client.call_tool("add", Json::parse(r#"{"a": 2, "b": 3}"#)?, RequestOptions::default());
+//! println!("{}", call.wait(|event| eprintln!("{event:?}"))?);
+//! client.close().wait(drop)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod child;
+mod clock;
+mod error;
+mod handshake;
+mod headers;
+mod jobs;
+mod listen;
+mod lossy;
+mod memory;
+mod operation;
+mod options;
+mod peer;
+mod question;
+mod rounds;
+mod session;
+mod sse;
+mod streamable;
+mod switchboard;
+mod tools;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use self::clock::Clock;
+pub use self::error::ClientError;
+use self::jobs::{Job, Jobs};
+pub use self::operation::{Change, Event, LogMessage, Operation, Progress};
+pub use self::options::{ClientOptions, Mode, Program, RequestOptions, Target, Watch};
+use self::peer::{Address, Link, Peer};
+pub use self::question::Question;
+use self::session::Session;
+use self::streamable::Endpoint;
+use self::switchboard::Reply;
+pub use self::tools::header_problem;
+use crate::json::Json;
+use crate::runtime::IoThread;
+use crate::server::List;
+
+/// A connection to one server, which its first operation opens. Any number of operations can run at once.
+///
+/// [`close`](Self::close) ends it in good order. Dropping it kills a child process at once.
+pub struct Client {
+    shared: Arc<Shared>,
+    io: IoThread,
+}
+
+struct Shared {
+    address: Address,
+    options: Arc<ClientOptions>,
+    jobs: Arc<Jobs>,
+    /// The transport, from the moment it starts.
+    peer: Mutex<Option<Arc<Peer>>>,
+    session: OnceCell<Arc<Session>>,
+    /// Set while the latest operation is one that ran out of time. Such a server is not waited for again.
+    is_unresponsive: AtomicBool,
+}
+
+impl Client {
+    /// Checks the settings and starts the client's I/O thread.
+    pub fn new(target: Target, options: ClientOptions) -> Result<Self, ClientError> {
+        let invalid = |text: &str| Err(ClientError::Invalid(text.into()));
+        if options.timeout.is_zero() || options.max_message_bytes == 0 {
+            return invalid("timeout and max_message_bytes must be more than 0");
+        }
+        let address = match target {
+            Target::Url(url) => Address::Http(Endpoint::new(&url, &options)?),
+            _ if options.token.is_some() || !options.headers.is_empty() => {
+                return invalid("headers and a token can only be sent to a URL");
+            }
+            Target::Program(program) if program.command.is_empty() => return invalid("the command is empty"),
+            Target::Program(program) => Address::Program(program),
+            Target::Memory(server) => Address::Memory(server),
+        };
+        let io = IoThread::start().map_err(|error| ClientError::Connection(error.to_string()))?;
+        let (jobs, peer, session, is_unresponsive) = Default::default();
+        let shared = Shared { address, options: Arc::new(options), jobs, peer, session, is_unresponsive };
+        Ok(Self { shared: Arc::new(shared), io })
+    }
+
+    /// Connects. The result has the `protocolVersion`, and the `serverInfo`, `capabilities` and `instructions`.
+    pub fn open(&self) -> Operation {
+        self.run("the opening request", RequestOptions::default(), async |session, _| {
+            Json::of(&session.greeting).map_err(|error| ClientError::Protocol(error.to_string()))
+        })
+    }
+
+    /// A whole list, as an array. On the newest revision over HTTP, a tool whose `x-mcp-header` breaks the rules
+    /// is left out with an [`Event::Warning`].
+    pub fn list(&self, list: List, options: RequestOptions) -> Operation {
+        if list != List::Tools {
+            return self.list_as_sent(list, options);
+        }
+        self.run("tools/list", options, async |session, job| Ok(session::array(&session.list_tools(&job).await?)))
+    }
+
+    /// A whole list, with nothing left out.
+    pub fn list_as_sent(&self, list: List, options: RequestOptions) -> Operation {
+        let method = session::names_of(list).0;
+        self.run(method, options, async move |session, job| Ok(session::array(&session.pages(&job, list).await?)))
+    }
+
+    /// Calls a tool, and follows a task to its end. The result has been checked against the tool's `outputSchema`.
+    pub fn call_tool(&self, name: &str, arguments: Json, options: RequestOptions) -> Operation {
+        if !arguments.is_object() {
+            return Operation::failed(ClientError::Invalid("the arguments must be an object".into()));
+        }
+        let name = name.to_owned();
+        self.run("tools/call", options, async move |session, job| session.call_tool(&job, &name, &arguments).await)
+    }
+
+    /// Any other request, such as `resources/read` or `prompts/get`, through to its complete result.
+    pub fn request(&self, method: &str, params: Json, options: RequestOptions) -> Operation {
+        if !params.is_object() {
+            return Operation::failed(ClientError::Invalid("params must be an object".into()));
+        }
+        self.run(method, options, async move |session, job| {
+            let mut request = peer::Request { params, ..session.request(&job.method, &serde_json::Value::Null) };
+            let result = session.answer_rounds(&job, &mut request).await?;
+            session.follow_any_task(&job, result).await
+        })
+    }
+
+    /// Subscribes. [`Event::Listening`] says that it has begun, and it lasts until the operation is dropped or the
+    /// server ends it.
+    pub fn listen(&self, watch: Watch, options: RequestOptions) -> Operation {
+        self.run(jobs::LISTEN, options, async move |session, job| session.listen(&job, watch).await)
+    }
+
+    /// Cancels what is under way, and ends the session or the child process.
+    pub fn close(&self) -> Operation {
+        self.spawn("closing", RequestOptions::default(), async |shared, _| {
+            shared.jobs.close().await;
+            let peer = shared.peer.lock().clone();
+            if let Some(peer) = peer {
+                peer.close(shared.session.initialized() && !shared.is_unresponsive.load(Ordering::Relaxed)).await;
+            }
+            Ok(Json::compact("{}"))
+        })
+    }
+
+    fn run<F: Future<Output = Reply> + Send>(
+        &self,
+        method: &str,
+        options: RequestOptions,
+        work: impl FnOnce(Arc<Session>, Arc<Job>) -> F + Send + 'static,
+    ) -> Operation {
+        self.spawn(method, options, async move |shared, job| {
+            let working = async {
+                let session = shared.session.get_or_try_init(|| shared.connect(&job)).await?;
+                work(session.clone(), job.clone()).await
+            };
+            let limited = async {
+                tokio::select! {
+                    biased;
+                    reply = working => reply,
+                    () = job.clock.run_out() => {
+                        let hint = shared.peer.lock().as_ref().and_then(|peer| peer.hint());
+                        Err(timed_out(&job.method, job.options.timeout.unwrap_or(shared.options.timeout), hint))
+                    }
+                }
+            };
+            let reply = shared.jobs.until_closed(limited).await;
+            shared.is_unresponsive.store(matches!(reply, Err(ClientError::Timeout(_))), Ordering::Relaxed);
+            reply
+        })
+    }
+
+    fn spawn<F: Future<Output = Reply> + Send>(
+        &self,
+        method: &str,
+        options: RequestOptions,
+        work: impl FnOnce(Arc<Shared>, Arc<Job>) -> F + Send + 'static,
+    ) -> Operation {
+        if self.io.check_process().is_err() {
+            return Operation::failed(ClientError::Invalid("this client was opened in another process".into()));
+        }
+        let headers = match headers::of_operation(&options.headers) {
+            Ok(headers) => headers,
+            Err(error) => return Operation::failed(error),
+        };
+        let (shared, method) = (self.shared.clone(), method.to_owned());
+        Operation::spawn(self.io.handle(), async move |events| {
+            let clock = Clock::start(options.timeout.unwrap_or(shared.options.timeout));
+            let job = Arc::new(Job { method, options, headers, clock, events, questions: 0.into() });
+            let _enrolment = shared.jobs.enrol(&job);
+            job.events.finish(work(shared.clone(), job.clone()).await);
+        })
+    }
+}
+
+impl Shared {
+    async fn connect(&self, job: &Arc<Job>) -> Result<Arc<Session>, ClientError> {
+        let mut mode = self.options.mode;
+        loop {
+            let peer = Peer::start(&self.address, self.options.clone(), self.jobs.clone())?;
+            *self.peer.lock() = Some(peer.clone());
+            let opened = handshake::open(&peer, job, mode).await;
+            // Some older servers exit at any first message but `initialize`.
+            let died_of_probe = matches!(&peer.link, Link::Child(child) if child.ended_after_reading());
+            if opened.is_ok() || mode != Mode::Auto || !died_of_probe {
+                return opened.map(|greeting| Session::new(peer, greeting));
+            }
+            mode = Mode::Legacy;
+        }
+    }
+}
+
+fn timed_out(what: &str, limit: Duration, hint: Option<String>) -> ClientError {
+    let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+    ClientError::Timeout(format!("the server did not finish {what} within {} s{hint}", limit.as_secs_f64()))
+}

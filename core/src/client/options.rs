@@ -1,0 +1,184 @@
+//! Where a client connects to, and the settings of a client and of one request.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::limits::{Limits, optional_seconds, seconds};
+use crate::log::LogLevel;
+use crate::model::{InputRequest, Object};
+use crate::revision::Revision;
+use crate::server::Server;
+
+const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// The server that a client talks to.
+#[derive(Clone)]
+pub enum Target {
+    /// A Streamable HTTP endpoint.
+    Url(String),
+    /// A child process, over its standard input and output.
+    Program(Program),
+    /// A server in this process. Messages are still written, checked and read as on any other transport.
+    Memory(Server),
+}
+
+/// How to start a server.
+#[derive(Debug, Clone, Default)]
+pub struct Program {
+    /// The program and its arguments. No shell reads them.
+    pub command: Vec<OsString>,
+    /// Variables to set, besides those of this process.
+    pub env: Vec<(OsString, OsString)>,
+    /// Where it runs.
+    pub cwd: Option<PathBuf>,
+    /// Whether its standard error arrives as [`Event::Stderr`](super::Event::Stderr), rather than going to ours.
+    pub capture_stderr: bool,
+}
+
+/// Which era a client speaks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Mode {
+    /// Probes with `server/discover`, and falls back to `initialize`.
+    #[default]
+    Auto,
+    /// Opens with `initialize`, and takes whichever older revision the server chooses.
+    Legacy,
+    /// This revision or none.
+    Pinned(Revision),
+}
+
+impl std::str::FromStr for Mode {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "auto" => Ok(Self::Auto),
+            "legacy" => Ok(Self::Legacy),
+            "modern" => Ok(Self::Pinned(Revision::LATEST)),
+            _ => Revision::parse(name).map(Self::Pinned).ok_or_else(|| {
+                format!("expected auto, modern, legacy or one of {}", Revision::ALL.map(Revision::as_str).join(", "))
+            }),
+        }
+    }
+}
+
+impl TryFrom<String> for Mode {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
+    }
+}
+
+/// A client's settings. In JSON, durations are seconds.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClientOptions {
+    /// The name that servers see.
+    pub name: String,
+    /// The version that servers see.
+    pub version: String,
+    /// Which era to speak.
+    pub mode: Mode,
+    /// Headers for every HTTP request. They cannot replace the protocol's own.
+    pub headers: Vec<(String, String)>,
+    /// A bearer token for every HTTP request.
+    pub token: Option<String>,
+    /// How long an operation may take, not counting the time that its questions wait for answers. A task may
+    /// take longer, so long as the server answers each poll in this time. 60 s.
+    #[serde(deserialize_with = "seconds")]
+    pub timeout: Duration,
+    /// The longest message that is read. 16 MiB.
+    pub max_message_bytes: usize,
+    /// Whether the host answers forms and URLs.
+    pub elicitation: bool,
+    /// Whether the host answers requests for its model.
+    pub sampling: bool,
+    /// The folders to name when a server asks, each with a `uri` and perhaps a `name`.
+    pub roots: Option<Vec<Object>>,
+    /// The least severe log messages to ask for.
+    pub log_level: Option<LogLevel>,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        Self {
+            name: "ferrule".into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            mode: Mode::Auto,
+            headers: Vec::new(),
+            token: None,
+            timeout: Duration::from_secs(60),
+            max_message_bytes: Limits::default().max_message_bytes,
+            elicitation: false,
+            sampling: false,
+            roots: None,
+            log_level: None,
+        }
+    }
+}
+
+impl ClientOptions {
+    pub(super) fn info(&self) -> Value {
+        json!({"name": self.name, "version": self.version})
+    }
+
+    pub(super) fn capabilities(&self, revision: Revision) -> Object {
+        let modes = if revision.has_elicitation_modes() { json!({"form": {}, "url": {}}) } else { json!({}) };
+        let all = [
+            ("elicitation", modes, self.elicitation && revision.has_elicitation()),
+            ("sampling", json!({}), self.sampling),
+            ("roots", json!({}), self.roots.is_some()),
+            ("extensions", json!({TASKS_EXTENSION: {}}), !revision.is_legacy()),
+        ];
+        all.into_iter().filter(|(.., declared)| *declared).map(|(name, value, _)| (name.into(), value)).collect()
+    }
+
+    pub(super) fn answers(&self, question: &InputRequest) -> bool {
+        match question {
+            InputRequest::Elicit { .. } => self.elicitation,
+            InputRequest::Sample { .. } => self.sampling,
+            InputRequest::ListRoots { .. } => self.roots.is_some(),
+        }
+    }
+}
+
+/// The settings of one operation.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RequestOptions {
+    /// In place of the client's. This one also bounds a task that the call turns into.
+    #[serde(deserialize_with = "optional_seconds")]
+    pub timeout: Option<Duration>,
+    /// More HTTP headers. They cannot replace the protocol's own, or the client's credentials.
+    pub headers: Vec<(String, String)>,
+    /// More members for `_meta`.
+    pub meta: Object,
+    /// Whether to ask for [`Event::Progress`](super::Event::Progress).
+    pub progress: bool,
+    /// The definition of the tool that is called, which spares the client a `tools/list`.
+    pub definition: Option<Value>,
+}
+
+/// The changes that a subscription is for, in the form that `subscriptions/listen` has.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, Deserialize)]
+#[serde(default)]
+pub struct Watch {
+    /// The list of tools.
+    #[serde(rename = "toolsListChanged")]
+    pub tools: bool,
+    /// The list of prompts.
+    #[serde(rename = "promptsListChanged")]
+    pub prompts: bool,
+    /// The lists of resources and templates.
+    #[serde(rename = "resourcesListChanged")]
+    pub resources: bool,
+    /// The contents of these resources.
+    #[serde(rename = "resourceSubscriptions")]
+    pub uris: Vec<String>,
+}

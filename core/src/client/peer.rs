@@ -1,0 +1,174 @@
+//! One connection to a server: a request goes out in the form of its revision, and its response comes back.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use serde_json::Value;
+
+use super::child::Child;
+use super::jobs::{Job, Jobs};
+use super::memory::Memory;
+use super::operation::AbortOnDrop;
+use super::streamable::{Endpoint, Streamable};
+use super::switchboard::{Reply, Switchboard};
+use super::{ClientError, ClientOptions, Program, headers};
+use crate::json::{Json, Members, ObjectWriter};
+use crate::jsonrpc;
+use crate::model::meta_keys;
+use crate::revision::Revision;
+use crate::server::Server;
+
+/// A [`Target`](super::Target) that has been checked.
+pub(super) enum Address {
+    Http(Endpoint),
+    Program(Program),
+    Memory(Server),
+}
+
+pub(super) enum Link {
+    Http(Arc<Streamable>),
+    Child(Child),
+    Memory(Memory),
+}
+
+pub(super) struct Peer {
+    pub(super) board: Arc<Switchboard>,
+    pub(super) link: Link,
+    _answering: AbortOnDrop,
+}
+
+/// One request, before it has an id and an envelope.
+#[derive(Clone)]
+pub(super) struct Request<'a> {
+    pub(super) revision: Revision,
+    pub(super) method: &'a str,
+    pub(super) params: Json,
+    /// The `Mcp-Param-*` headers.
+    pub(super) mirrored: HeaderMap,
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn new(revision: Revision, method: &'a str, params: &Value) -> Self {
+        Self { revision, method, params: params.into(), mirrored: HeaderMap::new() }
+    }
+}
+
+/// Runs a closure when it is dropped, which is how a future notices that it was cancelled.
+pub(super) struct OnDrop<F: FnMut()>(pub(super) F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+impl Peer {
+    pub(super) fn start(
+        address: &Address,
+        options: Arc<ClientOptions>,
+        jobs: Arc<Jobs>,
+    ) -> Result<Arc<Self>, ClientError> {
+        let (board, mut answers) = Switchboard::new(options, jobs);
+        let link = match address {
+            Address::Http(endpoint) => Link::Http(Streamable::new(endpoint.clone(), board.clone())),
+            Address::Program(program) => Link::Child(Child::start(program, board.clone())?),
+            Address::Memory(server) => Link::Memory(Memory::open(server, board.clone())?),
+        };
+        Ok(Arc::new_cyclic(|weak: &std::sync::Weak<Self>| {
+            let weak = weak.clone();
+            let answering = tokio::spawn(async move {
+                while let Some((answer, peer)) = answers.recv().await.zip(weak.upgrade()) {
+                    if let Ok(Err(error)) = tokio::time::timeout(peer.board.options.timeout, peer.tell(answer)).await {
+                        peer.board.jobs.warn(format!("an answer did not reach the server: {error}"));
+                    }
+                }
+            });
+            Self { board, link, _answering: AbortOnDrop(answering.abort_handle()) }
+        }))
+    }
+
+    pub(super) fn http(&self) -> Option<&Arc<Streamable>> {
+        match &self.link {
+            Link::Http(http) => Some(http),
+            _ => None,
+        }
+    }
+
+    /// Sends a message that has no response.
+    pub(super) async fn tell(&self, message: Vec<u8>) -> Result<(), ClientError> {
+        match &self.link {
+            Link::Http(http) => http.tell(message).await,
+            Link::Child(child) => child.send(message).await,
+            Link::Memory(memory) => memory.send(&message),
+        }
+    }
+
+    /// Sends a request and waits for its response. Dropping the future cancels the request.
+    pub(super) async fn exchange(self: &Arc<Self>, job: &Arc<Job>, request: &Request<'_>) -> Reply {
+        let mut ticket = self.board.ticket(job, None)?;
+        let id = ticket.id;
+        let params = Members::parse(request.params.as_str()).unwrap_or_default();
+        let message = jsonrpc::call(Some(&id.into()), request.method, |out| {
+            params.iter().filter(|(name, _)| *name != "_meta").for_each(|(name, raw)| out.raw(name, raw));
+            let own = params.get("_meta").and_then(|raw| Members::parse(raw).ok()).unwrap_or_default();
+            let has_meta = job.options.progress || !job.options.meta.is_empty() || own.iter().next().is_some();
+            if has_meta || !request.revision.is_legacy() {
+                out.object("_meta", |meta| self.write_meta(meta, &own, job, request.revision, id));
+            }
+        });
+        // On the newest revision over HTTP, hanging up is what cancels. An opening request is never cancelled.
+        let is_opening = matches!(request.method, "initialize" | "server/discover");
+        let needs_notice = !is_opening && (request.revision.is_legacy() || self.http().is_none());
+        let _cancel = OnDrop(|| {
+            if needs_notice && self.board.is_waiting(id) {
+                let notice = jsonrpc::call(None, "notifications/cancelled", |params| params.value("requestId", &id));
+                let peer = self.clone();
+                self.board.jobs.errand(async move { peer.tell(notice).await });
+            }
+        });
+        let sent = match self.http() {
+            Some(http) => http.exchange(id, message, headers::of_request(request, &params, &job.headers)).await,
+            None => self.tell(message).await,
+        };
+        if let Err(error) = sent {
+            self.board.settle(id, Err(error));
+        }
+        let result = (&mut ticket.reply).await.unwrap_or_else(|_| Err(ClientError::closed()))?;
+        if result.is_object() { Ok(result) } else { Err(ClientError::malformed(request.method, "it is no object")) }
+    }
+
+    fn write_meta(&self, meta: &mut ObjectWriter<'_>, own: &Members<'_>, job: &Job, revision: Revision, id: u64) {
+        let options = &self.board.options;
+        let is_free = |name: &str| !meta_keys::ENVELOPE.contains(&name) && name != meta_keys::PROGRESS_TOKEN;
+        own.iter().filter(|(name, _)| is_free(name)).for_each(|(name, raw)| meta.raw(name, raw));
+        let more = job.options.meta.iter().filter(|(name, _)| is_free(name) && own.get(name).is_none());
+        more.for_each(|(name, value)| meta.value(name, value));
+        if job.options.progress {
+            meta.value(meta_keys::PROGRESS_TOKEN, &id);
+        }
+        if !revision.is_legacy() {
+            meta.value(meta_keys::PROTOCOL_VERSION, &revision);
+            meta.value(meta_keys::CLIENT_CAPABILITIES, &options.capabilities(revision));
+            meta.value(meta_keys::CLIENT_INFO, &options.info());
+            options.log_level.inspect(|level| meta.value(meta_keys::LOG_LEVEL, level));
+        }
+    }
+
+    /// What may explain why no response came.
+    pub(super) fn hint(&self) -> Option<String> {
+        match &self.link {
+            Link::Child(child) => child.hint(),
+            _ => None,
+        }
+    }
+
+    /// Ends the connection. With `patiently`, a child gets time to end by itself.
+    pub(super) async fn close(&self, patiently: bool) {
+        self.board.end(ClientError::closed());
+        match &self.link {
+            Link::Http(http) => http.close().await,
+            Link::Child(child) => child.close(patiently).await,
+            Link::Memory(memory) => memory.close(),
+        }
+    }
+}

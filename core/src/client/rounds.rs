@@ -1,0 +1,156 @@
+//! Follows a request to its final result, through rounds of questions and through a task.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::jobs::Job;
+use super::peer::{OnDrop, Request};
+use super::session::Session;
+use super::switchboard::Reply;
+use super::{ClientError, Event, question};
+use crate::error::{RpcError, quoted};
+use crate::json::{self, Json, Members, ObjectWriter};
+
+const MOST_ROUNDS_OF_QUESTIONS: usize = 100;
+/// A server that wants to be asked again, and does not say when, is asked at pauses that double between these.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+fn pauses() -> impl FnMut() -> Duration {
+    let mut next = SHORTEST_PAUSE;
+    move || {
+        let following = (next * 2).min(LONGEST_PAUSE);
+        std::mem::replace(&mut next, following)
+    }
+}
+
+/// `params` with more members, in place of any that have their names. `None` takes a member out.
+pub(super) fn amended(params: &Json, changes: &[(&str, Option<&str>)]) -> Json {
+    let mut text = Vec::new();
+    ObjectWriter::write(&mut text, |out| {
+        let members = Members::parse(params.as_str()).unwrap_or_default();
+        let kept = members.iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+        kept.chain(changes.iter().filter_map(|(name, raw)| Some((*name, (*raw)?))))
+            .for_each(|(name, raw)| out.raw(name, raw));
+    });
+    Json::compact(&String::from_utf8_lossy(&text))
+}
+
+fn questions_in<'a>(result: &Members<'a>, method: &str) -> Result<Members<'a>, ClientError> {
+    let requests = result.given("inputRequests").map_or(Ok(Members::default()), Members::parse);
+    requests.map_err(|_| ClientError::malformed(method, "inputRequests is no object"))
+}
+
+impl Session {
+    /// The result, or a task, once the server has no more questions. `request` is left as it was last sent.
+    pub(super) async fn answer_rounds(&self, job: &Arc<Job>, request: &mut Request<'_>) -> Reply {
+        let (mut rounds, mut pause) = (0, pauses());
+        loop {
+            let result = self.exchange(job, request).await?;
+            let members = Members::parse(result.as_str()).unwrap_or_default();
+            match members.string("resultType").as_deref() {
+                None | Some("complete") => return Ok(result),
+                Some("input_required") => {}
+                Some("task") if request.method == "tools/call" => return Ok(result),
+                Some(other) => {
+                    return Err(ClientError::malformed(request.method, format!("its resultType is {}", quoted(other))));
+                }
+            }
+            let (questions, state) = (questions_in(&members, request.method)?, members.given("requestState"));
+            let mut answers = None;
+            if questions.iter().next().is_some() {
+                rounds += 1;
+                if rounds > MOST_ROUNDS_OF_QUESTIONS {
+                    let text = format!("the server still asks after {MOST_ROUNDS_OF_QUESTIONS} rounds of questions");
+                    return Err(ClientError::Protocol(text));
+                }
+                let all = question::answer_all(questions.iter().collect::<Vec<_>>(), job, &self.peer.board.options);
+                answers = Some(all.await?.to_string());
+            } else if state.is_some() {
+                sleep(pause()).await;
+            } else {
+                return Err(ClientError::malformed(request.method, "it needs input, but has no question and no state"));
+            }
+            request.params =
+                amended(&request.params, &[("inputResponses", answers.as_deref()), ("requestState", state)]);
+        }
+    }
+
+    /// If a result is a task, polls that until it ends. If this fails or is dropped first, the task is cancelled.
+    pub(super) async fn follow_any_task(&self, job: &Arc<Job>, created: Json) -> Reply {
+        let members = Members::parse(created.as_str()).unwrap_or_default();
+        if members.string("resultType").as_deref() != Some("task") {
+            return Ok(created);
+        }
+        let id = members.string("taskId").map(String::from);
+        let id = id.ok_or_else(|| ClientError::malformed("tools/call", "its task has no taskId"))?;
+        let has_ended = AtomicBool::new(false);
+        let _cancel = OnDrop(|| {
+            if !has_ended.load(Ordering::Relaxed) {
+                let (peer, job, request) =
+                    (self.peer.clone(), job.clone(), self.request("tasks/cancel", &json!({"taskId": id})));
+                self.peer.board.jobs.errand(async move { peer.exchange(&job, &request).await });
+            }
+        });
+        // Tasks are for work that takes long, so only a limit that was set for this call bounds the whole of one.
+        let _hold = job.options.timeout.is_none().then(|| job.clock.hold());
+        let (mut answered, mut shown, mut pause) = (HashSet::new(), None, pauses());
+        let (mut state, mut is_detailed) = (created, false);
+        loop {
+            let task = Members::parse(state.as_str()).unwrap_or_default();
+            let status = task.string("status").unwrap_or_default();
+            let message = task.string("statusMessage").map(String::from);
+            if is_detailed && let Some(outcome) = outcome_of(&task, &status, message.as_deref()) {
+                has_ended.store(true, Ordering::Relaxed);
+                return outcome;
+            }
+            let text = message.unwrap_or_else(|| status.replace('_', " "));
+            if shown.replace(text.clone()).as_ref() != Some(&text) {
+                job.events.send(Event::TaskStatus(text), state.as_str().len());
+            }
+            let questions = questions_in(&task, "tasks/get")?;
+            let new: Vec<_> = questions.iter().filter(|(key, _)| answered.insert((*key).to_owned())).collect();
+            if !new.is_empty() {
+                let answers = question::answer_all(new, job, &self.peer.board.options).await?;
+                self.ask_about_task(job, "tasks/update", &json!({"taskId": id, "inputResponses": answers})).await?;
+            } else if is_detailed || status == "working" {
+                let wanted = task.get("pollIntervalMs").and_then(|raw| raw.parse::<f64>().ok());
+                let wanted = wanted.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok());
+                sleep(wanted.map_or_else(&mut pause, |wanted| wanted.max(SHORTEST_PAUSE))).await;
+            }
+            (state, is_detailed) = (self.ask_about_task(job, "tasks/get", &json!({"taskId": id})).await?, true);
+        }
+    }
+
+    async fn ask_about_task(&self, job: &Arc<Job>, method: &str, params: &serde_json::Value) -> Reply {
+        let limit = job.options.timeout.unwrap_or(self.peer.board.options.timeout);
+        let reply = timeout(limit, self.exchange(job, &self.request(method, params))).await;
+        reply.unwrap_or_else(|_| Err(super::timed_out(method, limit, self.peer.hint())))
+    }
+}
+
+/// `None` while the task goes on.
+fn outcome_of(task: &Members<'_>, status: &str, message: Option<&str>) -> Option<Reply> {
+    let malformed = |problem: &str| ClientError::malformed("tasks/get", problem);
+    Some(match status {
+        "working" | "input_required" => return None,
+        "completed" => {
+            let result = task.get("result").map(Json::compact).filter(Json::is_object);
+            result.ok_or_else(|| malformed("the task is completed, but has no result"))
+        }
+        "failed" => {
+            let error = task.get("error").and_then(|raw| json::from_str::<RpcError>(raw).ok());
+            Err(error.map_or_else(|| malformed("the task failed, but has no error"), Into::into))
+        }
+        "cancelled" => {
+            let reason = message.map(|message| format!(": {}", quoted(message))).unwrap_or_default();
+            Err(ClientError::Cancelled(format!("the task was cancelled{reason}")))
+        }
+        other => Err(malformed(&format!("the task's status is {}", quoted(other)))),
+    })
+}

@@ -1,0 +1,241 @@
+//! Takes each message from the server to the request, the subscription or the question that it is for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
+
+use super::jobs::{Job, Jobs};
+use super::{Change, ClientError, ClientOptions, Event, Watch, question};
+use crate::error::{RpcError, quoted};
+use crate::json::{self, Json, Members};
+use crate::jsonrpc::{self, Message, Payload, RequestId};
+use crate::limits::Limits;
+use crate::model::{InputRequest, meta_keys};
+
+/// A server that asks faster than it takes the answers is not answered past this.
+const MOST_UNSENT_ANSWERS: usize = 256;
+
+pub(super) type Reply = Result<Json, ClientError>;
+
+struct Waiter {
+    job: Arc<Job>,
+    reply: oneshot::Sender<Reply>,
+    /// Set for a subscription to an older server, whose notifications name no request.
+    watch: Option<Watch>,
+}
+
+#[derive(Default)]
+struct State {
+    waiters: HashMap<u64, Waiter>,
+    ended: Option<ClientError>,
+}
+
+/// The receiving half of a connection.
+pub(super) struct Switchboard {
+    pub(super) options: Arc<ClientOptions>,
+    pub(super) jobs: Arc<Jobs>,
+    /// Counts the server's notices that its tools have changed.
+    pub(super) tool_changes: AtomicU64,
+    last_id: AtomicU64,
+    state: Mutex<State>,
+    answers: mpsc::Sender<Vec<u8>>,
+}
+
+/// The place of a request whose response has not come. Dropping it gives the place up.
+pub(super) struct Ticket<'a> {
+    pub(super) id: u64,
+    pub(super) reply: oneshot::Receiver<Reply>,
+    board: &'a Switchboard,
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.board.state.lock().waiters.remove(&self.id);
+    }
+}
+
+/// Some servers send a numeric id back as a string.
+pub(super) fn number_of(raw: &str) -> Option<u64> {
+    raw.trim_matches('"').parse().ok()
+}
+
+impl Switchboard {
+    /// The receiver gives the responses to an older server's requests, for the transport to send.
+    pub(super) fn new(options: Arc<ClientOptions>, jobs: Arc<Jobs>) -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
+        let (answers, unsent) = mpsc::channel(MOST_UNSENT_ANSWERS);
+        let (tool_changes, last_id, state) = Default::default();
+        (Arc::new(Self { options, jobs, tool_changes, last_id, state, answers }), unsent)
+    }
+
+    pub(super) fn ticket(&self, job: &Arc<Job>, watch: Option<Watch>) -> Result<Ticket<'_>, ClientError> {
+        let mut state = self.state.lock();
+        state.ended.clone().map_or(Ok(()), Err)?;
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let (sender, reply) = oneshot::channel();
+        state.waiters.insert(id, Waiter { job: job.clone(), reply: sender, watch });
+        Ok(Ticket { id, reply, board: self })
+    }
+
+    pub(super) fn is_waiting(&self, id: u64) -> bool {
+        self.state.lock().waiters.contains_key(&id)
+    }
+
+    /// Whether a subscription to an older server watches that resource.
+    pub(super) fn is_watched(&self, uri: &str) -> bool {
+        let state = self.state.lock();
+        state.waiters.values().flat_map(|waiter| &waiter.watch).any(|watch| watch.uris.iter().any(|each| each == uri))
+    }
+
+    pub(super) fn settle(&self, id: u64, reply: Reply) {
+        if let Some(waiter) = self.state.lock().waiters.remove(&id) {
+            let _ = waiter.reply.send(reply);
+        }
+    }
+
+    /// Fails every request, now and from now on. The first reason stands.
+    pub(super) fn end(&self, reason: ClientError) {
+        let mut state = self.state.lock();
+        let reason = state.ended.get_or_insert(reason).clone();
+        state.waiters.drain().for_each(|(_, waiter)| _ = waiter.reply.send(Err(reason.clone())));
+    }
+
+    /// Fails the subscriptions to an older server, which may have missed a change.
+    pub(super) fn end_watches(&self, reason: &ClientError) {
+        let mut state = self.state.lock();
+        let watching = state.waiters.extract_if(|_, waiter| waiter.watch.is_some());
+        watching.for_each(|(_, waiter)| _ = waiter.reply.send(Err(reason.clone())));
+    }
+
+    /// Takes a line, a body or an event. `origin` is the request in whose HTTP response it came. False if it is
+    /// no JSON-RPC.
+    pub(super) fn receive(&self, bytes: &[u8], origin: Option<u64>) -> bool {
+        match jsonrpc::parse(bytes, json::DEEPEST) {
+            Ok(Payload::Single(message)) => self.take(message, origin),
+            Ok(Payload::Batch(text)) => jsonrpc::parse_batch(text, Limits::default().max_calls_in_flight)
+                .is_ok_and(|all| all.into_iter().all(|each| each.is_ok_and(|message| self.take(message, origin)))),
+            Err(_) => false,
+        }
+    }
+
+    fn take(&self, message: Message<'_>, origin: Option<u64>) -> bool {
+        match message {
+            Message::Response { id: Some(id), result } => {
+                let Some(id) = number_of(id.as_json()) else { return false };
+                self.settle(id, result.map(Json::compact).map_err(Into::into));
+            }
+            Message::Response { id: None, result: Err(error) } => return self.take_anonymous(error, origin),
+            Message::Response { .. } => return false,
+            Message::Notification { method, params } => self.take_notification(&method, params.unwrap_or("{}"), origin),
+            Message::Request { id, method, params } => self.take_request(id, &method, params, origin),
+        }
+        true
+    }
+
+    /// An error without an id is for a request that the server could not read.
+    fn take_anonymous(&self, error: RpcError, origin: Option<u64>) -> bool {
+        let unreadable = matches!(error.code, RpcError::PARSE_ERROR | RpcError::INVALID_REQUEST);
+        let only_request = || {
+            let state = self.state.lock();
+            let mut requests = state.waiters.iter().filter(|(_, each)| !each.job.is_subscription());
+            requests.next().filter(|_| unreadable && requests.next().is_none()).map(|(id, _)| *id)
+        };
+        match origin.or_else(only_request) {
+            Some(id) => self.settle(id, Err(error.into())),
+            None if unreadable => self.jobs.warn(format!("the server refused a message: {}", quoted(&error.message))),
+            None => return false,
+        }
+        true
+    }
+
+    fn job_of(&self, id: Option<u64>) -> Option<Arc<Job>> {
+        self.state.lock().waiters.get(&id?).map(|waiter| waiter.job.clone())
+    }
+
+    fn take_notification(&self, method: &str, raw: &str, origin: Option<u64>) {
+        let params = Members::parse(raw).unwrap_or_default();
+        let meta = params.get("_meta").and_then(|meta| Members::parse(meta).ok()).unwrap_or_default();
+        let subscription = meta.get(meta_keys::SUBSCRIPTION_ID).and_then(number_of);
+        let changed = |change| self.publish(&change, subscription, raw.len());
+        match method {
+            "notifications/progress" => {
+                let job = self.job_of(params.get(meta_keys::PROGRESS_TOKEN).and_then(number_of));
+                if let (Some(job), Ok(progress)) = (job, json::from_str(raw)) {
+                    job.events.send(Event::Progress(progress), raw.len());
+                }
+            }
+            "notifications/message" => match (self.job_of(origin), json::from_str(raw)) {
+                (Some(job), Ok(entry)) => _ = job.events.send(Event::Log(entry), raw.len()),
+                (None, Ok(entry)) => self.jobs.announce(Event::Log(entry), raw.len()),
+                (_, Err(_)) => {}
+            },
+            "notifications/subscriptions/acknowledged" => {
+                let agreed = json::from_str(params.get("notifications").unwrap_or("{}")).unwrap_or_default();
+                self.job_of(subscription.or(origin)).inspect(|job| job.begin_listening(agreed));
+            }
+            "notifications/cancelled" => {
+                let id = params.get("requestId").and_then(number_of);
+                // An older server means a request of its own, whose id may equal one of ours.
+                let is_subscription = |id: &u64| {
+                    let state = self.state.lock();
+                    let waiter = state.waiters.get(id);
+                    waiter.is_some_and(|each| each.watch.is_none() && each.job.is_subscription())
+                };
+                id.filter(is_subscription).inspect(|id| self.settle(*id, Ok(Json::compact("{}"))));
+            }
+            "notifications/tools/list_changed" => {
+                self.tool_changes.fetch_add(1, Ordering::Relaxed);
+                changed(Change::Tools);
+            }
+            "notifications/prompts/list_changed" => changed(Change::Prompts),
+            "notifications/resources/list_changed" => changed(Change::Resources),
+            "notifications/resources/updated" => {
+                params.string("uri").into_iter().for_each(|uri| changed(Change::Resource(uri.into())));
+            }
+            _ => {}
+        }
+    }
+
+    fn publish(&self, change: &Change, subscription: Option<u64>, bytes: usize) {
+        let mut state = self.state.lock();
+        let overwhelmed = state.waiters.extract_if(|id, waiter| {
+            let wanted = waiter.watch.as_ref().map_or(subscription == Some(*id), |watch| watch.covers(change));
+            wanted && !waiter.job.events.send(Event::Changed(change.clone()), bytes)
+        });
+        let reason = || ClientError::Cancelled("the subscription ended, as its changes were not being read".into());
+        overwhelmed.for_each(|(_, waiter)| _ = waiter.reply.send(Err(reason())));
+    }
+
+    fn take_request(&self, id: RequestId, method: &str, params: Option<&str>, origin: Option<u64>) {
+        let Ok(room) = self.answers.clone().try_reserve_owned() else { return };
+        let respond = move |answer: Result<serde_json::Value, RpcError>| {
+            room.send(match answer {
+                Ok(answer) => jsonrpc::result(&id, |result| {
+                    answer.as_object().into_iter().flatten().for_each(|(name, value)| result.value(name, value));
+                }),
+                Err(error) => jsonrpc::error(Some(&id), &error),
+            });
+        };
+        if method == "ping" {
+            return respond(Ok(json!({})));
+        }
+        let request = match question::read(method, params, &self.options) {
+            Ok(request) => request,
+            Err(error) => return respond(Err(RpcError::new(RpcError::METHOD_NOT_FOUND, error.to_string()))),
+        };
+        let (job, holds) = match self.job_of(origin) {
+            // No person is asked for these, so no clock stops.
+            _ if matches!(request, InputRequest::ListRoots { .. }) => (None, Vec::new()),
+            Some(job) => (Some(job.clone()), vec![job.clock.hold()]),
+            None => self.jobs.volunteer(),
+        };
+        let answer = question::ask(request, job.as_deref(), &self.options);
+        tokio::spawn(async move {
+            respond(answer.await.map_err(|_| RpcError::internal("The client could not answer")));
+            drop(holds);
+        });
+    }
+}
