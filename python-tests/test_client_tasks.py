@@ -1,0 +1,52 @@
+"""The client follows a task to its end."""
+
+import time
+
+import pytest
+
+from client_support import Mock, in_turn, said
+from ferrule import Client, ClientError, ClientTimeout, McpError
+
+
+def task(status, **more):
+    return {"taskId": "t 1", "status": status, "pollIntervalMs": 10, **more}
+
+
+def following(*states):
+    created = {"resultType": "task", **task("working")}
+    return Mock({"tools/call": created, "tasks/get": in_turn(*states), "tasks/update": {}, "tasks/cancel": {}})
+
+
+def test_each_question_is_answered_once_and_each_status_is_told_once():
+    asking = task("input_required", inputRequests={"k": {"method": "roots/list"}}, statusMessage="waiting")
+    heard = []
+    with following(asking, asking, task("completed", result=said("ok"))) as mock, Client(mock.url, roots=[]) as client:
+        assert client.call_tool("work", on_status=heard.append).text == "ok"
+    assert heard == ["working", "waiting"]
+    assert mock.methods()[3:] == ["tasks/get", "tasks/update", "tasks/get", "tasks/get"]
+    assert mock.seen[4].params["inputResponses"] == {"k": {"roots": []}}
+
+
+def test_a_task_may_outlast_the_clients_timeout_and_is_polled_at_its_own_pace():
+    mock = following(task("working", pollIntervalMs=1100), task("completed", result=said("ok")))
+    started = time.monotonic()
+    with mock, Client(mock.url, timeout=1) as client:
+        assert client.call_tool("work").text == "ok"
+    assert time.monotonic() - started > 1.1
+
+
+@pytest.mark.parametrize(
+    ("state", "kind", "message", "is_cancelled"),
+    [
+        (task("failed", error={"code": -32603, "message": "disk full"}), McpError, "disk full", False),
+        (task("cancelled", statusMessage="by an admin"), ClientError, 'cancelled: "by an admin"', False),
+        (task("failed", error={"code": -32020, "message": "mismatch"}), McpError, "mismatch", False),
+        (task("completed"), ClientError, "has no result", False),
+        (lambda exchange: exchange.rfile.read() and None, ClientTimeout, "tasks/get within 1 s", True),
+        (task("input_required", inputRequests={"k": {"method": "roots/list"}}), ClientError, "does not offer", True),
+    ],
+)
+def test_a_task_that_gives_no_result_is_an_error(state, kind, message, is_cancelled):
+    with following(state) as mock, Client(mock.url, timeout=1) as client, pytest.raises(kind, match=message):
+        client.call_tool("work")
+    assert (mock.methods().count("tools/call"), "tasks/cancel" in mock.methods()) == (1, is_cancelled)
