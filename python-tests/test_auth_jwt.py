@@ -330,3 +330,10 @@ def test_unsafe_settings_are_refused(settings, words):
     with pytest.raises(ValueError, match=words) as caught:
         Server("desk", auth=Auth(jwt=given))
     assert SECRET[:16] not in str(caught.value) + repr(given)
+
+
+def test_plain_http_can_be_allowed_for_a_trusted_network():
+    settings = {"issuer": "http://login.example", "audience": AUDIENCE}
+    with pytest.raises(ValueError, match="set allow_http"):
+        Server("desk", auth=Auth(jwt=Jwt(**settings)))
+    assert Server("desk", auth=Auth(jwt=Jwt(**settings, allow_http=True))).list_tools() == []

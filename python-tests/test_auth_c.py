@@ -1,0 +1,47 @@
+"""Fixed tokens, a verifier, scopes and the principal, from C."""
+
+import json
+
+from auth_support import whoami
+from native import compile_c
+from support import http_process
+
+SOURCE = r"""
+#include <ferrule.h>
+#include <stdio.h>
+#include <string.h>
+
+static void verify(void *userdata, ferrule_call call) {
+    const char *token;
+    (void)userdata;
+    if (ferrule_arg_string(call, "token", &token, NULL) || !strcmp(token, "broken")) return;
+    if (strcmp(token, "good")) ferrule_reply_empty(call);
+    else ferrule_reply_json(call, FERRULE_JSON({"subject": "cy", "scopes": ["read"]}));
+}
+
+static void whoami(void *userdata, ferrule_call call) {
+    const char *subject;
+    (void)userdata;
+    if (!ferrule_info_string(call, "/principal/subject", &subject, NULL)) ferrule_reply_text(call, subject);
+}
+
+int main(int argc, char **argv) {
+    ferrule_server *server = ferrule_server_new("desk", argc > 1 ? argv[1] : NULL);
+    if (!server || ferrule_set_verifier(server, verify, NULL, NULL) ||
+        ferrule_add_tool(server, FERRULE_JSON({"name": "whoami", "scopes": ["read"]}), whoami, NULL, NULL) ||
+        ferrule_start_http(server, FERRULE_JSON({"port": 0}))) {
+        fprintf(stderr, "%s\n", ferrule_last_error());
+        return 1;
+    }
+    fprintf(stderr, "Serving %s\n", ferrule_http_url(server));
+    return ferrule_run(server);
+}
+"""
+
+
+def test_tokens_and_a_verifier_reach_a_scoped_tool(tmp_path):
+    (tmp_path / "desk.c").write_text(SOURCE)
+    settings = {"auth": {"tokens": ["bare", {"token": "fixed", "subject": "bob", "scopes": ["read"]}]}}
+    expected = {"fixed": "bob", "bare": 403, "good": "cy", "other": 401, "broken": 503}
+    with http_process(compile_c(tmp_path, tmp_path / "desk.c"), json.dumps(settings)) as url:
+        assert {token: whoami(url, token) for token in expected} == expected
