@@ -41,6 +41,7 @@ pub(crate) fn run_cli(py: Python<'_>, arguments: Vec<OsString>, python: PathBuf)
                     "path": http.path,
                     "origin_allow": http.origin_allow,
                     "host_allow": http.host_allow,
+                    "allow_unauthenticated": http.allow_unauthenticated,
                 })
             });
             (request.file, request.name, to_python(py, &http.into())?).into_py_any(py)

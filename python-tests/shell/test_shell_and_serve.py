@@ -61,6 +61,19 @@ def test_the_flags_reach_the_tool(cli, stand_ins, monkeypatch):
     assert stand_ins.started() == ["ls"]
 
 
+def test_http_needs_the_token_and_commands_do_not_get_it(cli, stand_ins, monkeypatch):
+    monkeypatch.setenv("FERRULE_TOKEN", "open-sesame\n")
+    message = call("run", {"command": 'ls "$FERRULE_TOKEN"'})
+    with process(cli, "shell", "--allow", "ls", "--http", "127.0.0.1:0", "--cwd", stand_ins.work) as child:
+        url = child.stderr.readline().split()[-1].decode()
+        assert [post(url, message, {"authorization": token}).status for token in (None, "Bearer open")] == [401, 401]
+        assert stand_ins.started() == []
+        reply = post(url, message, {"authorization": "Bearer open-sesame"}).json()
+        assert reply["result"]["structuredContent"]["stdout"] == "<ls><>"
+        child.terminate()
+        assert child.wait(PATIENCE) == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -74,10 +87,12 @@ def test_the_flags_reach_the_tool(cli, stand_ins, monkeypatch):
         (["shell", "--allow-all", "--timeout", "nan"], "more than 0"),
         (["shell", "--allow-all", "--cwd", "no\nwhere"], "No such file"),
         (["serve", "app.py", "--http", "localhost"], "HOST:PORT"),
+        (["shell", "--allow-all", "--http", "0"], "set FERRULE_TOKEN"),
         (["shel"], "'shell'"),
     ],
 )
-def test_a_usage_error_is_one_line_and_status_2(cli, arguments, cause):
+def test_a_usage_error_is_one_line_and_status_2(cli, arguments, cause, monkeypatch):
+    monkeypatch.setenv("FERRULE_TOKEN", " ")
     result = finished(cli, *arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.startswith("ferrule: ") and result.stderr.count("\n") == 1 and cause in result.stderr
@@ -168,9 +183,15 @@ def test_serve_says_what_it_cannot_find(app, ending, suffix, cause):
     assert (result.returncode, result.stdout) == (2, "") and cause in result.stderr
 
 
-def test_serve_shows_the_traceback_of_a_broken_file(app):
-    result = finished(ferrule("python"), "serve", app("1 / 0"))
-    assert result.returncode == 1 and "app.py" in result.stderr and "ZeroDivisionError" in result.stderr
+@pytest.mark.parametrize("ending", ["int('x')", "server = alias = Server('app', lifespan=lambda _: int('x'))"])
+def test_serve_shows_the_traceback_of_a_broken_file(app, ending):
+    result = finished(ferrule("python"), "serve", app(ending))
+    assert result.returncode == 1 and "app.py" in result.stderr and "ValueError" in result.stderr
+
+
+def test_serve_says_in_one_line_that_an_open_address_needs_auth(app):
+    result = finished(ferrule("python"), "serve", app(), "--http", "0.0.0.0:0")
+    assert result.returncode == 2 and "allow_unauthenticated" in result.stderr and "Traceback" not in result.stderr
 
 
 def test_the_native_build_points_to_the_package_for_serve(app):

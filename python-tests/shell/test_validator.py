@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from ferrule import Server, ToolError, register_shell_tool, shell_server
+from ferrule import Auth, Principal, Server, ToolError, register_shell_tool, shell_server
+from support import call, post, request
 
 
 def raising(error):
@@ -97,3 +98,18 @@ def test_it_joins_other_tools_and_can_be_replaced(stand_ins):
 def test_wrong_options_are_refused(options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         shell_server(**options)
+
+
+def test_over_http_a_run_needs_its_scope_and_its_output_is_the_callers_own():
+    holders = {"a": Principal("first", ["shell"]), "b": Principal("second", ["shell"]), "c": Principal("third")}
+    server = shell_server(allowed_commands=["seq"], max_output_bytes=1024, scopes="shell", auth=Auth(tokens=holders))
+    with server.start_http(port=0) as http:
+
+        def send(token, message):
+            return post(http.url, message, {"authorization": f"Bearer {token}"})
+
+        run = call("run", {"command": "seq 1000"})
+        assert send("c", run).status == 403
+        read = request("resources/read", uri=send("a", run).json()["result"]["structuredContent"]["full_output"][0])
+        assert send("a", read).json()["result"]["contents"][0]["text"].count("\n") == 1000
+        assert send("b", read).json()["error"]["code"] == -32602

@@ -6,6 +6,7 @@ import importlib.machinery
 import importlib.util
 import signal
 import sys
+import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -42,8 +43,11 @@ def _serve(file: Path, name: str | None, http: dict[str, Any] | None) -> None:
         Server.run = run  # type: ignore[method-assign]
         try:
             server.run("stdio" if http is None else "http", **http or {})
-        except OSError as error:
-            raise _Exit(1, str(error)) from None
+        except (OSError, ValueError) as error:
+            # An address that cannot be used needs no traceback, but a lifespan's own error does.
+            if Path(traceback.extract_tb(error.__traceback__)[-1].filename).parent != Path(__file__).parent:
+                raise
+            raise _Exit(1 if isinstance(error, OSError) else 2, str(error)) from None
 
     def run_during_import(server: Server, *_: object, **__: object) -> None:
         if name is None or vars(module).get(name) is server:

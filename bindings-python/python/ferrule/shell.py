@@ -11,6 +11,7 @@ from ferrule._handler import Handler
 from ferrule._json import given
 from ferrule._relay import relay
 from ferrule._signature import Signature
+from ferrule.auth import Auth
 from ferrule.server import Server
 
 if TYPE_CHECKING:
@@ -31,11 +32,12 @@ class ShellOptions(TypedDict, total=False):
     max_concurrent: int
     pass_env: Iterable[str]
     tool_name: str
+    scopes: Iterable[str]
 
 
-def shell_server(name: str = "shell", **options: Unpack[ShellOptions]) -> Server:
-    """A server with the `run` tool. The options are those of `register_shell_tool`."""
-    server = Server(name)
+def shell_server(name: str = "shell", *, auth: Auth | None = None, **options: Unpack[ShellOptions]) -> Server:
+    """A server with the `run` tool. Over HTTP it should have `auth`. The options are those of `register_shell_tool`."""
+    server = Server(name, auth=auth)
     register_shell_tool(server, **options)
     return server
 
@@ -55,9 +57,10 @@ def register_shell_tool(server: Server, /, **options: Unpack[ShellOptions]) -> N
         max_concurrent: Commands that run at once. 64 by default.
         pass_env: Environment variables to hand on to commands.
         tool_name: The tool's name, in place of `run`.
+        scopes: The scopes that an HTTP caller needs.
     """
     settings = given(**options)
-    for key in settings.keys() & {"allowed_commands", "pass_env"}:
+    for key in settings.keys() & {"allowed_commands", "pass_env", "scopes"}:
         settings[key] = settings[key].split(",") if isinstance(settings[key], str) else list(settings[key])
     if "working_directory" in settings:
         settings["working_directory"] = os.fspath(settings["working_directory"])

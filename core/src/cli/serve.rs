@@ -18,6 +18,10 @@ pub(super) struct Arguments {
 
     #[command(flatten)]
     listen: Listen,
+
+    /// Listen beyond loopback although the server has no auth
+    #[arg(long, requires = "http", help_heading = "HTTP")]
+    allow_unauthenticated: bool,
 }
 
 const EXAMPLES: &str = "\
@@ -48,6 +52,8 @@ impl Arguments {
         if !Path::new(file).is_file() {
             return Err(Problem::Usage(format!("there is no file {file:?}")));
         }
-        Ok(Action::Serve(Box::new(ServeRequest { file: file.into(), name, http: self.listen.options() })))
+        let allow_unauthenticated = self.allow_unauthenticated;
+        let http = self.listen.options().map(|http| HttpOptions { allow_unauthenticated, ..http });
+        Ok(Action::Serve(Box::new(ServeRequest { file: file.into(), name, http })))
     }
 }

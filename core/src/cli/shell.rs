@@ -6,9 +6,10 @@ use std::time::Duration;
 use clap::{ArgGroup, Args};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{Action, Problem};
+use super::listen::Listen;
+use super::{Action, Problem, say};
 use crate::shell::{Shell, ShellOptions};
-use crate::{Config, Error, Logger, Server, Serving, Streams};
+use crate::{Auth, Config, Error, Logger, Server, Serving, Streams};
 
 /// Serve one tool, `run`, that runs shell commands
 #[derive(Args)]
@@ -50,12 +51,18 @@ pub(super) struct Arguments {
     /// Environment variables to hand on to commands
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pass_env: Vec<String>,
+
+    #[command(flatten)]
+    listen: Listen,
 }
 
 const EXAMPLES: &str = "\
 Examples:
   ferrule shell --allow ls,cat,grep --cwd ~/project
-  ferrule shell --allow 'git status,git diff,cargo test' --compress --timeout 120";
+  ferrule shell --allow 'git status,git diff,cargo test' --compress --timeout 120
+  FERRULE_TOKEN=$(openssl rand -hex 32) ferrule shell --allow ls --http 8000
+
+Over HTTP, clients must send the value of FERRULE_TOKEN as a bearer token.";
 
 impl Arguments {
     pub(super) fn run(self) -> Result<Action, Problem> {
@@ -75,15 +82,30 @@ impl Arguments {
             ..ShellOptions::default()
         };
         let version = env!("CARGO_PKG_VERSION").into();
-        let server = Server::new(Config { version, logger: Logger::stderr(), ..Config::new("ferrule-shell") })?;
+        let http = self.listen.options();
+        let auth = http.is_some().then(bearer_token).transpose()?;
+        let server = Server::new(Config { version, auth, logger: Logger::stderr(), ..Config::new("ferrule-shell") })?;
         Shell::new(options).add_to(&server)?;
 
         // Or `cat /proc/$PPID/environ` would show a command the variables that it was not given.
         #[cfg(target_os = "linux")]
         nix::sys::prctl::set_dumpable(false).map_err(|error| Error::Io(error.into()))?;
 
-        serve_until_signal(|| server.start_stdio(Streams::standard()?))?;
+        serve_until_signal(|| match &http {
+            Some(http) => server
+                .start_http(http)
+                .inspect(|serving| say(&format!("Serving {}", serving.url().unwrap_or_default()))),
+            None => server.start_stdio(Streams::standard()?),
+        })?;
         Ok(Action::Exit(0))
+    }
+}
+
+/// Even on loopback, since every user of the machine can reach it.
+fn bearer_token() -> Result<Auth, Problem> {
+    match std::env::var("FERRULE_TOKEN") {
+        Ok(token) if !token.trim().is_empty() => Ok(Auth::tokens([token])),
+        _ => Err(Problem::Usage("--http needs a bearer token: set FERRULE_TOKEN to a long random secret".into())),
     }
 }
 

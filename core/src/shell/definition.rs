@@ -57,5 +57,6 @@ pub(super) fn tool(runner: &Runner) -> Tool {
         },
         "required": ["exit_code", "timed_out", "truncated", "stdout", "stderr"],
     });
-    Tool { input_schema, output_schema: Some(output_schema), ..Tool::new(&options.tool_name, description) }
+    let (output_schema, scopes) = (Some(output_schema), options.scopes.clone());
+    Tool { input_schema, output_schema, scopes, ..Tool::new(&options.tool_name, description) }
 }

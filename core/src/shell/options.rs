@@ -31,6 +31,8 @@ pub struct ShellOptions {
     pub max_concurrent: usize,
     /// Environment variables to hand on to commands, besides the few that they always get.
     pub pass_env: Vec<String>,
+    /// The scopes that an HTTP caller needs, all of them, to see or use the tool.
+    pub scopes: Vec<String>,
 }
 
 impl Default for ShellOptions {
@@ -46,6 +48,7 @@ impl Default for ShellOptions {
             max_output_bytes: 64 << 10,
             max_concurrent: 64,
             pass_env: Vec::new(),
+            scopes: Vec::new(),
         }
     }
 }
