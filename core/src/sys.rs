@@ -19,8 +19,8 @@ pub(crate) fn spawn<T: Send + 'static>(
     // SAFETY: `sigfillset` initialises `blocked` before it is read, and `before` is only written.
     unsafe {
         libc::sigfillset(blocked.as_mut_ptr());
-        // Faults must still reach their handlers. SIGCHLD is how children are seen to end.
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGCHLD] {
+        // Faults must still reach their handlers.
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
             libc::sigdelset(blocked.as_mut_ptr(), signal);
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());

@@ -2,6 +2,7 @@ use v5.36;
 
 use IO::Async::Loop;
 use IO::Async::Timer::Periodic;
+use POSIX qw(SIGCHLD SIG_BLOCK SIG_UNBLOCK sigprocmask);
 use Test::More;
 
 use Ferrule;
@@ -65,6 +66,20 @@ subtest 'HTTP starts and stops in the loop, more than once' => sub {
         $server->stop->get;
         ok $stopped->is_done;
     }
+};
+
+subtest "a signal waits for Perl's own thread" => sub {
+    # system() blocks SIGCHLD like this. On one of the library's threads, Perl's handler would crash.
+    my $caught = 0;
+    local $SIG{CHLD} = sub { $caught++ };
+    my $set = POSIX::SigSet->new(SIGCHLD);
+    sigprocmask(SIG_BLOCK, $set);
+    kill CHLD => $$;
+    start('inner')->get for 1 .. 20;
+    is $caught, 0;
+    sigprocmask(SIG_UNBLOCK, $set);
+    $loop->loop_once(0);
+    is $caught, 1;
 };
 
 done_testing;
