@@ -190,6 +190,16 @@ ferrule_status ferrule_find(const struct ferrule_server *server, const char *lis
 // Tells the clients that watch `uri` that it has changed.
 ferrule_status ferrule_notify_resource_updated(const struct ferrule_server *server, const char *uri);
 
+// Offers the tool "run", which runs commands. `options` is a JSON object such as {"allowed_commands": ["ls"],
+// "working_directory": "/srv", "timeout": 30}. `validator` may be NULL. It judges each command that the list has
+// accepted, given the arguments "command" and "working_directory", and approves with ferrule_reply_json and
+// "true". Any other answer refuses, and text is shown to the model as the reason.
+ferrule_status ferrule_add_shell(const struct ferrule_server *server,
+                                 const char *options,
+                                 ferrule_callback validator,
+                                 void *userdata,
+                                 ferrule_release release);
+
 // Starts to serve standard input and output, until the input ends. From now on descriptor 1 is standard error
 // and descriptor 0 is the null device, so that no printf and no child process can touch the wire.
 ferrule_status ferrule_start_stdio(const struct ferrule_server *server);

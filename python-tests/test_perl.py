@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 
+import jwt
 import pytest
 
 import suite
@@ -51,7 +52,10 @@ GUARDED = """
     use Ferrule;
     my $server = Ferrule->new(
         name       => 'guarded',
-        auth       => { tokens => [{ token => 'f' x 32, subject => 'fixed', scopes => ['read'] }] },
+        auth       => {
+            tokens => [{ token => 'f' x 32, subject => 'fixed', scopes => ['read'] }],
+            jwt    => { issuer => 'https://issuer.example', audience => 'guarded', secret => 's' x 32 },
+        },
         rate_limit => { requests => '2', per => 3600 },
     );
     my $verified = { subject => 'verified', scopes => ['read', 'write'] };
@@ -70,6 +74,8 @@ def test_auth_scopes_the_principal_and_the_rate_limit_reach_perl():
             return text_of(reply.json()) if reply.status == 200 else reply.status
 
         assert [use("read", "f" * 32), use("write", "f" * 32), use("read", "bad")] == ["fixed of acme", 403, 401]
+        claims = {"iss": "https://issuer.example", "aud": "guarded", "sub": "signed", "scope": "read", "exp": 2**32}
+        assert use("read", jwt.encode(claims, "s" * 32)) == "signed of acme"
         assert [use("write", "good") for _ in range(3)] == ["verified of acme", "verified of acme", 429]
 
 

@@ -11,6 +11,8 @@ pub mod server;
 
 pub mod registry;
 
+pub mod shell;
+
 pub mod serving;
 
 pub mod messages;

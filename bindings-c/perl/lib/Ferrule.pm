@@ -59,6 +59,12 @@ sub _replace ($self, $set, %given) {
     return $self;
 }
 
+sub register_shell ($self, %options) {
+    my @validator = exists $options{validator} ? $self->_handler(delete $options{validator}) : (undef, 0, undef);
+    check ferrule_add_shell($self->{server}, to_json(\%options), @validator);
+    return $self;
+}
+
 sub _register ($self, $add, %definition) {
     my $code = delete $definition{code};
     check $add->($self->{server}, to_json(\%definition), $self->_handler($code));

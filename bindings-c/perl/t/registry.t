@@ -57,6 +57,17 @@ subtest include => sub {
     is $server->call_tool('part_wait')->{content}[0]{text}, 'waited';
 };
 
+subtest 'the run tool' => sub {
+    my $validator = sub ($args, $) { $args->{command} =~ /secret/ ? 'No secrets.' : $args->{command} =~ /yes/ ? 1 : 0 };
+    $server->register_shell(allowed_commands => ['echo'], validator => $validator);
+    $server->register_shell(allowed_commands => ['echo'], tool_name => 'unjudged');
+    my $run = sub ($tool, $command) { $server->call_tool($tool, { command => $command }) };
+    is $run->(run => 'echo yes')->{structuredContent}{stdout}, "yes\n";
+    like $run->(run => 'echo secret')->{content}[0]{text}, qr/No secrets/;
+    ok $run->(run       => $_)->{isError} for 'echo no', 'ls yes';
+    ok !$run->(unjudged => 'echo no')->{isError};
+};
+
 subtest handle => sub {
     my $hello = { protocolVersion => '2025-06-18', capabilities => {}, clientInfo => { name => 'c', version => '1' } };
     is $server->handle({ jsonrpc => '2.0', id => 1, method => 'initialize', params => $hello })->{result}{protocolVersion},

@@ -93,7 +93,11 @@ sub _answer ($self, $value) {
     return $self->_await($value) if blessed $value && $value->isa('Future');
 
     my $kind = $self->kind;
-    return ferrule_reply_empty($id)       if $kind eq 'callback' && !$value;
+    if ($kind eq 'callback') {
+        # A verifier or a validator says yes and no as Perl does.
+        return ferrule_reply_empty($id) if !$value;
+        $value = !!1                    if created_as_number($value) && $value == 1;
+    }
     $value = with_text_as_strings($value) if $kind eq 'completion';
     if (!ref $value && !is_bool($value) && !created_as_number($value)) {
         my $text = to_bytes($value);
@@ -103,7 +107,9 @@ sub _answer ($self, $value) {
         utf8::downgrade(my $bytes = "$$value", 1) or die "a reference to a string must hold bytes, not characters\n";
         return ferrule_reply_bytes($id, $bytes, length $bytes);
     }
-    $value = { messages => [map { ref ? $_ : { content => $_ } } @$value] } if $kind eq 'prompt' && ref $value eq 'ARRAY';
+    if ($kind eq 'prompt' && ref $value eq 'ARRAY') {
+        $value = { messages => [map { ref $_ ? $_ : { content => $_ } } @$value] };
+    }
     my $is_result = ref $value eq 'HASH' && grep { exists $value->{$_} } @{ $RESULT_KEYS{$kind} // [] };
     return ferrule_reply_result($id, to_json(with_text_as_strings($value))) if $is_result;
     return ferrule_reply_json($id, to_json($value));

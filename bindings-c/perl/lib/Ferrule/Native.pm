@@ -53,6 +53,7 @@ for my $line (split /\n/, <<~'END') {
     status add_resource server string callback size_t release
     status add_prompt server string callback size_t release
     status add_method server string callback size_t release
+    status add_shell server string callback size_t release
     status set_completion server callback size_t release
     status set_verifier server callback size_t release
     status remove_tool server string
