@@ -1,0 +1,68 @@
+"""The nginx configuration in docs/deploying.md, with real TLS."""
+
+import contextlib
+import re
+import ssl
+import subprocess
+import threading
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+
+from asgi_support import hosted
+from ferrule import Auth, Context, Server
+from support import PATIENCE, ROOT, call, headers_for, process, program
+
+TOKEN = "a-token-that-is-long-enough"
+
+
+@contextlib.contextmanager
+def proxy_to(upstream, folder):
+    """Yields a client of https://mcp.example that reaches nginx through a Unix socket."""
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=mcp.example -addext subjectAltName=DNS:mcp.example"
+    files = "-out fullchain.pem -keyout privkey.pem"
+    subprocess.run([program("openssl"), *request.split(), *files.split()], cwd=folder, capture_output=True, check=True)
+    site = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)[1]
+    site = site.replace("443", f"unix:{folder}/s").replace("/etc/ssl/mcp.example/", "")
+    site = site.replace("127.0.0.1:8000", upstream)
+    paths = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    main = "master_process off; daemon off; pid pid; events {}"
+    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {paths} {site} }}")
+    trust = ssl.create_default_context(cafile=folder / "fullchain.pem")
+    # The retries wait for nginx to listen.
+    transport = httpx2.HTTPTransport(uds=f"{folder}/s", verify=trust, retries=6)
+    with (
+        process(program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr", stderr=None),
+        httpx2.Client(base_url="https://mcp.example", transport=transport, timeout=PATIENCE) as client,
+    ):
+        yield client
+
+
+@contextlib.contextmanager
+def listening(server):
+    with server.start_http(port=0, host_allow=["mcp.example"]) as http:
+        yield http.url
+
+
+@pytest.mark.parametrize("serve", [listening, lambda server: hosted(server.asgi_app(host_allow=["mcp.example"]))])
+def test_the_documented_proxy_names_public_urls_and_streams(serve, tmp_path):
+    server, seen = Server("desk", auth=Auth(tokens=TOKEN)), threading.Event()
+
+    @server.tool
+    def slow(ctx: Context):
+        ctx.report_progress(1)
+        return f"progress came first: {seen.wait(PATIENCE)}"
+
+    message = call("slow", meta={"progressToken": 1})
+    with serve(server) as url, proxy_to(urlsplit(url).netloc, tmp_path) as client:
+        named = "/mcp/.well-known/oauth-protected-resource"
+        assert f'"https://mcp.example{named}"' in client.post("/mcp", json=message).headers["www-authenticate"]
+        for path in (named, "/.well-known/oauth-protected-resource/mcp"):
+            assert client.get(path).json()["resource"] == "https://mcp.example/mcp"
+        headers = headers_for(message) | {"authorization": f"Bearer {TOKEN}"}
+        with client.stream("POST", "/mcp", json=message, headers=headers) as reply:
+            events = (line for line in reply.iter_lines() if line.startswith("data:"))
+            assert "notifications/progress" in next(events)
+            seen.set()
+            assert "progress came first: True" in next(events)
