@@ -1,6 +1,8 @@
 import pytest
 
 from ferrule import Server
+from fleet import Fleet
+from tasks_support import Redis
 
 
 @pytest.fixture
@@ -14,3 +16,11 @@ def server():
 
     yield server
     server.close()
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    """A Redis, and a way to start replicas on it."""
+    with Fleet(tmp_path) as fleet:
+        fleet.redis = fleet.enter_context(Redis(tmp_path))
+        yield fleet

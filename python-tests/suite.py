@@ -12,6 +12,19 @@ ALSO_EXPECTED = {
     "2025-11-25": ["server-session-lifecycle", "json-schema-2020-12"],
 }
 
+# All of the extension's scenarios but the one on notifications, which the suite skips.
+TASKS = [
+    "tasks-capability-negotiation",
+    "tasks-dispatch-and-envelope",
+    "tasks-lifecycle",
+    "tasks-mrtr-composition",
+    "tasks-mrtr-input",
+    "tasks-request-headers",
+    "tasks-request-state-removal",
+    "tasks-required-task-error",
+    "tasks-wire-fields",
+]
+
 
 def required_of_servers(revision):
     node()

@@ -58,6 +58,11 @@ impl Endpoint {
         let response = Box::pin(async move { core.respond(head, &mut body, arrival).await });
         Ok(Exchange { stage: Mutex::new(Stage::Head(response)), upload, waker: self.wakes.waker(tag) })
     }
+
+    /// Whether an exchange started a task that has not ended. If so, its tag arrives when that does.
+    fn is_outlasted(&self, exchange: &Exchange, tag: u64) -> bool {
+        self.core.is_outlasted(tag, &exchange.waker)
+    }
 }
 
 fn head(method: &str, path: &str, headers: &Bound<'_, PyAny>) -> PyResult<Parts> {

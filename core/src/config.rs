@@ -13,6 +13,7 @@ use crate::limits::{self, Limits};
 use crate::log::Logger;
 use crate::model::Icon;
 use crate::seal::StateKey;
+use crate::store::StoreUrl;
 
 /// Everything about a server that is fixed when it is made. Bindings give it as JSON with these field names.
 #[derive(Debug, Clone, Deserialize)]
@@ -40,6 +41,8 @@ pub struct Config {
     pub unknown_arguments: UnknownArguments,
     /// The keys that seal `requestState`: the first seals, all of them open. By default one random key.
     pub state_keys: Vec<StateKey>,
+    /// The Redis through which replicas act as one server. By default everything is kept in memory.
+    pub store: Option<StoreUrl>,
     /// How long a client may cache discovery, lists and resources. Zero by default.
     #[serde(deserialize_with = "limits::seconds")]
     pub cache_ttl: Duration,
@@ -91,6 +94,7 @@ impl Default for Config {
             mask_errors: true,
             unknown_arguments: UnknownArguments::default(),
             state_keys: Vec::new(),
+            store: None,
             cache_ttl: Duration::ZERO,
             cache_scope: CacheScope::default(),
             page_size: None,

@@ -45,6 +45,16 @@ impl Json {
         from_str(&self.0)
     }
 
+    pub(crate) fn object(fill: impl FnOnce(&mut ObjectWriter<'_>)) -> Self {
+        let mut bytes = Vec::new();
+        ObjectWriter::write(&mut bytes, fill);
+        Self(String::from_utf8(bytes).expect("only text was written"))
+    }
+
+    pub(crate) fn into_raw(self) -> Box<RawValue> {
+        RawValue::from_string(self.0).expect("this is valid JSON")
+    }
+
     /// `{"name": self}`.
     pub(crate) fn wrapped(&self, name: &'static str) -> Self {
         Self(format!("{{\"{name}\":{}}}", self.0))

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::call::ClientProfile;
@@ -13,7 +14,7 @@ use crate::log::LogLevel;
 use crate::model::Object;
 use crate::outbox::Slot;
 use crate::revision::Revision;
-use crate::subscriptions::{Change, Hub, Subscription};
+use crate::subscriptions::{self, Change, Hub, Notice, Subscription};
 use crate::wire::outbound;
 
 /// What a client says about itself is cut down past this, which keeps a session under 2 KiB.
@@ -31,6 +32,57 @@ struct State {
     log_level: LogLevel,
     watched: HashSet<String>,
     stream: Option<(Slot, Subscription)>,
+    /// Present if other replicas serve the session too.
+    sharing: Option<Box<Sharing>>,
+}
+
+/// Sends a message to the replica that has the session's stream.
+pub(crate) type Forward = Box<dyn Fn(Vec<u8>) + Send + Sync>;
+
+#[derive(Default)]
+struct Sharing {
+    version: u64,
+    deeds: Vec<Deed>,
+    forward: Option<Forward>,
+}
+
+/// A session as replicas store it. This form is documented in docs/deploying.md.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Record {
+    pub(crate) owner: Option<String>,
+    revision: Revision,
+    client_info: Option<Value>,
+    capabilities: Value,
+    /// Grows with each change.
+    pub(crate) version: u64,
+    pub(crate) log_level: LogLevel,
+    pub(crate) watched: HashSet<String>,
+    /// The replica that opened a stream last.
+    pub(crate) stream: Option<String>,
+}
+
+/// What a client did on this replica that the others have to know.
+pub(crate) enum Deed {
+    SetLogLevel(LogLevel),
+    Watch(String),
+    Unwatch(String),
+    Answer { id: String, result: Result<String, RpcError> },
+    Cancel { id: String },
+}
+
+/// What one replica tells the others about a session.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum News {
+    Stored(Box<Record>),
+    /// The id of a question, and the JSON of its result.
+    Answer(String, Result<String, RpcError>),
+    /// The JSON of a request's id.
+    Cancel(String),
+    /// A message for the session's stream.
+    Send(String),
+    Ended,
 }
 
 impl Session {
@@ -46,8 +98,56 @@ impl Session {
         };
         let capabilities = described("capabilities", known_capabilities).unwrap_or_else(|| Json::from(&json!({})));
         let client = Arc::new(ClientProfile { info: described("clientInfo", name_and_version), capabilities });
-        let state = Mutex::new(State { log_level: LogLevel::Debug, watched: HashSet::new(), stream: None });
-        Ok(Self { channel, revision, client, state })
+        Ok(Self::new(channel, revision, client))
+    }
+
+    fn new(channel: u64, revision: Revision, client: Arc<ClientProfile>) -> Self {
+        let state = State { log_level: LogLevel::Debug, watched: HashSet::new(), stream: None, sharing: None };
+        Self { channel, revision, client, state: Mutex::new(state) }
+    }
+
+    /// This replica's copy of a session that another one opened. It has yet to `adopt` the record.
+    pub(crate) fn copy_of(channel: u64, record: &Record) -> Self {
+        let (info, capabilities) = (record.client_info.as_ref().map(Json::from), Json::from(&record.capabilities));
+        Self::new(channel, record.revision, Arc::new(ClientProfile { info, capabilities }))
+    }
+
+    /// The first record of a session that has just been opened.
+    pub(crate) fn record(&self, owner: Option<&str>) -> Record {
+        Record {
+            owner: owner.map(String::from),
+            revision: self.revision,
+            client_info: self.client.info.as_ref().and_then(|info| info.to_value().ok()),
+            capabilities: self.client.capabilities.to_value().unwrap_or_else(|_| json!({})),
+            version: 1,
+            log_level: self.log_level(),
+            watched: HashSet::new(),
+            stream: None,
+        }
+    }
+
+    /// Takes a record's settings, unless it has newer ones. With `forward`, the stream is on another replica.
+    pub(crate) fn adopt(&self, record: Record, forward: Option<Forward>) {
+        let mut state = self.state.lock();
+        let sharing = state.sharing.get_or_insert_default();
+        if record.version > sharing.version {
+            let moved = forward.is_some();
+            (sharing.version, sharing.forward) = (record.version, forward);
+            (state.log_level, state.watched) = (record.log_level, record.watched);
+            let superseded = state.stream.take_if(|_| moved);
+            drop((state, superseded));
+        }
+    }
+
+    /// Keeps a deed for the other replicas, if there are any.
+    pub(crate) fn note(&self, deed: impl FnOnce() -> Deed) {
+        if let Some(sharing) = &mut self.state.lock().sharing {
+            sharing.deeds.push(deed());
+        }
+    }
+
+    pub(crate) fn take_deeds(&self) -> Vec<Deed> {
+        self.state.lock().sharing.as_mut().map(|sharing| std::mem::take(&mut sharing.deeds)).unwrap_or_default()
     }
 
     pub(crate) fn log_level(&self) -> LogLevel {
@@ -56,22 +156,30 @@ impl Session {
 
     pub(crate) fn set_log_level(&self, level: LogLevel) {
         self.state.lock().log_level = level;
+        self.note(|| Deed::SetLogLevel(level));
     }
 
     /// False if the session already watches `most` other resources.
     pub(crate) fn watch(&self, uri: &str, most: usize) -> bool {
-        let watched = &mut self.state.lock().watched;
-        watched.contains(uri) || (watched.len() < most && watched.insert(uri.into()))
+        let mut state = self.state.lock();
+        let watched = &mut state.watched;
+        let admitted = watched.contains(uri) || (watched.len() < most && watched.insert(uri.into()));
+        drop(state);
+        if admitted {
+            self.note(|| Deed::Watch(uri.into()));
+        }
+        admitted
     }
 
     pub(crate) fn unwatch(&self, uri: &str) {
         self.state.lock().watched.remove(uri);
+        self.note(|| Deed::Unwatch(uri.into()));
     }
 
     /// Makes `slot` the stream for messages that belong to no request, and ends any earlier one.
     pub(crate) fn attach(self: &Arc<Self>, slot: Slot, hub: &Hub) {
         let session = Arc::downgrade(self);
-        let subscription = hub.subscribe(|| (), move |change| session.upgrade().iter().for_each(|s| s.tell(change)));
+        let subscription = hub.subscribe(|| (), move |notice| session.upgrade().iter().for_each(|s| s.tell(notice)));
         let earlier = self.state.lock().stream.replace((slot, subscription));
         drop(earlier);
     }
@@ -83,14 +191,22 @@ impl Session {
 
     /// Sends on the session's own stream. False if none is open.
     pub(crate) fn send(&self, message: Vec<u8>) -> bool {
-        self.state.lock().stream.as_ref().is_some_and(|(slot, _)| slot.send(message))
+        let state = self.state.lock();
+        match state.sharing.as_ref().and_then(|sharing| sharing.forward.as_ref()) {
+            Some(forward) => forward(message),
+            None => return state.stream.as_ref().is_some_and(|(slot, _)| slot.send(message)),
+        }
+        true
     }
 
-    fn tell(&self, change: Change<'_>) {
+    fn tell(&self, notice: Notice<'_>) {
         let state = self.state.lock();
-        let unwatched = matches!(change, Change::ResourceUpdated(uri) if !state.watched.contains(uri));
-        if let Some((slot, _)) = state.stream.as_ref().filter(|_| !unwatched) {
-            slot.announce(outbound::change(change, None));
+        let Some((slot, _)) = &state.stream else { return };
+        let announce = |change| slot.announce(outbound::change(change, None));
+        match notice {
+            Some(Change::ResourceUpdated(uri)) if !state.watched.contains(uri) => {}
+            Some(change) => announce(change),
+            None => subscriptions::all_changes(&state.watched).for_each(announce),
         }
     }
 }

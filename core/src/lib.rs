@@ -36,6 +36,7 @@ mod config;
 mod model;
 pub mod schema;
 mod seal;
+mod store;
 mod uri_template;
 
 mod call;
@@ -76,7 +77,7 @@ pub use crate::log::{LogLevel, Logger};
 pub use crate::mailbox::{Delivery, Mailbox, Summons};
 pub use crate::model::{
     Content, Icon, InputRequest, InputRequired, Method, Object, Principal, Prompt, PromptArgument, PromptMessage,
-    Resource, Role, Tool,
+    Resource, Role, TaskSupport, Tool,
 };
 pub use crate::revision::Revision;
 pub use crate::runtime::block_on;
@@ -86,4 +87,5 @@ pub use crate::server::{Connection, Fault, List, Reply, Server, handler};
 pub use crate::server::{Data, ToolOutput};
 pub use crate::serving::{Serving, Stopper};
 pub use crate::stdio::Streams;
+pub use crate::store::StoreUrl;
 pub use crate::uri_template::UriTemplate;

@@ -19,6 +19,10 @@ pub struct Limits {
     pub max_calls_in_flight: usize,
     /// Calls that wait for an answer from a client. 256.
     pub max_paused_calls: usize,
+    /// Tasks that have not ended, for one transport. 1,024.
+    pub max_running_tasks: usize,
+    /// What stored tasks may take of the server's own memory before new ones are refused. 256 MiB.
+    pub max_stored_bytes: usize,
     /// Output that one client has not read yet. Past it stdio stops reading, and progress and logs are dropped. 8 MiB.
     pub max_queued_bytes: usize,
     /// Open `subscriptions/listen` requests. 4,096.
@@ -41,6 +45,12 @@ pub struct Limits {
     /// How long a session lasts without a request or an open stream. 1 hour.
     #[serde(deserialize_with = "seconds")]
     pub session_timeout: Duration,
+    /// How long a task is kept after its end. 24 hours.
+    #[serde(deserialize_with = "seconds")]
+    pub task_ttl: Duration,
+    /// How long a replica may be silent before its tasks count as failed. 10 s.
+    #[serde(deserialize_with = "seconds")]
+    pub replica_timeout: Duration,
     /// The pause between keep-alive comments on a quiet event stream. 15 s.
     #[serde(deserialize_with = "seconds")]
     pub keep_alive: Duration,
@@ -56,6 +66,8 @@ impl Default for Limits {
             max_depth: 128,
             max_calls_in_flight: 1024,
             max_paused_calls: 256,
+            max_running_tasks: 1024,
+            max_stored_bytes: 256 << 20,
             max_queued_bytes: 8 << 20,
             max_subscriptions: 4096,
             max_watched_resources: 1024,
@@ -65,6 +77,8 @@ impl Default for Limits {
             body_timeout: Duration::from_secs(30),
             input_timeout: Duration::from_secs(600),
             session_timeout: Duration::from_secs(3600),
+            task_ttl: Duration::from_secs(24 * 3600),
+            replica_timeout: Duration::from_secs(10),
             keep_alive: Duration::from_secs(15),
             shutdown_grace: Duration::from_secs(5),
         }
@@ -84,6 +98,8 @@ impl Limits {
             ("max_connections", self.max_connections == 0),
             ("header_timeout", self.header_timeout.is_zero()),
             ("body_timeout", self.body_timeout.is_zero()),
+            ("task_ttl", self.task_ttl.is_zero()),
+            ("replica_timeout", self.replica_timeout.is_zero()),
             ("keep_alive", self.keep_alive.is_zero()),
         ];
         match zero.into_iter().find(|(_, is_zero)| *is_zero) {

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -16,6 +17,8 @@ use crate::random;
 
 const NONCE_BYTES: usize = 24;
 const SHORTEST_SECRET: usize = 32;
+/// The store's secret, and the ones that it had before it lost its data.
+const MOST_ADOPTED_KEYS: usize = 3;
 
 /// A key that seals `requestState`, derived from a secret of at least 32 bytes.
 #[derive(Clone, Deserialize)]
@@ -29,6 +32,10 @@ impl StateKey {
             return Err(Error::Invalid(format!("a state key needs at least {SHORTEST_SECRET} random bytes")));
         }
         Ok(Self(Sha256::digest(secret).into()))
+    }
+
+    fn cipher(&self) -> XChaCha20Poly1305 {
+        XChaCha20Poly1305::new(&self.0.into())
     }
 }
 
@@ -62,6 +69,8 @@ impl Binding {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Unopened {
+    #[error("The server has not reached its store (Redis), which holds the key for requestState; try again shortly")]
+    NoKey,
     #[error("requestState was not issued by this server for this request; start the call again")]
     Foreign,
     #[error("requestState has expired (input_timeout); start the call again")]
@@ -69,30 +78,41 @@ pub(crate) enum Unopened {
 }
 
 /// A ring of keys. The first seals, and all of them open.
-pub(crate) struct Sealer(Vec<XChaCha20Poly1305>);
+pub(crate) struct Sealer(RwLock<Vec<StateKey>>);
 
 impl Sealer {
-    pub(crate) fn new(keys: &[StateKey]) -> Self {
-        let own = [StateKey(random::bytes())];
-        let keys = if keys.is_empty() { &own } else { keys };
-        Self(keys.iter().map(|key| XChaCha20Poly1305::new(&key.0.into())).collect())
+    /// Without keys it makes one of its own, unless it is to `adopt` one.
+    pub(crate) fn new(keys: &[StateKey], adopts: bool) -> Self {
+        Self(RwLock::new(if keys.is_empty() && !adopts { vec![StateKey(random::bytes())] } else { keys.to_vec() }))
     }
 
-    pub(crate) fn seal(&self, state: &[u8], binding: Binding, expires: SystemTime) -> String {
+    /// Seals with the secret that the replicas share from now on.
+    pub(crate) fn adopt(&self, secret: &str) {
+        let Ok(key) = StateKey::new(secret.as_bytes()) else { return };
+        let mut keys = self.0.write();
+        keys.retain(|known| known.0 != key.0);
+        keys.insert(0, key);
+        keys.truncate(MOST_ADOPTED_KEYS);
+    }
+
+    pub(crate) fn seal(&self, state: &[u8], binding: Binding, expires: SystemTime) -> Result<String, Unopened> {
+        let cipher = self.0.read().first().ok_or(Unopened::NoKey)?.cipher();
         let nonce = random::bytes::<NONCE_BYTES>();
         let plain = [&millis(expires).to_be_bytes(), state].concat();
-        let sealed = self.0[0]
+        let sealed = cipher
             .encrypt(&nonce.into(), Payload { msg: &plain, aad: &binding.0 })
             .expect("state is far below the cipher's limit of 256 GiB");
-        URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat())
+        Ok(URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat()))
     }
 
     pub(crate) fn open(&self, token: &str, binding: Binding, now: SystemTime) -> Result<Vec<u8>, Unopened> {
+        let keys = self.0.read();
+        keys.first().ok_or(Unopened::NoKey)?;
         let bytes = URL_SAFE_NO_PAD.decode(token).map_err(|_| Unopened::Foreign)?;
         let (nonce, sealed) = bytes.split_first_chunk::<NONCE_BYTES>().ok_or(Unopened::Foreign)?;
         let decrypt =
-            |key: &XChaCha20Poly1305| key.decrypt(&XNonce::from(*nonce), Payload { msg: sealed, aad: &binding.0 }).ok();
-        let plain = self.0.iter().find_map(decrypt).ok_or(Unopened::Foreign)?;
+            |key: &StateKey| key.cipher().decrypt(&XNonce::from(*nonce), Payload { msg: sealed, aad: &binding.0 }).ok();
+        let plain = keys.iter().find_map(decrypt).ok_or(Unopened::Foreign)?;
         let (expires, state) = plain.split_first_chunk().ok_or(Unopened::Foreign)?;
         if millis(now) >= u64::from_be_bytes(*expires) {
             return Err(Unopened::Expired);
@@ -114,19 +134,19 @@ mod tests {
     #[test]
     fn state_opens_only_unaltered_in_time_and_in_place() {
         let mut random = fastrand::Rng::with_seed(7);
-        let sealer = Sealer::new(&[]);
+        let sealer = Sealer::new(&[], false);
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
         for _ in 0..200 {
             let state: Vec<u8> = (0..random.usize(..80)).map(|_| random.u8(..)).collect();
             let n = random.u32(..);
             let expires = now + Duration::from_millis(random.u64(1..600_000));
             let binding = Binding::new("desk", Some("a"), "tools/call", "purge", &json!({"n": n, "m": 1}));
-            let token = sealer.seal(&state, binding, expires);
+            let token = sealer.seal(&state, binding, expires).unwrap();
 
             let reordered = Binding::new("desk", Some("a"), "tools/call", "purge", &json!({"m": 1, "n": n}));
             assert_eq!(sealer.open(&token, reordered, now), Ok(state));
             assert_eq!(sealer.open(&token, binding, expires), Err(Unopened::Expired));
-            assert_eq!(Sealer::new(&[]).open(&token, binding, now), Err(Unopened::Foreign));
+            assert_eq!(Sealer::new(&[], false).open(&token, binding, now), Err(Unopened::Foreign));
 
             let at = random.usize(..token.len());
             let other = if token.as_bytes()[at] == b'A' { 'B' } else { 'A' };

@@ -14,7 +14,17 @@ pub(crate) enum Change<'a> {
     ResourceUpdated(&'a str),
 }
 
-type Listener = Arc<dyn Fn(Change<'_>) + Send + Sync>;
+/// What a listener is told: one change, or `None` when any may have been missed.
+pub(crate) type Notice<'a> = Option<Change<'a>>;
+
+/// Every change that a client who watches `uris` could be told of.
+pub(crate) fn all_changes<'a>(uris: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item = Change<'a>> {
+    let updates = uris.into_iter().map(|uri| Change::ResourceUpdated(uri));
+    [Change::Tools, Change::Prompts, Change::Resources].into_iter().chain(updates)
+}
+
+type Listener = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
+type Exporter = Arc<dyn Fn(Change<'_>) + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Hub(Arc<Mutex<Listeners>>);
@@ -22,6 +32,8 @@ pub(crate) struct Hub(Arc<Mutex<Listeners>>);
 #[derive(Default)]
 struct Listeners {
     by_serial: HashMap<u64, Listener>,
+    /// The replicas in this process. Only the last speaks and listens for it, so that nothing is heard twice.
+    exporters: Vec<(u64, String, Exporter)>,
     next_serial: u64,
 }
 
@@ -30,7 +42,7 @@ impl Hub {
     pub(crate) fn subscribe(
         &self,
         greet: impl FnOnce(),
-        listener: impl Fn(Change<'_>) + Send + Sync + 'static,
+        listener: impl Fn(Notice<'_>) + Send + Sync + 'static,
     ) -> Subscription {
         let mut listeners = self.0.lock();
         greet();
@@ -40,9 +52,32 @@ impl Hub {
         Subscription { listeners: self.0.clone(), serial }
     }
 
+    /// Offers a way to the replicas in other processes.
+    pub(crate) fn export(&self, replica: &str, exporter: impl Fn(Change<'_>) + Send + Sync + 'static) -> Subscription {
+        let mut listeners = self.0.lock();
+        listeners.next_serial += 1;
+        let serial = listeners.next_serial;
+        listeners.exporters.push((serial, replica.into(), Arc::new(exporter)));
+        Subscription { listeners: self.0.clone(), serial }
+    }
+
+    /// Tells of a change in this process.
     pub(crate) fn publish(&self, change: Change<'_>) {
+        self.tell(Some(change));
+        let exporter = self.0.lock().exporters.last().map(|(_, _, exporter)| exporter.clone());
+        exporter.inspect(|exporter| exporter(change));
+    }
+
+    /// Tells of what `replica` has heard from another.
+    pub(crate) fn import(&self, replica: &str, notice: Notice<'_>) {
+        if self.0.lock().exporters.last().is_some_and(|(_, speaker, _)| speaker == replica) {
+            self.tell(notice);
+        }
+    }
+
+    fn tell(&self, notice: Notice<'_>) {
         let listeners: Vec<_> = self.0.lock().by_serial.values().cloned().collect();
-        listeners.iter().for_each(|listener| listener(change));
+        listeners.iter().for_each(|listener| listener(notice));
     }
 }
 
@@ -54,7 +89,9 @@ pub(crate) struct Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let listener = self.listeners.lock().by_serial.remove(&self.serial);
-        drop(listener);
+        let mut listeners = self.listeners.lock();
+        listeners.exporters.retain(|(serial, ..)| *serial != self.serial);
+        let listener = listeners.by_serial.remove(&self.serial);
+        drop((listeners, listener));
     }
 }

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import io
 import json
+import os
 import struct
 import wave
 import zlib
@@ -19,12 +20,13 @@ from ferrule import (
     Image,
     InputRequired,
     ListRoots,
+    McpError,
     Sample,
     Server,
     ToolError,
 )
 
-server = Server("ferrule-conformance", version="1.0")
+server = Server("ferrule-conformance", version="1.0", store=os.environ.get("CONFORMANCE_STORE"))
 
 
 def one_pixel():
@@ -138,17 +140,17 @@ def json_schema_2020_12_tool(**contact):
 
 @server.tool
 def test_trigger_tool_change() -> str:
-    """Adds a tool, or takes it away again."""
-    if not server.remove_tool("passing"):
-        server.register_tool(lambda: "here", name="passing", description="Comes and goes.")
+    """Adds a tool and takes it away again, so that replicas keep the same list."""
+    server.register_tool(lambda: "here", name="passing", description="Comes and goes.")
+    server.remove_tool("passing")
     return "Changed."
 
 
 @server.tool
 def test_trigger_prompt_change() -> str:
-    """Adds a prompt, or takes it away again."""
-    if not server.remove_prompt("passing"):
-        server.register_prompt(lambda: "here", name="passing", description="Comes and goes.")
+    """Adds a prompt and takes it away again, so that replicas keep the same list."""
+    server.register_prompt(lambda: "here", name="passing", description="Comes and goes.")
+    server.remove_prompt("passing")
     return "Changed."
 
 
@@ -285,6 +287,55 @@ def test_input_required_result_prompt(ctx: Context):
     if response := ctx.input_responses.get("user_context"):
         return f"Use this context: {response['content']['context']}"
     return InputRequired({"user_context": form("What context should the prompt use?", "context")})
+
+
+# Tasks.
+
+
+@server.tool
+def greet(name: str) -> str:
+    """Is never a task."""
+    return f"Hello, {name}!"
+
+
+@server.tool(task=True)
+async def slow_compute(seconds: float, label: str = "work") -> str:
+    """Takes its time."""
+    await asyncio.sleep(seconds)
+    return f"Finished {label}."
+
+
+@server.tool(task="required")
+def failing_job():
+    """Ends with a tool error."""
+    raise ToolError("This job always fails.")
+
+
+@server.tool(task=True)
+def protocol_error_job():
+    """Ends with a protocol error."""
+    raise McpError(-32603, "This job always breaks.")
+
+
+@server.tool(task=True)
+def confirm_delete(filename: str, ctx: Context) -> str:
+    """Asks in mid-task."""
+    answer = ctx.elicit(f"Delete {filename}?", {"type": "object", "properties": {"confirm": {"type": "boolean"}}})
+    return "Deleted." if answer.action == "accept" and answer.data.get("confirm") else "Kept."
+
+
+@server.tool(task=True)
+async def multi_input(ctx: Context) -> str:
+    """Asks two things at once in mid-task."""
+    fields = {"type": "object", "properties": {"name": {"type": "string"}, "confirm": {"type": "boolean"}}}
+    answers = await asyncio.gather(ctx.elicit("Who asks?", fields), ctx.elicit("Who approves?", fields))
+    return ", ".join(answer.action for answer in answers)
+
+
+@server.tool(task="after_input")
+def test_tool_with_task(ctx: Context):
+    """Asks first, and works as a task."""
+    return test_input_required_result_elicitation(ctx)
 
 
 @server.resource("test://static-text", mime_type="text/plain")

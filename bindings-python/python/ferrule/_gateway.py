@@ -56,6 +56,7 @@ class Gateway:
         self._address: Any = ()
         self._on_loopback = False
         self._listeners = Listeners()
+        self._outlasting: dict[int, asyncio.Task[None]] = {}
         self._is_drained = False
         self._opening = asyncio.Event()
         self._draining = asyncio.Event()
@@ -99,12 +100,30 @@ class Gateway:
         except OSError:
             pass  # This is how some hosts say that the client has gone.
         finally:
-            del VISITS[tag], self._requests[tag]
+            del self._requests[tag]
             self._unwatched.pop(tag, None)
             self._bridge.forget(tag)
             exchange.close()
             if request.watcher is not None:
                 request.watcher.cancel()
+            if self._is_outlasted(exchange, tag):
+                self._keep_visit(exchange, tag)
+            else:
+                del VISITS[tag]
+
+    def _keep_visit(self, exchange: Exchange, tag: int) -> None:
+        """The handler of a task starts after its request has been answered, and needs that request's scope."""
+
+        async def wait() -> None:
+            while self._is_outlasted(exchange, tag):
+                await self._bridge.sleep(tag)
+
+        def forget(_: object) -> None:
+            del VISITS[tag], self._outlasting[tag]
+            self._bridge.forget(tag)
+
+        self._outlasting[tag] = asyncio.ensure_future(wait())
+        self._outlasting[tag].add_done_callback(forget)
 
     def _arrive_at(self, address: Any) -> None:
         self._address = address
@@ -156,6 +175,7 @@ class Gateway:
             endpoint = Endpoint(server._core, options, wakes)
             stack.callback(endpoint.serving.close)
             self._begin, self._bridge = endpoint.begin, Bridge(wakes)
+            self._is_outlasted = endpoint.is_outlasted
             self._tick(lease.host)
             stack.callback(self._shut)
             self.is_open = True
@@ -178,6 +198,8 @@ class Gateway:
         for tag, request in self._requests.items():
             request.exchange.close()
             self._bridge.wake(tag)
+        for waiting in self._outlasting.values():
+            waiting.cancel()
         self._bridge.detach()
 
     def _keeper_ended(self, keeper: asyncio.Task[None]) -> None:

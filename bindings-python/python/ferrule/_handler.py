@@ -65,6 +65,17 @@ class Handler(Runner):
         return self._function(*[arguments.pop(p.name, p.default) for p in self._positional], **arguments)
 
 
+class TaskHandler(Handler):
+    """A `def` tool that can be a task. Its thread does not count, or long tasks would starve ordinary calls."""
+
+    def invoke(self, call: Call, host: Host) -> Any:
+        return self.apply(self.read(call), Context(call, host))
+
+    def apply(self, arguments: dict[str, Any], context: Context) -> Any:
+        with context._host.pool.paused():
+            return super().apply(arguments, context)
+
+
 def is_pending(value: Any) -> bool:
     """Whole results can be awaited too, but are there already."""
     return inspect.isawaitable(value) and not isinstance(value, Ready)

@@ -134,6 +134,7 @@ class Endpoint:
     def begin(
         self, tag: int, method: str, root_path: str, path: str, headers: object, on_loopback: bool, secure: bool
     ) -> Exchange: ...
+    def is_outlasted(self, exchange: Exchange, tag: int) -> bool: ...
 
 @final
 class Exchange:

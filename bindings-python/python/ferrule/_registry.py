@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from ferrule import _native
 from ferrule._dual import ReadyList
-from ferrule._handler import Handler
+from ferrule._handler import Handler, TaskHandler
 from ferrule._json import camel_case, given, plain
 from ferrule._lease import Lessor
 from ferrule._signature import Signature
@@ -34,6 +34,7 @@ class ToolOptions(PromptOptions, total=False):
     input_schema: dict[str, Any] | None
     output_schema: dict[str, Any] | Literal[False] | None
     timeout: float | None
+    task: bool | Literal["required", "after_input"]
 
 
 class ResourceOptions(PromptOptions, total=False):
@@ -120,7 +121,8 @@ class Registry:
             del definition["outputSchema"]
         elif "outputSchema" not in definition:
             definition |= {"outputSchema": signature.output_schema(), "generatedOutput": True}
-        self._add("tool", definition, Handler(function, signature, read))
+        kind = TaskHandler if definition.get("task") and not signature.is_async else Handler
+        self._add("tool", definition, kind(function, signature, read))
         return function
 
     def register_resource(self, function: F, /, uri: str, **options: Unpack[ResourceOptions]) -> F:

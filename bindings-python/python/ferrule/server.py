@@ -35,6 +35,7 @@ class Server(Registry, Direct, Embed):
         mask_errors: Whether an unexpected exception shows the client only a reference to the log.
         unknown_arguments: Whether a call with an argument that the tool lacks is refused, or the argument dropped.
         state_keys: Random secrets of 32 bytes or more that seal `requestState`. The first seals, and all open.
+        store: A `redis://` URL, through which replicas act as one server. By default all is kept in memory.
         cache_ttl: For how many seconds a client may cache lists and resources.
         cache_scope: Whether callers may share what they cache.
         page_size: The most items in one page of a list. By default a list is one page.
@@ -59,6 +60,7 @@ class Server(Registry, Direct, Embed):
         mask_errors: bool = True,
         unknown_arguments: Literal["reject", "ignore"] = "reject",
         state_keys: Sequence[bytes | str] = (),
+        store: str | None = None,
         cache_ttl: float = 0,
         cache_scope: Literal["private", "public"] = "private",
         page_size: int | None = None,
@@ -88,6 +90,7 @@ class Server(Registry, Direct, Embed):
             mask_errors=mask_errors,
             unknown_arguments=unknown_arguments,
             state_keys=[key if isinstance(key, str) else key.decode("latin-1") for key in listed(state_keys)],
+            store=store,
             cache_ttl=cache_ttl,
             cache_scope=cache_scope,
             page_size=page_size,

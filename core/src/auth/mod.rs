@@ -14,7 +14,7 @@ use sha2::{Digest as _, Sha256};
 use tokio::runtime::Handle;
 
 pub(crate) use self::rate::RateLimiter;
-pub(crate) use self::scopes::{insufficient_scope, permits};
+pub(crate) use self::scopes::{insufficient_scope, is_insufficient_scope, permits};
 use self::verifier::Verifier;
 use crate::call::Handler;
 use crate::config::{Auth, Config};

@@ -23,6 +23,10 @@ pub(crate) fn insufficient_scope(principal: Option<&Principal>, needed: &[String
     RpcError::invalid_request(message).with_data(json!({"requiredScopes": needed}))
 }
 
+pub(crate) fn is_insufficient_scope(error: &RpcError) -> bool {
+    error.code == RpcError::INVALID_REQUEST && error.data.as_ref().is_some_and(|data| data["requiredScopes"].is_array())
+}
+
 /// Adds the scopes that the principal's own imply, directly or through others.
 pub(super) fn widened(mut principal: Principal, settings: &Auth) -> Arc<Principal> {
     let mut next = 0;

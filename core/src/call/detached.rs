@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::{AnswerSender, Call, Caller, Cancellation, Failure, Handler, Kind, Link, Outcome, Request};
+use super::{AnswerSender, Call, Cancellation, Failure, Handler, Kind, Link, Outcome, Request};
 use crate::error::RpcError;
 use crate::json::Json;
 use crate::log::LogLevel;
@@ -33,16 +33,7 @@ pub async fn invoke(handler: &dyn Handler, name: &str, arguments: Value, runtime
     let outcome = Mutex::new(Some(sender));
     let link = Arc::new(Detached { outcome, cancellation: Cancellation::default(), runtime: runtime.clone() });
     let _guard = CancelOnDrop(link.clone());
-    let request = Request {
-        kind: Kind::Callback,
-        target: name.into(),
-        id: 0.into(),
-        arguments,
-        exact_arguments: None,
-        meta: None,
-        client: None,
-        caller: Caller::default(),
-    };
+    let request = Request::internal(Kind::Callback, name, arguments);
     handler.call(Call::new(Arc::new(request), None, link));
     receiver.await.unwrap_or_else(|_| Failure::new("the callback was lost").into())
 }

@@ -77,6 +77,12 @@ pub struct Request {
 }
 
 impl Request {
+    /// A request that the library makes of a handler itself.
+    pub(crate) fn internal(kind: Kind, target: &str, arguments: Value) -> Self {
+        let (target, id, caller) = (target.into(), 0.into(), Caller::default());
+        Self { kind, target, id, arguments, exact_arguments: None, meta: None, client: None, caller }
+    }
+
     /// What the request is for.
     pub fn kind(&self) -> Kind {
         self.kind

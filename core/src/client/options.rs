@@ -9,11 +9,9 @@ use serde_json::{Value, json};
 
 use crate::limits::{Limits, optional_seconds, seconds};
 use crate::log::LogLevel;
-use crate::model::{InputRequest, Object};
+use crate::model::{InputRequest, Object, TASKS_EXTENSION};
 use crate::revision::Revision;
 use crate::server::Server;
-
-const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// The server that a client talks to.
 #[derive(Clone)]

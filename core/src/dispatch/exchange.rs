@@ -20,7 +20,7 @@ pub(super) struct Exchange {
     /// Present if the request belongs to an older client's session.
     pub(super) session: Option<Arc<Session>>,
     pub(super) progress_token: Option<RequestId>,
-    log_level: Option<LogLevel>,
+    pub(super) log_level: Option<LogLevel>,
     pub(super) slot: Slot,
 }
 
@@ -34,6 +34,12 @@ impl Exchange {
             log_level: request.log_level,
             slot,
         }
+    }
+
+    /// Stands in for a request that another replica has received, and will answer under its real id.
+    pub(super) fn relayed(channel: u64, wants_progress: bool, log_level: Option<LogLevel>, slot: Slot) -> Self {
+        let (key, progress_token) = (FlightKey { channel, id: 0.into() }, wants_progress.then(|| 0.into()));
+        Self { key, revision: Revision::LATEST, session: None, progress_token, log_level, slot }
     }
 
     pub(super) fn wants_log(&self, level: LogLevel) -> bool {
@@ -54,6 +60,10 @@ impl Exchange {
     pub(super) fn reply(self, shared: &Shared, result: Result<Completed, RpcError>) {
         let (bytes, verdict) = match result {
             Ok(completed) => (shared.outbound.result(self.revision, &self.key.id, completed), Verdict::Served),
+            // Which scopes a task needs is known only once it has been read, long after routing.
+            Err(error) if auth::is_insufficient_scope(&error) => {
+                (jsonrpc::error(Some(&self.key.id), &error), Verdict::Forbidden)
+            }
             Err(error) => outbound::error(self.revision, &self.key.id, error),
         };
         self.slot.reply(bytes, verdict);

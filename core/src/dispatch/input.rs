@@ -18,18 +18,20 @@ use crate::call::{AnswerSender, Failure, Kind, Link, Outcome, Request, Round};
 use crate::error::{RpcError, quoted};
 use crate::json;
 use crate::jsonrpc::RequestId;
-use crate::legacy::Session;
+use crate::legacy::{Deed, Session};
+use crate::limits::Limits;
 use crate::model::{InputRequest, InputRequired, Object};
 use crate::revision::Revision;
-use crate::seal::Binding;
+use crate::seal::{Binding, Unopened};
 use crate::wire::inbound::Inbound;
 use crate::wire::outbound::{self, Completed};
 use crate::{random, schema};
 
 /// How often a handler is entered again for an older client, who cannot stop a handler that keeps asking.
-const MOST_ROUNDS: u8 = 10;
+pub(super) const MOST_ROUNDS: u8 = 10;
 /// The name of a paused call's one question.
 const QUESTION: &str = "answer";
+const CANNOT_ASK: &str = "only tools, resources and prompts can ask the client";
 
 type Questions = IndexMap<String, InputRequest>;
 
@@ -38,13 +40,13 @@ type Questions = IndexMap<String, InputRequest>;
 #[serde(rename_all = "lowercase")]
 enum Sealed {
     Handler(Box<Value>),
-    Paused(String),
+    Paused { holder: String, ticket: String },
 }
 
 /// How a request relates to earlier ones.
 pub(super) enum Resumption {
     Enter(Option<Round>),
-    Paused { ticket: String, responses: Object },
+    Paused { holder: String, ticket: String, responses: Object },
 }
 
 /// A round that is open.
@@ -88,55 +90,63 @@ impl Dispatcher {
         let Some(state) = state else { return Ok(Resumption::Enter(Some(Round { responses, state: None }))) };
         let token: String = route::read("requestState", state)?;
         let opened = self.shared.sealer.open(&token, self.binding(request), SystemTime::now());
-        let opened = opened.map_err(|why| RpcError::invalid_params(why.to_string()))?;
-        Ok(match route::read("requestState", &String::from_utf8_lossy(&opened))? {
+        Ok(match route::read("requestState", &String::from_utf8_lossy(&opened.map_err(unusable_state)?))? {
             Sealed::Handler(state) => Resumption::Enter(Some(Round { responses, state: Some(state) })),
-            Sealed::Paused(ticket) => Resumption::Paused { ticket, responses },
+            Sealed::Paused { holder, ticket } => Resumption::Paused { holder, ticket, responses },
         })
     }
 
     /// The result with which a handler that has returned asks for input on 2026-07-28.
-    pub(super) fn input_required(&self, request: &Request, input: InputRequired) -> Completed {
+    pub(super) fn input_required(&self, request: &Request, input: InputRequired) -> Result<Completed, RpcError> {
         self.interim_result(request, &input.requests, input.state.map(Sealed::Handler))
     }
 
-    fn interim_result(&self, request: &Request, questions: &Questions, state: Option<Sealed>) -> Completed {
+    /// The result with which a call that has paused asks on 2026-07-28.
+    fn pause_result(&self, request: &Request, waiting: &Waiting) -> Result<Completed, RpcError> {
+        let state = Sealed::Paused { holder: self.replica.id.clone(), ticket: waiting.ticket.clone() };
+        self.interim_result(request, &waiting.questions, Some(state))
+    }
+
+    fn interim_result(
+        &self,
+        request: &Request,
+        questions: &Questions,
+        state: Option<Sealed>,
+    ) -> Result<Completed, RpcError> {
         let mut result = Completed::default();
         result.stamp.result_type = Some("input_required".into());
         if !questions.is_empty() {
             result = result.with("inputRequests", &json!(questions));
         }
-        let Some(state) = state else { return result };
+        let Some(state) = state else { return Ok(result) };
         let expires = SystemTime::now() + self.config().limits.input_timeout;
         let sealed = self.shared.sealer.seal(json!(state).to_string().as_bytes(), self.binding(request), expires);
-        result.with("requestState", &sealed.into())
+        Ok(result.with("requestState", &sealed.map_err(unusable_state)?.into()))
     }
 
-    /// Brings a 2026 client's answer to the call that paused for it.
+    /// Brings a 2026 client's answer to the call that paused for it. A relayed answer comes without its request.
     pub(super) fn resume(
         &self,
         ticket: &str,
         mut responses: Object,
-        request: Arc<Request>,
+        request: Option<Arc<Request>>,
         exchange: Exchange,
     ) -> Option<FlightKey> {
         let run = self.paused.lock().get(ticket).cloned();
         let open = run.as_ref().map(|run| (run, run.state.lock()));
         let open = open.filter(|(_, state)| state.waiting.as_ref().is_some_and(|waiting| waiting.ticket == ticket));
         let Some((run, mut state)) = open else {
-            let text = "The call that asked this question is gone: it was answered already, it expired, or the \
-                        server restarted. Nothing was run again.";
-            exchange.reply(&self.shared, Err(RpcError::invalid_params(text)));
+            exchange.reply(&self.shared, Err(call_is_gone()));
             return None;
         };
         let Some(answer) = responses.shift_remove(QUESTION) else {
-            let questions = &state.waiting.as_ref()?.questions;
-            let again = self.interim_result(&request, questions, Some(Sealed::Paused(ticket.into())));
-            exchange.reply(&self.shared, Ok(again));
+            exchange.reply(&self.shared, self.pause_result(&state.request, state.waiting.as_ref()?));
             return None;
         };
         let key = run.attach(&mut state, exchange)?;
-        state.request = request;
+        if let Some(request) = request {
+            state.request = request;
+        }
         run.accept(state, 0, Ok(answer));
         Some(key)
     }
@@ -144,10 +154,17 @@ impl Dispatcher {
     /// Brings an older client's response to the call that asked.
     pub(super) fn take_answer(&self, session: &Arc<Session>, id: &RequestId, result: Result<&str, RpcError>) {
         let Some(id) = json::as_string(id.as_json()) else { return };
+        if !self.offer_answer(session, &id, result.clone()) {
+            session.note(|| Deed::Answer { id: id.into(), result: result.map(String::from) });
+        }
+    }
+
+    /// False if the question may be one that another replica asked.
+    pub(crate) fn offer_answer(&self, session: &Session, id: &str, result: Result<&str, RpcError>) -> bool {
         let Some((ticket, Ok(index))) = id.rsplit_once('-').map(|(ticket, index)| (ticket, index.parse())) else {
-            return;
+            return true;
         };
-        let Some(run) = self.paused.lock().get(ticket).cloned() else { return };
+        let Some(run) = self.paused.lock().get(ticket).cloned() else { return false };
         let state = run.state.lock();
         let asked = state.exchange.as_ref().and_then(|exchange| exchange.session.as_ref());
         if asked.is_some_and(|asked| asked.channel == session.channel)
@@ -157,7 +174,29 @@ impl Dispatcher {
                 |error: RpcError| RpcError::internal(format!("The client did not answer: {}", quoted(&error.message)));
             run.accept(state, index, result.map_err(refused).and_then(|raw| route::read("answer", raw)));
         }
+        true
     }
+}
+
+fn unusable_state(why: Unopened) -> RpcError {
+    let code = if why == Unopened::NoKey { RpcError::INTERNAL_ERROR } else { RpcError::INVALID_PARAMS };
+    RpcError::new(code, why.to_string())
+}
+
+pub(super) fn call_is_gone() -> RpcError {
+    RpcError::invalid_params(
+        "The call that asked this question is gone: it was answered already, it expired, or the server restarted. \
+         Nothing was run again.",
+    )
+}
+
+pub(super) fn unanswered(limits: &Limits) -> Outcome {
+    let seconds = limits.input_timeout.as_secs_f64();
+    Outcome::ToolError(format!("The client did not answer within {seconds} s (input_timeout)"))
+}
+
+pub(super) fn too_many_rounds() -> Outcome {
+    Outcome::ToolError(format!("The call still needed input after {MOST_ROUNDS} rounds"))
 }
 
 fn can_ask(kind: Kind) -> bool {
@@ -167,13 +206,22 @@ fn can_ask(kind: Kind) -> bool {
 /// Fails if these questions may not be put to this request's client.
 pub(super) fn check_questions(request: &Request, revision: Revision, input: &InputRequired) -> Result<(), Outcome> {
     if !can_ask(request.kind) {
-        return Err(Failure::new("only tools, resources and prompts can ask the client").into());
+        return Err(Failure::new(CANNOT_ASK).into());
     }
     if input.requests.is_empty() && input.state.is_none() {
         return Err(Failure::new("a request for input needs a question or state").into());
     }
     input.requests.values().try_for_each(schema::check_question).map_err(Failure::new)?;
     Ok(outbound::check_capabilities(revision, &request.client_capabilities(), input.requests.values())?)
+}
+
+/// The same for the question of a handler that is still running, and is given the error.
+pub(super) fn check_question(request: &Request, revision: Revision, question: &InputRequest) -> Result<(), RpcError> {
+    if !can_ask(request.kind) {
+        return Err(RpcError::internal(CANNOT_ASK));
+    }
+    schema::check_question(question).map_err(RpcError::internal)?;
+    outbound::check_capabilities(revision, &request.client_capabilities(), std::iter::once(question))
 }
 
 impl Run {
@@ -183,12 +231,9 @@ impl Run {
             && let Some((question, answer)) = state.queued.pop_front()
         {
             let Some(exchange) = &state.exchange else { continue };
-            let input = InputRequired::ask(QUESTION, question);
-            let opened = match check_questions(&state.request, exchange.revision, &input) {
-                Ok(()) => self.open_round(state, input.requests, Then::Continue(answer)),
-                Err(Outcome::Failed(failure)) => Err((Then::Continue(answer), RpcError::internal(failure.text))),
-                Err(Outcome::Error(error)) => Err((Then::Continue(answer), error)),
-                Err(_) => continue,
+            let opened = match check_question(&state.request, exchange.revision, &question) {
+                Ok(()) => self.open_round(state, [(QUESTION.into(), question)].into(), Then::Continue(answer)),
+                Err(error) => Err((Then::Continue(answer), error)),
             };
             if let Err((Then::Continue(answer), error)) = opened {
                 let _ = answer.send(Err(error));
@@ -202,7 +247,7 @@ impl Run {
         let Some(revision) = state.exchange.as_ref().map(|exchange| exchange.revision) else { return };
         state.rounds += 1;
         let refusal = if state.rounds > MOST_ROUNDS {
-            Outcome::ToolError(format!("The call still needed input after {MOST_ROUNDS} rounds"))
+            too_many_rounds()
         } else if let Err(refusal) = check_questions(&state.request, revision, &input) {
             refusal
         } else if input.requests.is_empty() {
@@ -240,23 +285,26 @@ impl Run {
         }
         paused.insert(waiting.ticket.clone(), self.clone());
         drop(paused);
-        if let Some(exchange) = state.exchange.as_ref().filter(|exchange| exchange.revision.is_legacy()) {
+        let asked = if let Some(exchange) = state.exchange.as_ref().filter(|exchange| exchange.revision.is_legacy()) {
             let send = |(index, question)| {
                 exchange.send(outbound::question(exchange.revision, &waiting.request_id(index), question))
             };
-            if !waiting.questions.values().enumerate().all(send) {
-                dispatcher.paused.lock().remove(&waiting.ticket);
-                return Err((waiting.then, RpcError::internal("The client has no stream open on which to ask it")));
-            }
-        } else if let Some(exchange) = self.detach(state) {
-            let sealed = Sealed::Paused(waiting.ticket.clone());
-            let result = dispatcher.interim_result(&state.request, &waiting.questions, Some(sealed));
-            exchange.reply(&dispatcher.shared, Ok(result));
+            let sent = waiting.questions.values().enumerate().all(send);
+            sent.then_some(()).ok_or_else(|| RpcError::internal("The client has no stream open on which to ask it"))
+        } else {
+            dispatcher.pause_result(&state.request, &waiting).map(|result| {
+                if let Some(exchange) = self.detach(state) {
+                    exchange.reply(&dispatcher.shared, Ok(result));
+                }
+            })
+        };
+        if let Err(error) = asked {
+            dispatcher.paused.lock().remove(&waiting.ticket);
+            return Err((waiting.then, error));
         }
         state.waiting = Some(Box::new(waiting));
         Self::pause_clock(state);
-        let text = format!("The client did not answer within {} s (input_timeout)", limits.input_timeout.as_secs_f64());
-        self.abort_after(state, limits.input_timeout, Outcome::ToolError(text));
+        self.abort_after(state, limits.input_timeout, unanswered(limits));
         Ok(())
     }
 

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
 
 use super::exchange::Exchange;
-use super::{Dispatcher, FlightKey, id_in_use, route, stopping};
+use super::{Dispatcher, FlightKey, id_in_use, route, stopping, tasks};
 use crate::auth;
 use crate::call::Caller;
 use crate::error::RpcError;
-use crate::json::Members;
-use crate::jsonrpc;
+use crate::jsonrpc::{self, RequestId};
 use crate::model::{Object, meta_keys};
-use crate::subscriptions::{Change, Subscription};
+use crate::subscriptions::{self, Change, Subscription};
+use crate::wire::inbound::Inbound;
 use crate::wire::outbound::{self, Completed};
 
 const LONGEST_WATCHED_URI: usize = 2048;
@@ -30,6 +31,8 @@ struct Filter {
     resources_list_changed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_subscriptions: Option<IndexSet<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_ids: Option<IndexSet<String>>,
 }
 
 impl Filter {
@@ -43,14 +46,22 @@ impl Filter {
     }
 }
 
+/// Taken when the subscription ends, so that no change can follow that.
+type Stream = Arc<Mutex<Option<Exchange>>>;
+
 pub(super) struct Listening {
-    /// Taken when the subscription ends, so that no change can follow that.
-    exchange: Arc<Mutex<Option<Exchange>>>,
-    _subscription: Subscription,
+    stream: Stream,
+    /// Dropping this stops the notifications.
+    _source: Box<dyn Send>,
 }
 
 impl Dispatcher {
-    pub(super) fn listen(&self, params: &Members<'_>, exchange: Exchange, caller: &Caller) -> Option<FlightKey> {
+    pub(super) fn listen(
+        self: &Arc<Self>,
+        request: &Inbound<'_>,
+        exchange: Exchange,
+        caller: &Caller,
+    ) -> Option<FlightKey> {
         let mut listens = self.listens.lock();
         let most = self.config().limits.max_subscriptions;
         let filter = if !exchange.slot.streams() {
@@ -62,7 +73,7 @@ impl Dispatcher {
         } else if listens.contains_key(&exchange.key) {
             Err(id_in_use())
         } else {
-            self.read_filter(params)
+            self.read_filter(request)
         };
         let filter = match filter {
             Ok(filter) => filter,
@@ -77,22 +88,63 @@ impl Dispatcher {
             return None;
         }
         let key = exchange.key.clone();
+        let stream = Arc::new(Mutex::new(Some(exchange)));
+        let source: Box<dyn Send> = if filter.task_ids.is_some() {
+            let mut follower = JoinSet::new();
+            follower.spawn_on(
+                self.clone().follow_tasks(filter, key.clone(), stream.clone(), caller.clone()),
+                &self.runtime,
+            );
+            Box::new(follower)
+        } else {
+            Box::new(self.subscribe(filter, &key.id, &stream))
+        };
+        listens.insert(key.clone(), Listening { stream, _source: source });
+        Some(key)
+    }
+
+    /// Acknowledges the filter, and from then on sends the changes that it wants.
+    fn subscribe(&self, filter: Filter, id: &RequestId, stream: &Stream) -> Subscription {
         let acknowledgement = jsonrpc::call(None, "notifications/subscriptions/acknowledged", |params| {
             params.value("notifications", &filter);
-            params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, key.id.as_json()));
+            params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, id.as_json()));
         });
-        let exchange = Arc::new(Mutex::new(Some(exchange)));
-        let listener = exchange.clone();
-        let subscription = self.shared.hub.subscribe(
-            || _ = exchange.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
-            move |change| {
-                if let Some(exchange) = listener.lock().as_ref().filter(|_| filter.wants(change)) {
-                    exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
+        let listener = stream.clone();
+        self.shared.hub.subscribe(
+            || _ = stream.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
+            move |notice| {
+                let announce = |change| {
+                    if let Some(exchange) = listener.lock().as_ref().filter(|_| filter.wants(change)) {
+                        exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
+                    }
+                };
+                match notice {
+                    Some(change) => announce(change),
+                    None => {
+                        subscriptions::all_changes(filter.resource_subscriptions.iter().flatten()).for_each(announce)
+                    }
                 }
             },
-        );
-        listens.insert(key.clone(), Listening { exchange, _subscription: subscription });
-        Some(key)
+        )
+    }
+
+    /// Serves a filter that names tasks. Only the store knows which of them to acknowledge.
+    async fn follow_tasks(self: Arc<Self>, mut filter: Filter, key: FlightKey, stream: Stream, caller: Caller) {
+        let ids = match self.known_tasks(filter.task_ids.take().unwrap_or_default(), &caller).await {
+            Ok(ids) => ids,
+            Err(error) => {
+                return self.take_listen(&key).into_iter().for_each(|it| it.reply(&self.shared, Err(error.clone())));
+            }
+        };
+        filter.task_ids = Some(ids.clone());
+        let _subscription = self.subscribe(filter, &key.id, &stream);
+        let mut followers = JoinSet::new();
+        for id in ids {
+            let (this, stream, caller, subscription) = (self.clone(), stream.clone(), caller.clone(), key.id.clone());
+            let offer = move |message| stream.lock().as_ref().is_some_and(|exchange| exchange.slot.offer(message));
+            followers.spawn(async move { this.follow_task(&id, &caller, &subscription, offer).await });
+        }
+        std::future::pending().await
     }
 
     /// Watching a resource needs the same scopes as reading it.
@@ -105,18 +157,26 @@ impl Dispatcher {
         entries.flat_map(|(entry, _)| entry.scopes.clone()).collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    fn read_filter(&self, params: &Members<'_>) -> Result<Filter, RpcError> {
-        let raw = params.get("notifications").filter(|raw| raw.starts_with('{'));
+    fn read_filter(&self, request: &Inbound<'_>) -> Result<Filter, RpcError> {
+        let raw = request.params.get("notifications").filter(|raw| raw.starts_with('{'));
         let raw = raw.ok_or_else(|| RpcError::invalid_params(r#"params needs "notifications", an object"#))?;
         let filter: Filter = route::read("notifications", raw)?;
         let (most, uris) = (self.config().limits.max_watched_resources, filter.resource_subscriptions.iter().flatten());
         check_watched(uris.clone(), most, || uris.count() <= most)?;
+        if let Some(ids) = filter.task_ids.as_ref().filter(|ids| !ids.is_empty()) {
+            tasks::check_declared(request)?;
+            if ids.len() > most {
+                return Err(RpcError::invalid_params(format!(
+                    "A client may watch {most} tasks (max_watched_resources)"
+                )));
+            }
+        }
         Ok(filter)
     }
 
     pub(super) fn take_listen(&self, key: &FlightKey) -> Option<Exchange> {
         let listening = self.listens.lock().remove(key)?;
-        listening.exchange.lock().take()
+        listening.stream.lock().take()
     }
 
     /// Answers each subscription, which tells its client that the end was meant.

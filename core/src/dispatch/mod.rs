@@ -1,17 +1,22 @@
 //! Takes messages from a transport to their handlers, and keeps track of the calls in flight.
 
 mod builtin;
+mod errand;
 mod exchange;
 mod input;
 mod listen;
 mod pipe;
+mod relay;
+mod replica;
 mod result;
 mod route;
 mod run;
+mod tasks;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -21,21 +26,28 @@ use tokio::sync::Notify;
 use self::exchange::Exchange;
 use self::listen::Listening;
 pub(crate) use self::pipe::Pipe;
+pub(crate) use self::replica::Message as ReplicaMessage;
+use self::replica::Replica;
 pub(crate) use self::route::is_protocol_method;
 use self::run::Run;
+use self::tasks::Job;
 use crate::auth::{Authenticator, RateLimiter};
 use crate::call::Caller;
 use crate::config::Config;
 use crate::error::{Error, RpcError};
 use crate::json::Members;
 use crate::jsonrpc::{self, Message, Payload, Rejection, RequestId};
-use crate::legacy::Session;
+use crate::legacy::{Deed, Session};
 use crate::outbox::{Batch, Slot, Verdict};
 use crate::registry::Registry;
 use crate::seal::Sealer;
+use crate::store::Memory;
 use crate::subscriptions::Hub;
 use crate::wire::inbound::{self, Sender};
 use crate::wire::outbound::{self, Outbound};
+
+/// How long a stop waits to tell the store and other replicas how its calls ended.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// What all the transports of one server share.
 pub(crate) struct Shared {
@@ -44,17 +56,20 @@ pub(crate) struct Shared {
     pub(crate) hub: Hub,
     pub(crate) authenticator: Option<Authenticator>,
     rate_limiter: Option<RateLimiter>,
-    sealer: Sealer,
+    sealer: Arc<Sealer>,
+    /// The store, unless the settings name another.
+    memory: Arc<Memory>,
     outbound: Outbound,
 }
 
 impl Shared {
     pub(crate) fn new(config: Config) -> Result<Self, Error> {
-        let (sealer, outbound) = (Sealer::new(&config.state_keys), Outbound::new(&config));
+        let sealer = Arc::new(Sealer::new(&config.state_keys, config.store.is_some()));
+        let (memory, outbound) = (Arc::new(Memory::new(config.limits.max_stored_bytes)), Outbound::new(&config));
         let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
         let rate_limiter = config.rate_limit.map(RateLimiter::new);
         let (registry, hub) = Default::default();
-        Ok(Self { config, registry, hub, authenticator, rate_limiter, sealer, outbound })
+        Ok(Self { config, registry, hub, authenticator, rate_limiter, sealer, memory, outbound })
     }
 }
 
@@ -79,6 +94,7 @@ pub(crate) struct FlightKey {
 pub(crate) struct Dispatcher {
     pub(crate) shared: Arc<Shared>,
     pub(crate) runtime: Handle,
+    pub(crate) replica: Replica,
     flights: Mutex<HashMap<FlightKey, Arc<Run>>>,
     /// For a reader that waits for room among the flights.
     landed: Condvar,
@@ -87,13 +103,18 @@ pub(crate) struct Dispatcher {
     listens: Mutex<HashMap<FlightKey, Listening>>,
     /// Calls that wait for a client's answer, by the ticket of their question.
     paused: Mutex<HashMap<String, Arc<Run>>>,
+    /// The tasks that run here, by id.
+    jobs: Mutex<HashMap<String, Arc<Job>>>,
+    /// The host's tags of the requests that started them, and who waits for each to end.
+    job_tags: Mutex<HashMap<u64, Option<Waker>>>,
     last_channel: AtomicU64,
     stopping: AtomicBool,
 }
 
 impl Dispatcher {
     pub(crate) fn new(shared: Arc<Shared>, runtime: Handle) -> Arc<Self> {
-        Arc::new(Self {
+        let this = Arc::new_cyclic(|this| Self {
+            replica: Replica::join(&shared, this, &runtime),
             shared,
             runtime,
             flights: Mutex::default(),
@@ -101,9 +122,15 @@ impl Dispatcher {
             all_landed: Notify::new(),
             listens: Mutex::default(),
             paused: Mutex::default(),
+            jobs: Mutex::default(),
+            job_tags: Mutex::default(),
             last_channel: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
-        })
+        });
+        if this.config().store.is_some() {
+            this.runtime.spawn(this.clone().export_changes());
+        }
+        this
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -175,8 +202,10 @@ impl Dispatcher {
                 }
             }
             Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
-                let id = RequestId::from_raw(Members::parse(params?).ok()?.get("requestId")?)?;
-                self.cancel(&FlightKey { channel: peer.channel, id });
+                let id = Members::parse(params?).ok()?.get("requestId")?;
+                if !self.cancel_request(peer.channel, id) {
+                    peer.session.as_ref()?.note(|| Deed::Cancel { id: id.into() });
+                }
             }
             Ok(Message::Notification { .. }) => {}
             Ok(Message::Response { id, result }) => self.take_answer(peer.session.as_ref()?, &id?, result),
@@ -192,6 +221,14 @@ impl Dispatcher {
             Some(run) => run.cancel(key),
             None => drop(self.take_listen(key)),
         }
+    }
+
+    /// Cancels by the JSON of an id. False if the call may be one that another replica has.
+    pub(crate) fn cancel_request(&self, channel: u64, id: &str) -> bool {
+        let Some(key) = RequestId::from_raw(id).map(|id| FlightKey { channel, id }) else { return true };
+        let is_ours = self.flights.lock().contains_key(&key);
+        self.cancel(&key);
+        is_ours
     }
 
     pub(crate) fn cancel_channel(&self, channel: u64) {
@@ -213,22 +250,34 @@ impl Dispatcher {
         self.stopping.load(Ordering::SeqCst)
     }
 
-    /// Ends subscriptions and questions, and waits for the calls in flight until `grace_over`. Then it ends those.
+    /// Ends subscriptions and questions, and waits for calls and tasks until `grace_over`. Then it ends those.
     pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
         self.stopping.store(true, Ordering::SeqCst);
         self.end_listens();
         let paused: Vec<_> = self.paused.lock().values().cloned().collect();
         paused.iter().for_each(|run| run.abort(stopping().into()));
-        let all_landed = async {
-            while !self.flights.lock().is_empty() {
-                self.all_landed.notified().await;
-            }
-        };
+        self.jobs.lock().values().for_each(|job| job.wind_down());
         tokio::select! {
-            () = all_landed => {}
+            () = self.all_work_done() => {}
             () = grace_over => {}
         }
         self.end_everything();
+        let _ = tokio::time::timeout(LAST_WORDS, self.all_work_done()).await;
+    }
+
+    async fn all_work_done(&self) {
+        let has_calls = || !self.flights.lock().is_empty();
+        let has_tasks = || !self.jobs.lock().is_empty();
+        while has_calls() || has_tasks() || self.serves_relayed_calls() {
+            self.all_landed.notified().await;
+        }
+    }
+
+    /// Tells a stop that waits that there is less to wait for.
+    fn note_landing(&self) {
+        if self.is_stopping() {
+            self.all_landed.notify_one();
+        }
     }
 
     /// Answers whatever is open with an error, and cancels its handler.
@@ -238,6 +287,7 @@ impl Dispatcher {
         let mut runs: Vec<_> = self.flights.lock().values().cloned().collect();
         runs.extend(self.paused.lock().values().cloned());
         runs.iter().for_each(|run| run.abort(stopping().into()));
+        self.jobs.lock().values().for_each(|job| job.stop());
     }
 
     /// Enters a call in the in-flight table.
@@ -264,8 +314,8 @@ impl Dispatcher {
     fn land(&self, key: &FlightKey) {
         let mut flights = self.flights.lock();
         let run = flights.remove(key);
-        if flights.is_empty() && self.is_stopping() {
-            self.all_landed.notify_one();
+        if flights.is_empty() {
+            self.note_landing();
         }
         drop((flights, run));
         self.landed.notify_one();

@@ -29,7 +29,7 @@ pub(super) fn shape(
         Outcome::Complete(Output::Empty) if entry.kind == Kind::Resource => Err(resource_not_found(&request.target)),
         Outcome::Complete(output) => complete(entry, request, output).or_else(|why| again(Failure::new(why).into())),
         Outcome::NeedsInput(input) => match input::check_questions(request, revision, &input) {
-            Ok(()) => Ok(dispatcher.input_required(request, input)),
+            Ok(()) => dispatcher.input_required(request, input),
             Err(refusal) => again(refusal),
         },
         Outcome::InvalidArguments(problems) => invalid_arguments(entry.kind, &request.target, &problems),

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::exchange::Exchange;
 use super::input::Resumption;
 use super::run::Run;
-use super::{Dispatcher, FlightKey, Peer, result};
+use super::{Dispatcher, FlightKey, Peer, result, tasks};
 use crate::auth;
-use crate::call::{Kind, Request};
+use crate::call::{Kind, Request, Round};
 use crate::error::{RpcError, quoted};
 use crate::json::{self, Json, Members};
 use crate::model::Object;
@@ -79,7 +79,10 @@ impl Dispatcher {
             "resources/templates/list" if offer().resources => {
                 return self.list(&registry.templates, "resourceTemplates", params, exchange, &peer.caller);
             }
-            "subscriptions/listen" if !legacy => return self.listen(params, exchange, &peer.caller),
+            "subscriptions/listen" if !legacy => return self.listen(request, exchange, &peer.caller),
+            "tasks/get" | "tasks/update" | "tasks/cancel" if !legacy && offer().tasks => {
+                return self.serve_task_method(method, request, exchange, &peer.caller);
+            }
             _ => match registry.methods.get(method) {
                 Some(entry) => {
                     whole_params(params).map(|arguments| Target { entry, name: method.into(), arguments, about: None })
@@ -100,9 +103,12 @@ impl Dispatcher {
         }
         let refusal = match target.map_err(Refusal::from).and_then(|t| self.prepare(t, request, &exchange, peer)) {
             Ok((entry, call)) => match self.read_resumption(&call, request) {
-                Ok(Resumption::Enter(round)) => return Run::start(self, entry, call, round, exchange),
-                Ok(Resumption::Paused { ticket, responses }) => {
-                    return self.resume(&ticket, responses, call, exchange);
+                Ok(Resumption::Enter(round)) => return self.start(entry, call, round, request, exchange),
+                Ok(Resumption::Paused { holder, ticket, responses }) if holder != self.replica.id => {
+                    return self.relay(holder, ticket, responses, exchange);
+                }
+                Ok(Resumption::Paused { ticket, responses, .. }) => {
+                    return self.resume(&ticket, responses, Some(call), exchange);
                 }
                 Err(error) => Err(error),
             },
@@ -113,6 +119,25 @@ impl Dispatcher {
         None
     }
 
+    fn start(
+        self: &Arc<Self>,
+        entry: Arc<Entry>,
+        call: Arc<Request>,
+        round: Option<Round>,
+        request: &Inbound<'_>,
+        exchange: Exchange,
+    ) -> Option<FlightKey> {
+        match tasks::applies(entry.task, round.as_ref(), request) {
+            Ok(false) => Run::start(self, entry, call, round, exchange),
+            Ok(true) => self.start_task(entry, call, round, exchange),
+            Err(error) => {
+                let refusal = result::shape(self, &entry, &call, exchange.revision, error.into());
+                exchange.reply(&self.shared, refusal);
+                None
+            }
+        }
+    }
+
     /// An older client was told the capabilities once, so for it a list that has emptied is still a list.
     pub(super) fn offer(&self, legacy: bool) -> Offer {
         let registry = &self.shared.registry;
@@ -121,6 +146,7 @@ impl Dispatcher {
             resources: offered(&registry.resources) || offered(&registry.templates),
             prompts: offered(&registry.prompts),
             completions: !registry.completers.is_empty(),
+            tasks: registry.tools.ever_had_tasks(),
         }
     }
 

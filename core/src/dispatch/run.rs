@@ -134,8 +134,7 @@ impl Run {
     pub(super) fn start_clock(self: &Arc<Self>, state: &mut State) {
         state.stop_timer();
         if let Some((left, whole)) = state.time_left.zip(self.entry.timeout) {
-            let text = format!("The tool did not finish within {} s (timeout)", whole.as_secs_f64());
-            self.abort_after(state, left, Outcome::ToolError(text));
+            self.abort_after(state, left, timed_out(whole));
         }
     }
 
@@ -169,6 +168,10 @@ impl Run {
             self.dispatcher.config().logger.log(LogLevel::Warning, &text);
         }
     }
+}
+
+pub(super) fn timed_out(timeout: Duration) -> Outcome {
+    Outcome::ToolError(format!("The tool did not finish within {} s (timeout)", timeout.as_secs_f64()))
 }
 
 impl State {

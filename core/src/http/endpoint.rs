@@ -15,13 +15,16 @@ use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
 use super::sessions::{Sessions, Visit};
+use super::shared_sessions::SharedSessions;
 use super::{HttpOptions, tidy_path};
 use crate::auth::Authenticator;
 use crate::call::Caller;
 use crate::dispatch::{Dispatcher, Peer};
 use crate::error::{Error, RpcError, quoted};
 use crate::jsonrpc::{Message, Payload};
+use crate::legacy::Session;
 use crate::outbox::{Frame, Outbox, Verdict};
+use crate::random;
 use crate::revision::Revision;
 use crate::wire::{headers, inbound};
 
@@ -47,6 +50,8 @@ pub struct Endpoint {
     /// Without a final slash.
     path: String,
     sessions: Arc<Sessions>,
+    /// Present if other replicas serve the same sessions.
+    shared_sessions: Option<SharedSessions>,
 }
 
 impl Endpoint {
@@ -62,7 +67,8 @@ impl Endpoint {
             }
         });
         let path = tidy_path(&options.path);
-        Ok(Self { dispatcher, guard, path, sessions })
+        let shared_sessions = SharedSessions::start(&dispatcher, &sessions);
+        Ok(Self { dispatcher, guard, path, sessions, shared_sessions })
     }
 
     /// The path that is served.
@@ -84,6 +90,12 @@ impl Endpoint {
             guard::share_with(origin, response.headers_mut());
         }
         response
+    }
+
+    /// Whether the request with this [`tag`](Arrival::tag) started a task that has not ended, whose handler may
+    /// yet look for the host's data. If so, `waker` is woken when it ends.
+    pub fn is_outlasted(&self, tag: u64, waker: &std::task::Waker) -> bool {
+        self.dispatcher.is_outlasted(tag, waker)
     }
 
     /// Ends streams, and waits for calls in flight until `grace_over`.
@@ -122,9 +134,12 @@ impl Endpoint {
         let caller = Caller { headers: Some(headers.clone()), principal, tag: arrival.tag };
         match (head.method, self.session_id(&headers)) {
             (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
-            (Method::GET, Some(id)) => self.open_stream(self.visit(id, &headers, &caller)?, &headers, caller),
+            (Method::GET, Some(id)) => self.open_stream(id, &headers, caller).await,
             (Method::DELETE, Some(id)) => {
-                let session = self.visit(id, &headers, &caller)?;
+                let session = self.visit(id, &headers, &caller).await?;
+                if let Some(shared) = &self.shared_sessions {
+                    shared.end(id).await.map_err(unavailable)?;
+                }
                 self.sessions.remove(id);
                 session.detach();
                 self.dispatcher.cancel_channel(session.channel);
@@ -141,9 +156,12 @@ impl Endpoint {
         (!is_modern).then(|| id.to_str().unwrap_or_default())
     }
 
-    fn visit(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<Visit, Refusal> {
+    async fn visit(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<Visit, Refusal> {
         if let Some(unknown) = named_version(headers).filter(|name| Revision::parse(name).is_none()) {
             return Err((StatusCode::BAD_REQUEST, inbound::unsupported_version(unknown, true)));
+        }
+        if let Some(shared) = &self.shared_sessions {
+            shared.refresh(id).await.map_err(unavailable)?;
         }
         let visit = self.sessions.visit(id, caller.subject(), &self.dispatcher.config().limits);
         visit.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "Unknown or expired session; send initialize again"))
@@ -172,8 +190,11 @@ impl Endpoint {
         };
         let (opens, expects_reply) = (method == Some("initialize"), method.is_some());
         let subscriber = caller.principal.as_ref().filter(|_| method == Some("subscriptions/listen")).cloned();
-        let visit =
-            self.session_id(headers).filter(|_| !opens).map(|id| self.visit(id, headers, &caller)).transpose()?;
+        let session_id = self.session_id(headers).filter(|_| !opens);
+        let visit = match session_id {
+            Some(id) => Some(self.visit(id, headers, &caller).await?),
+            None => None,
+        };
         let session = visit.as_deref().cloned();
         let channel = session.as_ref().map_or_else(|| self.dispatcher.new_channel(), |session| session.channel);
         let mut peer = Peer { channel, session, caller };
@@ -182,13 +203,12 @@ impl Endpoint {
         let outbox = Outbox::new(limits.max_queued_bytes, takes_events);
         let key = self.dispatcher.receive(payload, &mut peer, outbox.slot());
         drop(bytes);
-        let new_id = peer.session.filter(|_| opens).map(|session| {
-            self.sessions.insert(session, peer.caller.subject(), limits).ok_or_else(|| {
-                let text = format!("{} sessions are in use (max_sessions)", limits.max_sessions);
-                (StatusCode::SERVICE_UNAVAILABLE, RpcError::internal(text))
-            })
-        });
-        let new_id = new_id.transpose()?;
+        let mut new_id = None;
+        match (peer.session, session_id.zip(self.shared_sessions.as_ref())) {
+            (Some(session), _) if opens => new_id = Some(self.open_session(session, &peer.caller).await?),
+            (Some(session), Some((id, shared))) => shared.pass_on(id, &session).await.map_err(unavailable)?,
+            _ => {}
+        }
 
         let cancel = key.filter(|_| visit.is_none());
         let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _visit: visit };
@@ -208,9 +228,22 @@ impl Endpoint {
         Ok(response)
     }
 
-    fn open_stream(&self, visit: Visit, headers: &HeaderMap, caller: Caller) -> Result<Response<ReplyBody>, Refusal> {
+    async fn open_session(&self, session: Arc<Session>, caller: &Caller) -> Result<String, Refusal> {
+        let (id, owner) = (random::id(), caller.subject());
+        let opened = match &self.shared_sessions {
+            Some(shared) => shared.open(&id, session, owner).await,
+            None => self.sessions.keep(&id, || session, owner, &self.dispatcher.config().limits).map(drop),
+        };
+        opened.map(|()| id).map_err(unavailable)
+    }
+
+    async fn open_stream(&self, id: &str, headers: &HeaderMap, caller: Caller) -> Result<Response<ReplyBody>, Refusal> {
+        let visit = self.visit(id, headers, &caller).await?;
         if !accepts(headers, EVENT_STREAM) {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
+        }
+        if let Some(shared) = &self.shared_sessions {
+            shared.claim_stream(id, &visit).await.map_err(unavailable)?;
         }
         let outbox = Outbox::new(self.dispatcher.config().limits.max_queued_bytes, true);
         if !self.dispatcher.is_stopping() {
@@ -219,6 +252,10 @@ impl Endpoint {
         let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.principal);
         Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _visit: Some(visit) }, None))
     }
+}
+
+fn unavailable(error: RpcError) -> Refusal {
+    (StatusCode::SERVICE_UNAVAILABLE, error)
 }
 
 fn named_version(headers: &HeaderMap) -> Option<&str> {

@@ -8,6 +8,7 @@ mod listener;
 mod location;
 mod response;
 mod sessions;
+mod shared_sessions;
 mod socket;
 
 use std::os::fd::RawFd;

@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use crate::error::RpcError;
 use crate::legacy::Session;
 use crate::limits::Limits;
-use crate::random;
 
 #[derive(Default)]
 pub(super) struct Sessions(Mutex<HashMap<String, Arc<Kept>>>);
@@ -45,22 +45,42 @@ fn has_expired(kept: &Arc<Kept>, limits: &Limits) -> bool {
 }
 
 impl Sessions {
-    /// Returns the new session's id, or `None` if the table is full of sessions that are in use.
-    pub(super) fn insert(&self, session: Arc<Session>, owner: Option<&str>, limits: &Limits) -> Option<String> {
+    /// Notes a use of a session, which is made if it is not here. Returns it, and the id of any that made room.
+    pub(super) fn keep(
+        &self,
+        id: &str,
+        make: impl FnOnce() -> Arc<Session>,
+        owner: Option<&str>,
+        limits: &Limits,
+    ) -> Result<(Arc<Session>, Option<String>), RpcError> {
         let mut sessions = self.0.lock();
+        if let Some(kept) = sessions.get(id) {
+            *kept.last_used.lock() = Instant::now();
+            return Ok((kept.session.clone(), None));
+        }
+        let mut evicted = None;
         if sessions.len() >= limits.max_sessions {
             // Many clients never end their sessions. Refusing new ones would let those lock everyone out.
             // The opener's own go first, so that one principal cannot push out everyone else's.
             let idle =
                 sessions.iter().filter_map(|(id, kept)| Some((kept.owner.as_deref() != owner, idle_since(kept)?, id)));
-            let (.., longest_idle) = idle.min()?;
-            let longest_idle = longest_idle.clone();
-            sessions.remove(&longest_idle);
+            let full = || RpcError::internal(format!("{} sessions are in use (max_sessions)", limits.max_sessions));
+            let longest_idle = idle.min().ok_or_else(full)?.2.clone();
+            evicted = sessions.remove(&longest_idle).map(|_| longest_idle);
         }
-        let id = random::id();
-        let kept = Kept { session, owner: owner.map(String::from), last_used: Mutex::new(Instant::now()) };
-        sessions.insert(id.clone(), Arc::new(kept));
-        Some(id)
+        let session = make();
+        let kept =
+            Kept { session: session.clone(), owner: owner.map(String::from), last_used: Mutex::new(Instant::now()) };
+        sessions.insert(id.into(), Arc::new(kept));
+        Ok((session, evicted))
+    }
+
+    pub(super) fn get(&self, id: &str) -> Option<Arc<Session>> {
+        self.0.lock().get(id).map(|kept| kept.session.clone())
+    }
+
+    pub(super) fn in_use(&self) -> Vec<String> {
+        self.0.lock().iter().filter(|(_, kept)| idle_since(kept).is_none()).map(|(id, _)| id.clone()).collect()
     }
 
     /// Somebody else's session looks the same as one that does not exist.

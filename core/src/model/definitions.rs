@@ -59,6 +59,9 @@ pub struct Tool {
     /// The scopes that an HTTP caller needs, all of them, to see or use it.
     #[serde(skip_serializing, deserialize_with = "scopes")]
     pub scopes: Vec<String>,
+    /// Whether a call becomes a task, which outlives its request.
+    #[serde(skip_serializing)]
+    pub task: TaskSupport,
     /// Set when `input_schema` was generated from types. It is then rewritten into a form that every client loads.
     #[serde(skip_serializing)]
     pub generated_input: bool,
@@ -71,6 +74,36 @@ impl Tool {
     /// A tool without arguments.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self { name: name.into(), description: Some(description.into()), ..Self::default() }
+    }
+}
+
+/// When a call of a tool becomes a task. In JSON: `false`, `true`, `"required"` or `"after_input"`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum TaskSupport {
+    /// Never.
+    #[default]
+    Never,
+    /// If the client supports tasks.
+    Optional,
+    /// Always. A client that does not support tasks is refused.
+    Required,
+    /// If the client supports tasks, once it has answered the tool's first request for input.
+    AfterInput,
+}
+
+impl TryFrom<Value> for TaskSupport {
+    type Error = &'static str;
+
+    fn try_from(given: Value) -> Result<Self, Self::Error> {
+        // Languages without booleans say it with numbers.
+        match given {
+            _ if given.is_null() || given == false || given == 0 => Ok(Self::Never),
+            _ if given == true || given == 1 || given == "optional" => Ok(Self::Optional),
+            _ if given == "required" => Ok(Self::Required),
+            _ if given == "after_input" => Ok(Self::AfterInput),
+            _ => Err(r#"task must be true, false, "required" or "after_input""#),
+        }
     }
 }
 

@@ -7,12 +7,14 @@ mod principal;
 
 pub(crate) use content::{Block, base64_text};
 pub use content::{Content, PromptMessage, Role};
-pub use definitions::{Icon, Method, Prompt, PromptArgument, Resource, Tool};
+pub use definitions::{Icon, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool};
 pub use input::{InputRequest, InputRequired};
 pub use principal::Principal;
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;
+
+pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// The keys of `_meta` that the protocol defines.
 pub(crate) mod meta_keys {

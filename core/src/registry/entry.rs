@@ -9,7 +9,7 @@ use crate::call::{Handler, Kind};
 use crate::config::{CacheScope, Config, UnknownArguments, check_scopes};
 use crate::error::Error;
 use crate::log::LogLevel;
-use crate::model::{Method, Prompt, PromptArgument, Resource, Tool};
+use crate::model::{Method, Prompt, PromptArgument, Resource, TaskSupport, Tool};
 use crate::schema::{self, HeaderParam, Schema};
 use crate::uri_template::UriTemplate;
 
@@ -44,6 +44,7 @@ pub(crate) struct Entry {
     /// Whether `output` describes `{"result": value}` rather than the value.
     pub(crate) wraps_output: bool,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) task: TaskSupport,
     pub(crate) template: Option<UriTemplate>,
     pub(crate) cache: Option<CacheHint>,
     pub(crate) scopes: Vec<String>,
@@ -70,6 +71,7 @@ impl Entry {
             output: None,
             wraps_output: false,
             timeout: None,
+            task: TaskSupport::Never,
             template: None,
             cache: None,
             scopes: Vec::new(),
@@ -118,6 +120,7 @@ impl Entry {
             warn("some clients reject a name that is not 1 to 128 letters, digits, _, - and .".into());
         }
         entry.timeout = tool.timeout;
+        entry.task = tool.task;
         entry.definition = json!(tool);
         Ok(entry)
     }

@@ -8,6 +8,7 @@ use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
 use super::Entry;
 use crate::error::Error;
+use crate::model::TaskSupport;
 use crate::revision::Revision;
 
 #[derive(Default)]
@@ -18,6 +19,7 @@ struct Contents {
     /// Each entry has a position that never changes, so that a cursor survives changes to the list.
     entries: IndexMap<String, (u64, Arc<Entry>)>,
     last_position: u64,
+    ever_had_tasks: bool,
     /// How many of the entries need scopes.
     scoped: usize,
     listings: HashMap<Revision, Arc<str>>,
@@ -30,6 +32,7 @@ impl Shelf {
             return Err(Error::Duplicate { kind: entry.kind.as_str(), name: entry.key });
         }
         contents.last_position += 1;
+        contents.ever_had_tasks |= entry.task != TaskSupport::Never;
         contents.scoped += usize::from(!entry.scopes.is_empty());
         let (position, entry) = (contents.last_position, Arc::new(entry));
         contents.entries.insert(entry.key.clone(), (position, entry.clone()));
@@ -63,6 +66,11 @@ impl Shelf {
 
     pub(crate) fn has_scopes(&self) -> bool {
         self.0.read().scoped > 0
+    }
+
+    /// A task can outlast its tool.
+    pub(crate) fn ever_had_tasks(&self) -> bool {
+        self.0.read().ever_had_tasks
     }
 
     pub(crate) fn was_ever_used(&self) -> bool {

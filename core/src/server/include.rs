@@ -11,7 +11,7 @@ use crate::dispatch::Shared;
 use crate::error::Error;
 use crate::random;
 use crate::registry::{Entry, Place};
-use crate::subscriptions::{Change, Subscription};
+use crate::subscriptions::{Change, Notice, Subscription};
 
 /// Held while any registry changes, since one change can reach several servers and must reach all or none.
 /// Dropping a handler may register or remove others.
@@ -50,8 +50,8 @@ impl Server {
         }
         let server = Arc::downgrade(&self.0);
         let listener = server.clone();
-        let pass_on = move |change: Change<'_>| {
-            if let (Change::ResourceUpdated(_), Some(server)) = (change, listener.upgrade()) {
+        let pass_on = move |notice: Notice<'_>| {
+            if let (Some(change @ Change::ResourceUpdated(_)), Some(server)) = (notice, listener.upgrade()) {
                 server.hub.publish(change);
             }
         };

@@ -8,7 +8,7 @@ use crate::error::RpcError;
 use crate::json::{Json, ObjectWriter};
 use crate::jsonrpc::{self, RequestId};
 use crate::log::LogLevel;
-use crate::model::{Content, InputRequest, Object, PromptMessage, meta_keys};
+use crate::model::{Content, InputRequest, Object, PromptMessage, TASKS_EXTENSION, meta_keys};
 use crate::outbox::Verdict;
 use crate::registry::CacheHint;
 use crate::revision::Revision;
@@ -35,6 +35,22 @@ impl Completed {
         self.other.push((name.into(), value.into()));
         self
     }
+
+    fn write_members(&self, result: &mut ObjectWriter<'_>) {
+        if let Some(content) = &self.content {
+            result.value("content", content);
+        }
+        if let Some(structured) = &self.structured {
+            result.raw("structuredContent", structured.as_str());
+        }
+        if let Some(is_error) = &self.is_error {
+            result.value("isError", is_error);
+        }
+        if let Some(messages) = &self.messages {
+            result.value("messages", messages);
+        }
+        self.other.iter().for_each(|(name, value)| result.raw(name, value.as_str()));
+    }
 }
 
 /// What surrounds the members of a result.
@@ -52,6 +68,7 @@ pub(crate) struct Offer {
     pub(crate) resources: bool,
     pub(crate) prompts: bool,
     pub(crate) completions: bool,
+    pub(crate) tasks: bool,
 }
 
 impl Offer {
@@ -65,6 +82,9 @@ impl Offer {
         }
         if self.completions && revision.has_completions_capability() {
             capabilities["completions"] = json!({});
+        }
+        if self.tasks && !revision.is_legacy() {
+            capabilities["extensions"] = json!({TASKS_EXTENSION: {}});
         }
         capabilities
     }
@@ -98,43 +118,41 @@ impl Outbound {
         stamp: &Stamp,
         members: impl FnOnce(&mut ObjectWriter<'_>),
     ) -> Vec<u8> {
-        let own_meta = stamp.meta.iter().flatten().filter(|(key, _)| *key != meta_keys::SERVER_INFO);
         jsonrpc::result(id, |result| {
             members(result);
-            if revision.is_legacy() {
-                if stamp.meta.is_some() {
-                    result.object("_meta", |meta| own_meta.for_each(|(key, value)| meta.value(key, value)));
-                }
-                return;
-            }
-            result.value("resultType", stamp.result_type.as_deref().unwrap_or("complete"));
-            if let Some(cache) = stamp.cache {
-                result.value("ttlMs", &cache.ttl.as_millis());
-                result.value("cacheScope", &cache.scope);
-            }
-            result.object("_meta", |meta| {
-                own_meta.for_each(|(key, value)| meta.value(key, value));
-                meta.raw(meta_keys::SERVER_INFO, self.server_info_json.as_str());
-            });
+            self.stamp(revision, stamp, result);
         })
+    }
+
+    fn stamp(&self, revision: Revision, stamp: &Stamp, result: &mut ObjectWriter<'_>) {
+        let own_meta = stamp.meta.iter().flatten().filter(|(key, _)| *key != meta_keys::SERVER_INFO);
+        if revision.is_legacy() {
+            if stamp.meta.is_some() {
+                result.object("_meta", |meta| own_meta.for_each(|(key, value)| meta.value(key, value)));
+            }
+            return;
+        }
+        result.value("resultType", stamp.result_type.as_deref().unwrap_or("complete"));
+        if let Some(cache) = stamp.cache {
+            result.value("ttlMs", &cache.ttl.as_millis());
+            result.value("cacheScope", &cache.scope);
+        }
+        result.object("_meta", |meta| {
+            own_meta.for_each(|(key, value)| meta.value(key, value));
+            meta.raw(meta_keys::SERVER_INFO, self.server_info_json.as_str());
+        });
     }
 
     pub(crate) fn result(&self, revision: Revision, id: &RequestId, mut completed: Completed) -> Vec<u8> {
         older::shape_result(revision, &mut completed);
-        self.stamped(revision, id, &completed.stamp, |result| {
-            if let Some(content) = &completed.content {
-                result.value("content", content);
-            }
-            if let Some(structured) = &completed.structured {
-                result.raw("structuredContent", structured.as_str());
-            }
-            if let Some(is_error) = &completed.is_error {
-                result.value("isError", is_error);
-            }
-            if let Some(messages) = &completed.messages {
-                result.value("messages", messages);
-            }
-            completed.other.iter().for_each(|(name, value)| result.raw(name, value.as_str()));
+        self.stamped(revision, id, &completed.stamp, |result| completed.write_members(result))
+    }
+
+    /// A result of the newest revision without a response around it, as a task holds it.
+    pub(crate) fn bare_result(&self, completed: Completed) -> Json {
+        Json::object(|result| {
+            completed.write_members(result);
+            self.stamp(Revision::LATEST, &completed.stamp, result);
         })
     }
 

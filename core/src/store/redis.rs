@@ -1,0 +1,289 @@
+//! The store on Redis or Valkey. Its keys and channels are a promise to users: see docs/deploying.md.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use redis::aio::{MultiplexedConnection, PubSubSink, PubSubStream};
+use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ErrorKind, FromRedisValue, RedisError, cmd};
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot};
+
+use super::{Event, Inbox, PAUSE_BEFORE_RETRY, Pending, Store, StoreUrl};
+use crate::config::Config;
+use crate::error::RpcError;
+use crate::log::{LogLevel, Logger};
+use crate::random;
+
+/// Part of every key and channel. It changes when an older server could misread what is stored.
+const FORMAT: &str = "v1";
+/// How long Redis may take to connect or to answer before it counts as down.
+const PATIENCE: Duration = Duration::from_secs(2);
+const BEATS_PER_LEASE: u32 = 5;
+const NOT_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// No record is empty, so the empty string stands for none.
+const SWAP: &str = "if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end \
+                    redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) return 1";
+
+pub(crate) struct Redis {
+    client: Client,
+    /// What every key starts with.
+    namespace: String,
+    replica: String,
+    lease: Duration,
+    runtime: Handle,
+    logger: Logger,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Absent while Redis is out of reach.
+    link: Option<Link>,
+    /// The first and the latest of an unbroken run of this replica's heartbeats.
+    beats: Option<(Instant, Instant)>,
+    /// What was last logged, so that an outage takes one line.
+    complaint: Option<String>,
+}
+
+#[derive(Clone)]
+struct Link {
+    commands: MultiplexedConnection,
+    broken: Arc<Notify>,
+}
+
+impl Redis {
+    pub(crate) fn new(url: &StoreUrl, config: &Config, replica: &str, runtime: Handle) -> Self {
+        if matches!(url.client.get_connection_info().addr(), ConnectionAddr::TcpTls { .. }) {
+            // The client takes the process's provider. This fails if the host has chosen one, which is as good.
+            #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds quickly")]
+            let _ = rustls::crypto::ring::default_provider().install_default();
+        }
+        Self {
+            client: url.client.clone(),
+            namespace: format!("{}:{FORMAT}:{}:", url.prefix, utf8_percent_encode(&config.name, NOT_IN_NAMES)),
+            replica: replica.into(),
+            lease: config.limits.replica_timeout,
+            runtime,
+            logger: config.logger.clone(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// Keeps the replica connected and alive. `tried` is dropped when the first attempt has ended either way.
+    pub(crate) async fn join(self: Arc<Self>, inbox: Inbox, needs_secret: bool, tried: oneshot::Sender<()>) {
+        let mut member = Member { redis: &self, inbox, secret: needs_secret.then(new_secret), tried: Some(tried) };
+        loop {
+            let Err(why) = member.stay_connected().await;
+            self.state.lock().lose_link();
+            self.complain(format!("is out of reach, so what needs it fails until it is back: {why}"));
+            member.tried = None;
+            tokio::time::sleep(PAUSE_BEFORE_RETRY).await;
+        }
+    }
+
+    fn key(&self, key: &str) -> String {
+        format!("{}{key}", self.namespace)
+    }
+
+    fn lease_key(&self, replica: &str) -> String {
+        self.key(&format!("replica:{replica}"))
+    }
+
+    /// Unlike keys, channels are common to all the databases of a Redis.
+    fn channel(&self, to: Option<&str>) -> String {
+        let database = self.client.get_connection_info().redis_settings().db();
+        self.key(&format!("db{database}:{}", to.unwrap_or("all")))
+    }
+
+    fn log(&self, level: LogLevel, text: &str) {
+        self.logger.log(level, &format!("Redis at {} {text}", self.client.get_connection_info().addr()));
+    }
+
+    fn complain(&self, text: String) {
+        if self.state.lock().complaint.replace(text.clone()).as_ref() != Some(&text) {
+            self.log(LogLevel::Warning, &text);
+        }
+    }
+
+    async fn run<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Result<T, RpcError> {
+        let down = || RpcError::internal("The server cannot reach its store (Redis); try again shortly");
+        let Link { mut commands, broken } = self.state.lock().link.clone().ok_or_else(down)?;
+        // The client's timers need the runtime, and the caller may be on a host's thread.
+        let reply = self.runtime.spawn(async move {
+            let reply = command.query_async(&mut commands).await;
+            if reply.as_ref().is_err_and(breaks_link) {
+                broken.notify_one();
+            }
+            reply
+        });
+        reply.await.map_err(|_| down())?.map_err(|error| {
+            if breaks_link(&error) {
+                return down();
+            }
+            self.complain(format!("refused a command: {}", describe(&error)));
+            RpcError::internal(format!("The server's store (Redis) refused a command: {}", describe(&error)))
+        })
+    }
+}
+
+impl State {
+    fn lose_link(&mut self) {
+        (self.link, self.beats) = (None, None);
+    }
+}
+
+/// The part of a replica that connects, listens and beats.
+struct Member<'a> {
+    redis: &'a Redis,
+    inbox: Inbox,
+    /// What to store if Redis has no secret: the last one seen, so that it outlives a Redis that lost its data.
+    secret: Option<String>,
+    tried: Option<oneshot::Sender<()>>,
+}
+
+impl Member<'_> {
+    /// Ends only with the reason why the connection failed.
+    async fn stay_connected(&mut self) -> Result<Infallible, String> {
+        let redis = self.redis;
+        let (mut commands, mut subscriber, mut messages) = in_time(self.connect()).await?;
+        in_time(self.beat(&mut commands, &mut subscriber)).await?;
+        let broken = Arc::new(Notify::new());
+        redis.state.lock().link = Some(Link { commands: commands.clone(), broken: broken.clone() });
+        if self.tried.take().is_none() {
+            redis.state.lock().complaint = None;
+            redis.log(LogLevel::Warning, "is in reach again");
+            (self.inbox)(Event::Reconnected);
+        }
+        let inbox = self.inbox.clone();
+        let listen = async {
+            while let Some(message) = messages.next().await {
+                inbox(Event::Message(&String::from_utf8_lossy(message.get_payload_bytes())));
+            }
+        };
+        let beat = async {
+            loop {
+                tokio::time::sleep(redis.lease / BEATS_PER_LEASE).await;
+                in_time(self.beat(&mut commands, &mut subscriber)).await?;
+            }
+        };
+        tokio::select! {
+            () = listen => Err("it closed the connection".into()),
+            () = broken.notified() => Err("a command failed or was not answered".into()),
+            failure = beat => failure,
+        }
+    }
+
+    async fn connect(&self) -> Result<(MultiplexedConnection, PubSubSink, PubSubStream), RedisError> {
+        let redis = self.redis;
+        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(Some(PATIENCE));
+        let commands = redis.client.get_multiplexed_async_connection_with_config(&config).await?;
+        let (mut subscriber, messages) = redis.client.get_async_pubsub().await?.split();
+        for to in [None, Some(redis.replica.as_str())] {
+            subscriber.subscribe(redis.channel(to)).await?;
+        }
+        Ok((commands, subscriber, messages))
+    }
+
+    /// Checks both connections, agrees on the secret, and renews the lease.
+    async fn beat(
+        &mut self,
+        commands: &mut MultiplexedConnection,
+        subscriber: &mut PubSubSink,
+    ) -> Result<(), RedisError> {
+        let redis = self.redis;
+        subscriber.ping::<redis::Value>().await?;
+        if let Some(secret) = &mut self.secret {
+            let key = redis.key("secret");
+            let mut stored: Option<String> = cmd("GET").arg(&key).query_async(commands).await?;
+            if stored.is_none() {
+                (stored,) = redis::pipe().set_nx(&key, &*secret).ignore().get(&key).query_async(commands).await?;
+            }
+            *secret = stored.unwrap_or_else(|| secret.clone());
+            (self.inbox)(Event::Secret(secret));
+        }
+        let mut renewal = cmd("SET");
+        renewal.arg(redis.lease_key(&redis.replica)).arg(1).arg("PX").arg(millis(redis.lease));
+        match renewal.exec_async(commands).await {
+            Ok(()) => {
+                let (mut state, now) = (redis.state.lock(), Instant::now());
+                let unbroken = state.beats.filter(|(_, latest)| now - *latest < redis.lease / 2);
+                state.beats = Some((unbroken.map_or(now, |(first, _)| first), now));
+            }
+            // A Redis that is full can still be read.
+            Err(error) if error.code() == Some("OOM") => {
+                redis.complain(format!("refused a command: {}", describe(&error)));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+impl Store for Redis {
+    fn get<'a>(&'a self, key: &'a str, renew: Option<Duration>) -> Pending<'a, Option<String>> {
+        Box::pin(self.run(match renew {
+            Some(ttl) => Cmd::get_ex(self.key(key), redis::Expiry::PX(millis(ttl))),
+            None => Cmd::get(self.key(key)),
+        }))
+    }
+
+    fn swap<'a>(&'a self, key: &'a str, old: Option<&'a str>, new: &'a str, ttl: Duration) -> Pending<'a, bool> {
+        let mut command = cmd("EVAL");
+        command.arg(SWAP).arg(1).arg(self.key(key)).arg(old.unwrap_or_default()).arg(new).arg(millis(ttl));
+        Box::pin(self.run(command))
+    }
+
+    fn remove<'a>(&'a self, key: &'a str) -> Pending<'a, ()> {
+        Box::pin(self.run(Cmd::del(self.key(key))))
+    }
+
+    fn send<'a>(&'a self, to: Option<&'a str>, message: &'a str) -> Pending<'a, bool> {
+        Box::pin(async move { Ok(self.run::<u64>(Cmd::publish(self.channel(to), message)).await? > 0) })
+    }
+
+    fn has_died<'a>(&'a self, replica: &'a str) -> Pending<'a, bool> {
+        Box::pin(async move {
+            let leased: bool = self.run(Cmd::exists(self.lease_key(replica))).await?;
+            // An outage lapses every lease. Only a replica that could beat all along knows that others could too.
+            let steady = |(first, latest): (Instant, Instant)| {
+                first.elapsed() >= self.lease && latest.elapsed() < self.lease / 2
+            };
+            Ok(!leased && self.state.lock().beats.is_some_and(steady))
+        })
+    }
+}
+
+fn new_secret() -> String {
+    random::id() + &random::id()
+}
+
+fn millis(duration: Duration) -> u64 {
+    (duration.as_millis() as u64).max(1)
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, RedisError>>) -> Result<T, String> {
+    let done = tokio::time::timeout(PATIENCE, work).await;
+    done.map_err(|_| format!("no answer within {} s", PATIENCE.as_secs()))?.map_err(|error| describe(&error))
+}
+
+/// Whether a new connection is the cure. After a failover the old primary is read-only.
+fn breaks_link(error: &RedisError) -> bool {
+    error.is_io_error() || error.is_unrecoverable_error() || matches!(error.code(), Some("READONLY" | "LOADING"))
+}
+
+/// Redis repeats the arguments of a command that it does not know, a password too, so its own text is left out.
+fn describe(error: &RedisError) -> String {
+    match error.code() {
+        _ if error.is_io_error() => error.to_string(),
+        _ if error.kind() == ErrorKind::AuthenticationFailed => "it did not accept the user or the password".into(),
+        Some("NOAUTH") => "it needs a password".into(),
+        Some("OOM") => "it is full (maxmemory)".into(),
+        Some(code) => format!("it answered {code}"),
+        None => error.category().into(),
+    }
+}
