@@ -1,11 +1,52 @@
 """The client follows a task to its end."""
 
+import asyncio
+import contextlib
+import threading
 import time
 
 import pytest
 
 from client_support import Mock, in_turn, said
-from ferrule import Client, ClientError, ClientTimeout, McpError
+from ferrule import Client, ClientError, ClientTimeout, Context, McpError, Server
+from support import PATIENCE
+
+
+@pytest.fixture(params=["memory", "http"])
+def desk(request):
+    server = Server("desk")
+    server.go, server.cancelled = threading.Event(), threading.Event()
+
+    @server.tool(task=True)
+    def greet(ctx: Context) -> dict[str, str]:
+        server.go.wait(PATIENCE)
+        return {"name": ctx.elicit("Who?", str).data, "reply": ctx.sample("Why?").text}
+
+    @server.tool(task=True)
+    async def endless():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            server.cancelled.set()
+
+    with server.start_http(port=0) if request.param == "http" else contextlib.nullcontext() as http:
+        yield server, http.url if http else server
+
+
+def test_a_task_asks_through_the_same_callbacks_and_gives_its_result(desk):
+    server, target = desk
+    with Client(target, on_elicit=lambda _: {"value": "Ada"}, on_sample=lambda _: "Because") as client:
+        # Only a task has a status, so the tool goes on only if the call became one.
+        result = client.call_tool("greet", on_status=lambda _: server.go.set())
+    assert (result.structured_content, server.go.is_set()) == ({"name": "Ada", "reply": "Because"}, True)
+
+
+def test_giving_up_on_the_call_cancels_the_task(desk):
+    server, target = desk
+    with Client(target) as client:
+        with pytest.raises(ClientTimeout):
+            client.call_tool("endless", timeout=0.5)
+        assert server.cancelled.wait(PATIENCE)
 
 
 def task(status, **more):
@@ -25,6 +66,7 @@ def test_each_question_is_answered_once_and_each_status_is_told_once():
     assert heard == ["working", "waiting"]
     assert mock.methods()[3:] == ["tasks/get", "tasks/update", "tasks/get", "tasks/get"]
     assert mock.seen[4].params["inputResponses"] == {"k": {"roots": []}}
+    assert {exchange.headers["mcp-name"] for exchange in mock.seen[3:]} == {"t 1"}
 
 
 def test_a_task_may_outlast_the_clients_timeout_and_is_polled_at_its_own_pace():
