@@ -11,6 +11,10 @@ mod shell;
 
 use pyo3::prelude::*;
 
+/// A call is allocated on one thread and freed on another, which took glibc a quarter of a small call's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
