@@ -1,6 +1,7 @@
 """Repair of what models really send, and errors that a model can act on."""
 
 import datetime
+import re
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -150,3 +151,30 @@ def test_hand_written_schemas_are_repaired_too(server):
     server.register_tool(lambda **given: given, name="raw", input_schema=schema)
     result = server.call_tool("raw", {"a/b": "1", "either": "true", "n_x": "1.5", "free": "2"})
     assert result.structured_content == {"a/b": 1, "either": True, "n_x": 1.5, "free": "2"}
+
+
+def test_a_null_that_the_type_allows_is_not_the_same_as_leaving_it_out(server):
+    class Patch(BaseModel):
+        assignee: str | None = None
+        title: str | None = None
+
+    @server.tool
+    def update(patch: Patch):
+        return patch.model_dump(exclude_unset=True)
+
+    assert server.call_tool("update", {"patch": {"assignee": None}}).structured_content == {"assignee": None}
+
+
+def test_a_large_number_does_not_stop_the_repair_of_other_arguments(server):
+    @server.tool
+    def count(moles: int, atoms: float, big: int, places: int = 3):
+        return [moles, atoms, big, places]
+
+    result = server.call_tool("count", {"moles": "5", "atoms": 6.02e23, "big": 10**30 + 1, "places": None})
+    assert result.structured_content == {"result": [5, 6.02e23, 10**30 + 1, 3]}
+
+
+@pytest.mark.parametrize(("pattern", "good"), [(r"^\w+$", "José"), (re.compile("^abc$", re.I), "ABC"), ("^a+$", "aa")])
+def test_a_pattern_means_what_it_means_in_python(pattern, good):
+    assert outcome(Annotated[str, Field(pattern=pattern)], good) == repr(good)
+    assert "Invalid arguments" in outcome(Annotated[str, Field(pattern=pattern)], "a b")

@@ -114,3 +114,14 @@ def test_a_tool_can_call_another():
     server.register_tool(lambda: "inner", name="inner")
     server.register_tool(lambda: server.call_tool("inner"), name="outer")
     assert server.call_tool("outer").text == "inner"
+
+
+def test_anything_can_be_logged(server, caplog):
+    @server.tool
+    def careful(ctx: Context):
+        ctx.error(KeyError("id"))
+        ctx.warning({"loss": float("nan")})
+        return "went on"
+
+    assert server.call_tool("careful").text == "went on"
+    assert "KeyError('id')" in caplog.text

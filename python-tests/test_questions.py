@@ -370,3 +370,18 @@ def test_keys_can_be_rotated():
     retry = call("ask", requestState=stateful(old).handle(call("ask"))["result"]["requestState"])
     assert text_of(stateful(new, old).handle(retry)) == "kept"
     assert stateful(new).handle(retry)["error"]["code"] == -32602
+
+
+def test_an_abandoned_question_does_not_hold_up_the_next(server):
+    @server.tool
+    async def impatient(ctx: Context):
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(ctx.elicit("First?"), 0.2)
+        return (await ctx.elicit("Second?", [1, 2])).data + 10
+
+    with piped(server) as pipe:
+        talk = Conversation(pipe, "2025-11-25", name="impatient")
+        assert pipe.receive() == notification("notifications/cancelled", requestId=talk.question["id"])
+        talk.latest = pipe.receive()
+        assert talk.question["params"]["requestedSchema"]["properties"]["value"]["enum"] == ["1", "2"]
+        assert text_of(talk.answer(accept(value="2"))) == "12"

@@ -166,23 +166,48 @@ def test_descriptions_come_from_the_docstring(server, docstring):
     ]
 
 
-def test_the_rest_of_a_docstring_is_kept(server):
-    @server.tool
-    def find(query: str):
-        """Finds tickets.
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        "Args:\n    order (str): The order,\n        by id.\n    force: Skips checks.",
+        "Parameters\n----------\norder : str\n    The order,\n    by id.\nforce\n    Skips checks.",
+        ":param str order: The order,\n    by id.\n:param force: Skips checks.\n:type force: bool",
+    ],
+)
+def test_the_rest_of_a_docstring_is_kept_as_it_was_written(server, parameters):
+    def refund(order: str, force: bool = False):
+        pass
 
-        Closed ones are left out.
+    before, after = "Refunds an order.\n\nFor good.", "Never call this twice.\n\nWarning:\n    force: Ask first."
+    refund.__doc__ = f"{before}\n\n{parameters}\n\n{after}"
+    server.register_tool(refund)
+    assert server.find_tool("refund")["description"].replace("\n\n\n", "\n\n") == f"{before}\n\n{after}"
 
-        Args:
-            query: What to look for.
 
-        Returns:
-            The ids, newest first.
-        """
+def feed(pet: Cat):
+    pass
 
-    description = server.find_tool("find")["description"]
-    assert "Closed ones are left out." in description and "The ids, newest first." in description
-    assert "What to look for" not in description
+
+def test_annotations_mean_what_they_mean_where_they_were_written(server):
+    class Cat(BaseModel):
+        wrong: int
+
+    class Desk:
+        class Query(BaseModel):
+            text: str
+
+        def find(self, query: Query):
+            pass
+
+    server.register_tool(feed)
+    server.register_tool(Desk().find)
+    assert server.find_tool("feed")["inputSchema"]["properties"]["pet"]["required"] == ["kind"]
+    assert server.find_tool("find")["inputSchema"]["properties"]["query"]["required"] == ["text"]
+
+
+def test_a_field_is_no_default_under_a_hand_written_schema(server):
+    server.register_tool(lambda limit=Field(10): limit, name="top", input_schema={"type": "object"})  # noqa: B008
+    assert server.call_tool("top").text == "10"
 
 
 class Doubler:

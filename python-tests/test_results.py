@@ -6,10 +6,10 @@ import datetime
 import enum
 import json
 import re
-from typing import Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PlainSerializer
 
 from ferrule import (
     Audio,
@@ -166,6 +166,7 @@ def cycle():
         (float("nan"), None),
         ({"deep": [float("inf")]}, None),
         (Model(size=float("nan")), Model),
+        ({"a": float("nan")}, dict[str, Any]),
         (cycle(), None),
         (object(), None),
         (ToolResult([{"type": "image"}]), None),
@@ -254,3 +255,31 @@ def test_a_prompt_is_messages(server, value, said):
     server.register_prompt(lambda: value, name="greet", description="Greets.")
     assert server.get_prompt("greet").messages == [Message(Text(text), role) for role, text in said]
     assert server.get_prompt("greet").description == "Greets."
+
+
+def test_a_message_may_be_a_model_or_hold_several_blocks(server):
+    class Said(BaseModel):
+        role: str
+        content: str
+
+    value = [Said(role="assistant", content="Hi"), {"role": "user", "content": [Text("a"), Image(b"x")]}]
+    server.register_prompt(lambda: value, name="greet")
+    expected = [Message(Text("Hi"), "assistant"), Message(Text("a")), Message(Image(b"x"))]
+    assert server.get_prompt("greet").messages == expected
+
+
+class Private(Model):
+    password: str = "hush"
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation", "sent"),
+    [
+        (Private(), Model, {"size": None, "Kind": "plain"}),
+        ([Private()], list[Model], {"result": [{"size": None, "Kind": "plain"}]}),
+        ({"id": 1, "password": "hush"}, Row, {"id": 1}),
+        (DAY, Annotated[datetime.date, PlainSerializer(lambda day: day.year, return_type=int)], {"result": 2026}),
+    ],
+)
+def test_a_result_is_serialised_as_its_annotation_says(server, value, annotation, sent):
+    assert result_of(server, value, annotation)["structuredContent"] == sent

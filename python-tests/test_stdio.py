@@ -172,3 +172,23 @@ def test_a_line_past_the_limit_is_refused_and_the_next_is_served(size):
             "The message is longer than 1000 bytes (max_message_bytes)",
         )
         assert pipe.ask(request("tools/list"))["result"]["tools"] == []
+
+
+def test_a_forked_child_of_a_tool_can_be_terminated(tmp_path):
+    source = """
+import multiprocessing, time
+from ferrule import Server
+
+server, fork = Server("app"), multiprocessing.get_context("fork")
+
+@server.tool
+def end_a_child():
+    started = fork.Event()
+    child = fork.Process(target=lambda: (started.set(), time.sleep(60)))
+    child.start(), started.wait(), child.terminate(), child.join()
+    return child.exitcode
+
+server.run()
+"""
+    replies, _ = run(script(tmp_path, source), lines(call("end_a_child")))
+    assert text_of(replies[0]) == str(-signal.SIGTERM)

@@ -7,9 +7,8 @@ import re
 from typing import Any
 
 from ferrule._json import given, plain
-from ferrule.content import Block, Message, block_from_wire, block_to_wire
+from ferrule.content import Block, Message, as_list, block_from_wire, block_to_wire
 from ferrule.questions import Answer, Elicit, Root, Sample, Sampled
-from ferrule.results import as_list
 
 
 def elicit_from_wire(params: dict[str, Any]) -> Elicit:

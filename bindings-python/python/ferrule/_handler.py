@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import enum
-import functools
 import inspect
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ferrule._dual import Ready
@@ -14,17 +13,22 @@ from ferrule._json import given, plain
 from ferrule._log import logger
 from ferrule._native import Call, plain_json
 from ferrule._signature import InvalidArguments, Signature
-from ferrule.content import Block, Text
+from ferrule.content import Block, Text, as_list
 from ferrule.context import Context
 from ferrule.errors import McpError, ToolError
 from ferrule.questions import InputRequired
-from ferrule.results import PromptResult, ResourceResult, ToolResult, as_list
+from ferrule.results import PromptResult, ResourceResult, ToolResult
 
 if TYPE_CHECKING:
     from ferrule._host import Host
 
+_NOT_DATA = (InputRequired, ToolResult, Block)
+
 
 class Runner:
+    # Serialises a result as the function's return annotation says.
+    dump: Callable[[Any], Any] | None = None
+
     def invoke(self, call: Call, host: Host) -> Any:
         """What the call returns, which may have to be awaited."""
         raise NotImplementedError
@@ -33,14 +37,32 @@ class Runner:
         """Serves a call on a worker thread."""
         try:
             value = self.invoke(call, host)
-            if call.finish_plain(value):
+            if self.dump is None and call.finish_plain(value):
                 return
             if is_pending(value):
-                host.finish_on_loop(call, functools.partial(_same, value))
+                host.finish_on_loop(call, _Awaiting(value, self))
             else:
-                _finish_rich(call, value)
+                self.finish(call, value)
         except BaseException as error:
             fail(call, error)
+
+    def finish(self, call: Call, value: Any) -> None:
+        if self.dump is None or value is None or type(value) is str or isinstance(value, _NOT_DATA):
+            if not call.finish_plain(value):
+                _finish_rich(call, value)
+        else:
+            call.finish_data(self.dump(value))
+
+
+class _Awaiting(Runner):
+    """Stands for a `def` handler that has returned an awaitable."""
+
+    def __init__(self, awaitable: Any, origin: Runner) -> None:
+        self._awaitable = awaitable
+        self.dump = origin.dump
+
+    def invoke(self, call: Call, host: Host) -> Any:
+        return self._awaitable
 
 
 class Handler(Runner):
@@ -49,6 +71,7 @@ class Handler(Runner):
     ) -> None:
         self.is_async = signature.is_async
         self.read = read
+        self.dump = signature.dump
         self._function = function
         self._context_name = signature.context_name
         self._positional = signature.positional
@@ -79,20 +102,6 @@ class TaskHandler(Handler):
 def is_pending(value: Any) -> bool:
     """Whole results can be awaited too, but are there already."""
     return inspect.isawaitable(value) and not isinstance(value, Ready)
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-async def finish_later(call: Call, start: Callable[[], Awaitable[Any]]) -> None:
-    try:
-        value = await start()
-        if not call.finish_plain(value):
-            _finish_rich(call, value)
-    except BaseException as error:
-        # Even SystemExit ends only the call: raised from a task, it would stop the loop.
-        fail(call, error)
 
 
 def _finish_rich(call: Call, value: Any) -> None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 import inspect
 import os
 import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from concurrent.futures import wait as wait_for_futures
 from typing import TYPE_CHECKING, Any
@@ -148,13 +147,13 @@ class Host:
             return await self._bridge.settled(pending)
         return await _loop.settled(pending)
 
-    def finish_on_loop(self, call: Call, start: Callable[[], Awaitable[Any]]) -> None:
+    def finish_on_loop(self, call: Call, runner: Runner) -> None:
         """Hands a call from a worker thread to the loop."""
         self.ensure_loop()
         self._loop_ready.result()
         if self._bridge is None:
             raise RuntimeError("the server is stopping")
-        self._bridge.loop.call_soon_threadsafe(self._bridge.start, call, contextvars.copy_context(), start)
+        self._bridge.loop.call_soon_threadsafe(self._bridge.start, call, contextvars.copy_context(), runner, self)
 
     def _on_thread(self, delivery: Any) -> None:
         if (table := self._table()) is None:
@@ -170,8 +169,7 @@ class Host:
             return
         if type(delivery) is Call:
             context = self._context_of(delivery) if VISITS else self._context.copy()
-            start = functools.partial(self._handler_of(delivery, table).invoke, delivery, self)
-            self._bridge.start(delivery, context, start)
+            self._bridge.start(delivery, context, self._handler_of(delivery, table), self)
         else:
             table.take_notice(delivery)
 
@@ -204,9 +202,9 @@ class Host:
     def _start_loop(self, lifespan: Any, on_running_loop: bool) -> None:
         import asyncio
 
-        from ferrule._loop import run_in_thread
+        from ferrule._loop import new_loop, run_in_thread
 
-        self._loop = asyncio.get_running_loop() if on_running_loop else asyncio.new_event_loop()
+        self._loop = asyncio.get_running_loop() if on_running_loop else new_loop()
         self._keeper = self._loop.create_task(self._keep(lifespan))
         self._keeper.add_done_callback(self._keeper_ended)
         if not on_running_loop:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib.util
 import itertools
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import Context
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from ferrule._handler import finish_later
+from ferrule._handler import Runner, fail
 from ferrule._log import logger
 from ferrule._native import Call, Mailbox, Pending
+
+if TYPE_CHECKING:
+    from ferrule._host import Host
 
 # The loop gets a turn after this many deliveries, however fast they come.
 _BATCH = 128
@@ -36,9 +40,9 @@ class Bridge:
         self._descriptor = os.dup(mailbox.wake_fd())
         self.loop.add_reader(self._descriptor, self._drain)
 
-    def start(self, call: Call, context: Context, start: Callable[[], Awaitable[Any]]) -> None:
+    def start(self, call: Call, context: Context, runner: Runner, host: Host) -> None:
         token = next(tokens)
-        self._tasks[token] = context.run(self.loop.create_task, self._run(token, call, start))
+        self._tasks[token] = context.run(self.loop.create_task, self._run(token, call, runner, host))
         call.on_cancel(self._mailbox, token)
 
     async def settled(self, pending: Pending) -> Any:
@@ -90,9 +94,12 @@ class Bridge:
                 self.loop.remove_reader(descriptor)
             os.close(descriptor)
 
-    async def _run(self, token: int, call: Call, start: Callable[[], Awaitable[Any]]) -> None:
+    async def _run(self, token: int, call: Call, runner: Runner, host: Host) -> None:
         try:
-            await finish_later(call, start)
+            runner.finish(call, await runner.invoke(call, host))
+        except BaseException as error:
+            # Even SystemExit ends only the call: raised from a task, it would stop the loop.
+            fail(call, error)
         finally:
             self._tasks.pop(token, None)
 
@@ -126,6 +133,12 @@ async def settled(pending: Pending) -> Any:
         return await bridge.settled(pending)
     finally:
         bridge.detach()
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop's if that is installed, since it starts a task in half the time."""
+    maker = importlib.import_module("uvloop") if importlib.util.find_spec("uvloop") else asyncio
+    return cast(asyncio.AbstractEventLoop, maker.new_event_loop())
 
 
 def run_in_thread(task: asyncio.Task[Any]) -> threading.Thread:

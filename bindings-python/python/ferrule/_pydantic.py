@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 import sys
 import typing
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from ferrule.errors import McpError
 
 _INVALID_PARAMS = -32602
 _MOST_PROBLEMS = 8
+# In JSON Schema, `\w` and `\b` know only ASCII, and the others do not exist.
+_PYTHON_ONLY_SYNTAX = re.compile(r"\\[wWbBAZz]|\(\?[Pimsx]")
 
 
 class _Generator(GenerateJsonSchema):
@@ -32,6 +35,14 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         """A title that only repeats the name costs a model tokens."""
         return False
+
+    def str_schema(self, schema: Any) -> dict[str, Any]:
+        """A pattern that JSON Schema would read differently is only described, and pydantic checks it."""
+        generated = super().str_schema(schema)
+        has_flags = getattr(schema.get("pattern"), "flags", 0) & ~re.UNICODE
+        if has_flags or _PYTHON_ONLY_SYNTAX.search(generated.get("pattern", "")):
+            generated["description"] = f"Matches the regular expression {generated.pop('pattern')}"
+        return generated
 
     def encode_default(self, dft: Any) -> Any:
         from pydantic_core import PydanticSerializationError
@@ -75,13 +86,18 @@ def arguments_model(
     return schema, read
 
 
-def output_schema(hint: Any, namespace: dict[str, Any]) -> Schema | None:
+def output_schema(hint: Any, namespace: dict[str, Any]) -> tuple[Schema | None, Callable[[Any], Any] | None]:
+    """The schema of a result, and a function that serialises one by its type, so that undeclared fields stay out."""
     try:
         adapter = TypeAdapter(_accepting(hint, namespace))
-        adapter.rebuild(_types_namespace=namespace)
-        return adapter.json_schema(mode="serialization", schema_generator=_Generator)
+        # A model takes no settings from outside, but a tuple around it does. NaN must not quietly become null.
+        boxed = TypeAdapter(tuple[hint], config=ConfigDict(ser_json_inf_nan="constants"))
+        for unfinished in (adapter, boxed):
+            unfinished.rebuild(_types_namespace=namespace)
+        schema = adapter.json_schema(mode="serialization", schema_generator=_Generator)
     except PydanticUserError:
-        return None
+        return None, None
+    return schema, lambda value: boxed.dump_python((value,), mode="json", by_alias=True, warnings=False)[0]
 
 
 class Form:
@@ -96,8 +112,17 @@ class Form:
             self._adapter = TypeAdapter(create_model("Form", value=(hint, ...)))
             generated = self._adapter.json_schema()
         self.schema = _native.form_schema(generated)
+        # A form's choices must be strings, so others are shown as text and mapped back.
+        self._choices: dict[str, dict[str, Any]] = {}
+        for name, field in self.schema["properties"].items():
+            if "enum" in field and field["type"] != "string":
+                self._choices[name] = {str(choice): choice for choice in field["enum"]}
+                field |= {"type": "string", "enum": list(self._choices[name])}
+                if "default" in field:
+                    field["default"] = str(field["default"])
 
     def read(self, content: dict[str, Any]) -> Any:
+        content = {name: self._choices.get(name, {}).get(str(value), value) for name, value in content.items()}
         try:
             data = self._adapter.validate_json(_native.plain_json(content))
         except ValidationError as error:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
 import types
 import typing
 from collections.abc import Callable
 from typing import Any
 
+from ferrule import _docstring
 from ferrule._native import Call
 from ferrule.content import Block
 from ferrule.context import Context
@@ -41,16 +43,15 @@ class Signature:
         self.is_async = inspect.iscoroutinefunction(outer) or inspect.iscoroutinefunction(type(outer).__call__)
         self.name: str = getattr(function, "__name__", None) or getattr(outer, "__name__", type(outer).__name__)
         self._source = _source_of(function)
-        self._namespace = {
-            "Context": Context,
-            **getattr(self._source, "__globals__", {}),
-            **_registering_locals(),
-        }
+        self._namespace = _namespace_of(outer, self._source)
         own_doc = None if isinstance(function, functools.partial) else inspect.getdoc(function)
-        self.description, self._descriptions = _read_docstring(own_doc or inspect.getdoc(self._source))
-
         signature = inspect.signature(function)
+        docstring = own_doc or inspect.getdoc(self._source)
+        self.description, self._descriptions = _docstring.split(docstring, signature.parameters)
+
         self._returns = signature.return_annotation
+        # Set by `output_schema`, if results must be serialised as the annotation says.
+        self.dump: Callable[[Any], Any] | None = None
         self.context_name: str | None = None
         self.parameters: list[Parameter] = []
         self.positional = [p for p in signature.parameters.values() if p.kind is p.POSITIONAL_ONLY]
@@ -98,9 +99,21 @@ class Signature:
     def unchecked_arguments(self) -> Callable[[Call], dict[str, Any]]:
         """Turns a call into values where a hand-written schema has decided what they are."""
         names, reserved = {parameter.name for parameter in self.parameters}, self._reserved
-        if self.takes_others:
-            return lambda call: {name: value for name, value in call.arguments().items() if name not in reserved}
-        return lambda call: {name: value for name, value in call.arguments().items() if name in names}
+        # A default that is a `Field(...)` stands for the default inside it.
+        fields = {p.name: p.default for p in self.parameters if type(p.default).__name__ == "FieldInfo"}
+        optional = {name: field for name, field in fields.items() if not field.is_required()}
+        takes_others = self.takes_others
+
+        def read(call: Call) -> dict[str, Any]:
+            sent = call.arguments().items()
+            values = {name: value for name, value in sent if (name not in reserved if takes_others else name in names)}
+            for name in fields.keys() - values.keys():
+                if name not in optional:
+                    raise InvalidArguments(f"{name}: missing")
+                values[name] = optional[name].get_default(call_default_factory=True)
+            return values
+
+        return read
 
     def _scalar_schema(self) -> Schema:
         properties = {
@@ -144,7 +157,8 @@ class Signature:
             return _SCALARS[hint]
         from ferrule._pydantic import output_schema
 
-        return output_schema(hint, self._namespace)
+        schema, self.dump = output_schema(hint, self._namespace)
+        return schema
 
 
 _AWAITABLES = [typing.get_origin(generic) for generic in (typing.Awaitable[Any], typing.Coroutine[Any, Any, Any])]
@@ -201,34 +215,19 @@ def _source_of(function: Any) -> Any:
     return source if inspect.isroutine(source) or inspect.isclass(source) else inspect.unwrap(type(source).__call__)
 
 
-def _registering_locals() -> dict[str, Any]:
-    """Postponed annotations may name classes that are local to the function that registers."""
+def _namespace_of(function: Any, source: Any) -> dict[str, Any]:
+    """What postponed annotations can name: the module's names, the enclosing function's and the class's."""
+    module = getattr(source, "__globals__", {})
+    namespace = {"Context": Context, **module}
+    enclosing = re.findall(r"(\w+)\.<locals>", getattr(source, "__qualname__", ""))
     frame: types.FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    scopes = []
+    while enclosing and frame is not None:
+        if frame.f_globals is module and frame.f_code.co_name in enclosing:
+            scopes.append(frame.f_locals)
         frame = frame.f_back
-    if frame is None or frame.f_locals is frame.f_globals:
-        return {}
-    return {name: value for name, value in frame.f_locals.items() if _could_be_type(value)}
-
-
-def _could_be_type(value: Any) -> bool:
-    return (
-        isinstance(value, type | types.ModuleType) or type(value).__module__ in ("typing", "types") or callable(value)
-    )
-
-
-def _read_docstring(text: str | None) -> tuple[str | None, dict[str, str]]:
-    """The docstring without its parameters, and their descriptions."""
-    if not text or "\n" not in text:
-        return text or None, {}
-    import docstring_parser
-
-    try:
-        parsed = docstring_parser.parse(text)
-    except docstring_parser.ParseError:
-        return text, {}
-    if not parsed.params:
-        return text, {}
-    descriptions = {p.arg_name: p.description for p in parsed.params if p.description}
-    parsed.meta = [part for part in parsed.meta if not isinstance(part, docstring_parser.DocstringParam)]
-    return docstring_parser.compose(parsed).strip() or None, descriptions
+    for scope in reversed(scopes):
+        namespace |= scope
+    for owner in reversed(type(getattr(function, "__self__", function)).__mro__):
+        namespace |= {name: value for name, value in vars(owner).items() if isinstance(value, type)}
+    return namespace

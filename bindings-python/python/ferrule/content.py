@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import os
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -148,13 +149,26 @@ def block_to_wire(block: Any) -> dict[str, Any]:
     return {"type": "text", "text": plain(block)} if isinstance(block, str) else plain(block, exclude_none=True)
 
 
-def message_to_wire(message: Any) -> dict[str, Any]:
-    """Takes a message, a dict with `role` and `content`, or content for the user to say."""
-    if isinstance(message, Message):
-        return {"role": message.role, "content": block_to_wire(message.content)}
-    if isinstance(message, dict) and "content" in message:
-        return {"role": "user", **message, "content": block_to_wire(message["content"])}
-    return {"role": "user", "content": block_to_wire(message)}
+def messages_to_wire(messages: Iterable[Any]) -> list[dict[str, Any]]:
+    """Takes messages, dicts or models with `role` and `content`, or content for the user to say.
+
+    A message holds one block, so one that is given several becomes several messages.
+    """
+    wire = []
+    for message in messages:
+        if isinstance(message, dict) and "content" in message:
+            role, content = message.get("role", "user"), message["content"]
+        else:
+            role, content = getattr(message, "role", "user"), getattr(message, "content", message)
+        blocks = [block_to_wire(block) for block in as_list(content)]
+        # In sampling, the uses of tools and their results must stay together.
+        together = any(block.get("type") in ("tool_use", "tool_result") for block in blocks)
+        wire += [{"role": role, "content": part} for part in ([blocks] if together else blocks)]
+    return wire
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def block_from_wire(block: dict[str, Any]) -> Block:

@@ -44,7 +44,11 @@ class Context:
 
     def log(self, level: str, data: Any, *, logger_name: str | None = None) -> Ready:
         """Logs to `ferrule.context`, and to the client if it asked for that level."""
-        self._call.log(level.lower(), plain(data), logger_name)
+        try:
+            self._call.log(level.lower(), plain(data), logger_name)
+        except ValueError:
+            # What JSON cannot carry, such as an exception, is no reason to fail the call.
+            self._call.log(level.lower(), repr(data), logger_name)
         _logger.log(LEVELS[level.lower()], "%r: %r", self._call.target, data)
         return DONE
 

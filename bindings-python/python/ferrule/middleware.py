@@ -55,6 +55,7 @@ class Wrapped(Runner):
 
     def __init__(self, handler: Handler, table: Table, call: _native.Call, host: Host) -> None:
         self._handler = handler
+        self.dump = handler.dump
         self._table = table
         self._context = Context(call, host)
         self._layers: list[tuple[Middleware, str, Context]] = []
@@ -67,7 +68,7 @@ class Wrapped(Runner):
 
     def run(self, call: _native.Call, host: Host) -> None:
         if self._layers:
-            host.finish_on_loop(call, functools.partial(self.invoke, call, host))
+            host.finish_on_loop(call, self)
         else:
             super().run(call, host)
 

@@ -8,8 +8,7 @@ from typing import Any, Generic, Literal, NoReturn, TypeVar
 
 from ferrule._dual import Ready
 from ferrule._json import camel_case, given, plain
-from ferrule.content import message_to_wire
-from ferrule.results import as_list
+from ferrule.content import as_list, messages_to_wire
 
 T = TypeVar("T")
 
@@ -97,7 +96,7 @@ class Sample:
 
     def to_wire(self) -> dict[str, Any]:
         """The request as the protocol writes it."""
-        messages = [message_to_wire(message) for message in self.messages]
+        messages = messages_to_wire(self.messages)
         return {
             "method": "sampling/createMessage",
             "params": camel_case({"messages": messages, **self.options}),

@@ -13,14 +13,11 @@ from ferrule.content import (
     EmbeddedResource,
     Message,
     Text,
+    as_list,
     block_from_wire,
     block_to_wire,
-    message_to_wire,
+    messages_to_wire,
 )
-
-
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def joined_text(parts: Iterable[object]) -> str:
@@ -94,7 +91,7 @@ class PromptResult(Ready):
 
     def to_wire(self) -> dict[str, Any]:
         """The result as the protocol writes it."""
-        messages = [message_to_wire(message) for message in as_list(self.messages)]
+        messages = messages_to_wire(as_list(self.messages))
         return given(messages=messages, description=self.description, _meta=plain(self.meta))
 
     @classmethod

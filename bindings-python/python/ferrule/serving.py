@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # After Ctrl-C or SIGTERM, calls in flight get this long. After a second signal they get no time.
 _SIGNAL_GRACE_SECONDS = 1.0
+_earlier_handlers: dict[int, Any] = {}
 
 
 class HttpOptions(TypedDict, total=False):
@@ -176,12 +177,22 @@ def run_until_stopped(start: Callable[[], _native.Serving], lease: Callable[[], 
 def _handling_signals(handler: Callable[..., None]) -> Iterator[None]:
     on_main_thread = threading.current_thread() is threading.main_thread()
     wanted = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    earlier = {number: signal.signal(number, handler) for number in wanted}
+    _earlier_handlers.update({number: signal.signal(number, handler) for number in wanted})
     try:
         yield
     finally:
-        for number, before in earlier.items():
-            signal.signal(number, signal.SIG_DFL if before is None else before)
+        if on_main_thread:
+            _restore_signals()
+
+
+def _restore_signals() -> None:
+    while _earlier_handlers:
+        number, before = _earlier_handlers.popitem()
+        signal.signal(number, signal.SIG_DFL if before is None else before)
+
+
+# A child of `multiprocessing` must die when it is told to, not try to stop its parent's server.
+os.register_at_fork(after_in_child=_restore_signals)
 
 
 @contextlib.contextmanager

@@ -227,6 +227,12 @@ pub(super) fn check_question(request: &Request, revision: Revision, question: &I
 impl Run {
     /// Opens a round for the first of the running handler's questions that can be asked.
     pub(super) fn ask_next(self: &Arc<Self>, state: &mut State) {
+        let abandoned = |waiting: &Waiting| matches!(&waiting.then, Then::Continue(answer) if answer.is_closed());
+        // With no request open there is nothing to ask on, so the round must stay until its answer brings one.
+        if state.exchange.is_some() && state.waiting.as_deref().is_some_and(abandoned) {
+            self.close_round(state);
+            self.start_clock(state);
+        }
         while state.waiting.is_none()
             && let Some((question, answer)) = state.queued.pop_front()
         {

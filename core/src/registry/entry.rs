@@ -93,7 +93,9 @@ impl Entry {
         if tool.input_schema["type"] != "object" {
             return Err(invalid(r#"inputSchema must have "type": "object""#.into()));
         }
+        let mut checked_input = None;
         if tool.generated_input {
+            checked_input = Some(schema::checking_schema(&tool.input_schema, config.unknown_arguments));
             entry.drops_unknown_arguments = drops_unknown(&tool.input_schema, config);
             tool.input_schema = schema::input_schema(&tool.input_schema, config.unknown_arguments);
         }
@@ -111,7 +113,8 @@ impl Entry {
             }
             Ok(compiled)
         };
-        entry.arguments = Some(compile("inputSchema", &tool.input_schema, tool.generated_input)?);
+        let checked_input = checked_input.as_ref().unwrap_or(&tool.input_schema);
+        entry.arguments = Some(compile("inputSchema", checked_input, tool.generated_input)?);
         if let Some(source) = &tool.output_schema {
             entry.output = Some(compile("outputSchema", source, tool.generated_output)?);
         }

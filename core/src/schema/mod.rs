@@ -17,7 +17,7 @@ use serde_json::Value;
 pub(crate) use header_params::{HeaderParam, HeaderType, header_params};
 pub use lint::portability_problems;
 pub use portable::form_schema;
-pub(crate) use portable::{input_schema, output_schema};
+pub(crate) use portable::{checking_schema, input_schema, output_schema};
 pub(crate) use questions::{check_answer, check_question, withhold_unaccepted};
 
 /// A compiled schema. The dialect is 2020-12 unless `$schema` names another.

@@ -8,17 +8,29 @@ use crate::model::Object;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
+    /// To be listed.
     Arguments(UnknownArguments),
+    /// To be validated against.
+    Checking(UnknownArguments),
     Output,
 }
 
-/// The schema of a tool's arguments.
+/// The schema of a tool's arguments, as it is listed.
 pub(crate) fn input_schema(generated: &Value, unknown: UnknownArguments) -> Value {
+    arguments(generated, Use::Arguments(unknown))
+}
+
+/// The same, but with null wherever the type has it: to a model that is patched, null is not "left out".
+pub(crate) fn checking_schema(generated: &Value, unknown: UnknownArguments) -> Value {
+    arguments(generated, Use::Checking(unknown))
+}
+
+fn arguments(generated: &Value, purpose: Use) -> Value {
     let mut schema = inlined(generated);
     if let Some(root) = schema.as_object_mut() {
         root.entry("properties").or_insert_with(|| json!({}));
     }
-    simplify(&mut schema, Use::Arguments(unknown));
+    simplify(&mut schema, purpose);
     schema
 }
 
@@ -149,7 +161,8 @@ fn simplify(schema: &mut Value, purpose: Use) {
         keywords.insert("anyOf".into(), branches);
     }
     give_choices_a_type(keywords);
-    if purpose == Use::Arguments(UnknownArguments::Reject) && keywords.contains_key("properties") {
+    let closed = matches!(purpose, Use::Arguments(UnknownArguments::Reject) | Use::Checking(UnknownArguments::Reject));
+    if closed && keywords.contains_key("properties") {
         keywords.entry("additionalProperties").or_insert(false.into());
     }
     if keywords.get("additionalProperties").is_some_and(|allowed| allowed == true) {
@@ -159,8 +172,9 @@ fn simplify(schema: &mut Value, purpose: Use) {
         schema["items"] = tuple_items(schema);
     }
     change_children(schema, |keyword, child| {
-        // Repair reads null as "not given", so a model need not be shown that null is allowed.
-        if keyword == "properties" && purpose != Use::Output && child.get("default") == Some(&Value::Null) {
+        // Some clients stumble over the union, and leaving the argument out says the same.
+        if keyword == "properties" && matches!(purpose, Use::Arguments(_)) && child.get("default") == Some(&Value::Null)
+        {
             drop_null_branch(child);
         }
         simplify(child, purpose);

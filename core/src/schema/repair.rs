@@ -17,14 +17,16 @@ const MOST_VALUES_IN_STRINGS: usize = 1_000_000;
 
 /// The value with everything mended that can be, or `None` if that changes nothing.
 pub(super) fn repaired(root: &Value, parts: &ValidatorMap, value: &Value) -> Option<Value> {
-    // Writing such a value out again would lose digits.
-    if json::has_rounded_number(value) {
-        return None;
-    }
     let work_left = 100_000 + 64 * walk::size(value) + 8 * text_bytes(value);
     let mut repair = Repair { root, parts, work_left, values_left: MOST_VALUES_IN_STRINGS, depth: 0 };
     let mut copy = value.clone();
     repair.mend(&mut copy, "", root);
+    // An argument with such a number reaches the handler as the text that was sent, so it must stay as it is.
+    if json::has_rounded_number(value) {
+        for (name, sent) in value.as_object()?.iter().filter(|(_, sent)| json::has_rounded_number(sent)) {
+            copy[name] = sent.clone();
+        }
+    }
     (repair.work_left > 0 && copy != *value).then_some(copy)
 }
 
