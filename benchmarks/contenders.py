@@ -1,10 +1,12 @@
 """The servers that are measured, and how one is started.
 
-Each offers `add(a, b)` with a structured result and `echo(text)` with a text result, and reads its environment:
+Each but the command offers `add(a, b)` with a structured result and `echo(text)`, and reads its environment:
 
     BENCH_TOOLS  the number of tools; those beyond two are copies of `add`
     BENCH_PORT   serve HTTP on this port, instead of stdio
     BENCH_BUSY   run a CPU-bound thread (Ferrule in Python)
+    BENCH_MOUNT  serve inside a FastAPI application under uvicorn (Ferrule in Python)
+    BENCH_STORE  use this Redis (Ferrule in Python)
 """
 
 import contextlib
@@ -36,8 +38,10 @@ class Contender:
 
 CONTENDERS = {
     "rust": Contender("Ferrule, Rust", [ROOT / "target/release/ferrule-bench"]),
+    "c": Contender("Ferrule, C", [ROOT / "target/bench/ferrule-c"]),
     "def": Contender("Ferrule, def", [sys.executable, HERE / "servers/server.py", "def"]),
     "async": Contender("Ferrule, async def", [sys.executable, HERE / "servers/server.py", "async"]),
+    "cli": Contender("ferrule shell", [ROOT / "target/release/ferrule", "shell", "--allow", "ls"]),
     "mcp": Contender("mcp", [sys.executable, HERE / "peers/python_server.py", "mcp"]),
     "fastmcp": Contender("fastmcp", [sys.executable, HERE / "peers/python_server.py", "fastmcp"]),
     "node": Contender("TypeScript SDK", ["node", HERE / "peers/node/server.js"]),
@@ -45,7 +49,7 @@ CONTENDERS = {
     "hyper": Contender("hyper, fixed reply", [ROOT / "target/bench/rust/release/hyper"]),
 }
 PYTHON = ["def", "async"]
-FERRULE = ["rust", *PYTHON]
+FERRULE = ["rust", "c", *PYTHON]
 PEERS = ["mcp", "fastmcp", "node", "rmcp"]
 
 
@@ -101,6 +105,15 @@ def wait_for_port(process: "subprocess.Popen[bytes]", port: int) -> None:
             return
         time.sleep(0.02)
     raise Failed(f"{process.args!r} did not start listening")
+
+
+@contextlib.contextmanager
+def redis() -> Iterator[str]:
+    """Runs a Redis that keeps nothing on disk, and yields its URL."""
+    port = free_port()
+    with running(["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], CLIENT_CORE) as process:
+        wait_for_port(process, port)
+        yield f"redis://127.0.0.1:{port}"
 
 
 def cpu_seconds(pid: int) -> float:

@@ -45,6 +45,7 @@ GOALS = [
     Goal("stdio calls/s, to the fastest peer's", "stdio", PEERS, best=max, at_least=4),
     Goal("stdio latency, to mcp's", "latency", ["mcp"], at_most=1 / 3),
     Goal("start, to mcp's", "start", ["mcp"], at_most=1 / 3),
+    Goal("start of the command, to rmcp's", "start", ["rmcp"], at_most=2, servers=["cli"]),
     Goal("time to list 1,000 tools, to rmcp's", "list", ["rmcp"], at_most=1),
     # "No slower", with room for the difference between two runs of one server.
     Goal("calls/s among 1,000 tools, to among 2", "many", base="few", at_least=0.95),
@@ -54,4 +55,6 @@ GOALS = [
     Goal("10 MB echo over HTTP, to 1 MB", "echo-http-10", base="echo-http", at_most=15),
     Goal("10 MB echo over stdio, to 1 MB", "echo-stdio-10", base="echo-stdio", at_most=15),
     Goal("memory under load, to mcp's", "memory", ["mcp"], at_most=0.5),
+    Goal("calls/s mounted in FastAPI, to mcp's", "uvicorn", ["mcp"], at_least=3),
+    Goal("calls/s with Redis as the store, to without", "store", base="no-store", at_least=0.95),
 ]

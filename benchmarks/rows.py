@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from clients import ADD, Http, Question, Stdio, echo, listing, over_http, over_stdio
-from contenders import CORES, FERRULE, PEERS, PYTHON, cpu_seconds, peak_mebibytes
+from contenders import CORES, FERRULE, PEERS, PYTHON, cpu_seconds, peak_mebibytes, redis
 
 MANY_TOOLS = 1000
 # A median of times settles sooner than a rate, so it gets this share of a round.
@@ -29,6 +29,9 @@ FIGURES = {
     "list": "`tools/list` of 1,000 tools, ms",
     "few": "HTTP `add` among 2 tools, calls/s",
     "many": "HTTP `add` among 1,000 tools, calls/s",
+    "uvicorn": "HTTP `add` under uvicorn, calls/s",
+    "no-store": "HTTP `add` without a store, calls/s",
+    "store": "HTTP `add` with Redis as the store, calls/s",
     "echo-http": "1 MB echo, HTTP, ms",
     "echo-http-10": "10 MB echo, HTTP, ms",
     "echo-stdio": "1 MB echo, stdio, ms",
@@ -107,12 +110,12 @@ def _latency(server: str) -> Iterator[Sampler]:
         yield lambda seconds: {"latency": median_time(client, ADD, seconds) * 1e6}
 
 
-@row("start", *FERRULE, *PEERS)
+@row("start", *FERRULE, "cli", *PEERS)
 def _start(server: str) -> Iterator[Sampler]:
     def sample(_: int) -> dict[str, float]:
         start = time.perf_counter()
         with over_stdio(server) as client:
-            client.time(listing(2))
+            client.time(listing(1 if server == "cli" else 2))
             return {"start": (time.perf_counter() - start) * 1e3}
 
     yield sample
@@ -128,6 +131,18 @@ def _list(server: str) -> Iterator[Sampler]:
 def _many(server: str) -> Iterator[Sampler]:
     with over_http(server) as few, over_http(server, tools=MANY_TOOLS) as many:
         yield lambda seconds: {"few": rate(few, seconds), "many": rate(many, seconds)}
+
+
+@row("mounted", *PYTHON, "mcp")
+def _mounted(server: str) -> Iterator[Sampler]:
+    with over_http(server, mount=1) as client:
+        yield lambda seconds: {"uvicorn": rate(client, seconds)}
+
+
+@row("store", "def")
+def _store(server: str) -> Iterator[Sampler]:
+    with redis() as url, over_http(server) as without, over_http(server, store=url) as with_store:
+        yield lambda seconds: {"no-store": rate(without, seconds), "store": rate(with_store, seconds)}
 
 
 @row("echo", *FERRULE, *PEERS)

@@ -1,7 +1,7 @@
 # `make bench` measures everything. To tune, choose: make bench ROWS=http SERVERS="def hyper" ROUNDS=1
 # `make bench-docs` measures everything and rewrites the table and the chart of docs/performance.md.
 ROWS ?=
-SERVERS ?= rust def async mcp fastmcp node rmcp hyper
+SERVERS ?= rust c cli def async mcp fastmcp node rmcp hyper
 ROUNDS ?= 5
 SECONDS_EACH ?= 1
 
@@ -9,7 +9,7 @@ BENCH := target/bench
 BENCH_BUILDS = $(addprefix bench-build-,$(SERVERS))
 BENCH_RUN = $(BENCH)/venv/bin/python benchmarks/run.py --rounds $(ROUNDS) --seconds $(SECONDS_EACH)
 
-.PHONY: bench bench-docs bench-build-rust bench-build-python bench-build-rmcp
+.PHONY: bench bench-docs bench-build-native bench-build-c bench-build-python bench-build-rmcp
 
 bench: $(BENCH)/venv/.ready $(BENCH_BUILDS)
 	$(BENCH_RUN) --servers $(SERVERS) $(if $(ROWS),--rows $(ROWS))
@@ -22,8 +22,14 @@ $(BENCH)/venv/.ready: benchmarks/peers/requirements.txt
 	$(BENCH)/venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-bench-build-rust:
-	cargo build --quiet --release --package ferrule-bench
+# One build for all three, so that the core is compiled once.
+bench-build-native:
+	cargo build --quiet --release --package ferrule-bench --package ferrule-c --package ferrule-core
+
+bench-build-c: bench-build-native
+	mkdir -p $(BENCH)
+	$(CC) -O2 -Wall -Iinclude benchmarks/servers/server.c target/release/libferrule.a -Wl,--gc-sections \
+		-lpthread -ldl -lm -o $(BENCH)/ferrule-c
 
 # A wheel, as users get it. This leaves the development build in place.
 bench-build-python: $(BENCH)/venv/.ready
@@ -38,6 +44,7 @@ benchmarks/peers/node/node_modules: benchmarks/peers/node/package.json | python-
 	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --loglevel=error
 	touch $@
 
+bench-build-rust bench-build-cli: bench-build-native
 bench-build-def bench-build-async: bench-build-python
 bench-build-mcp bench-build-fastmcp: $(BENCH)/venv/.ready
 bench-build-node: benchmarks/peers/node/node_modules

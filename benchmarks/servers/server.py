@@ -28,7 +28,7 @@ def spin() -> None:
         sum(number * number for number in range(1000))
 
 
-server = Server("bench")
+server = Server("bench", store=os.environ["BENCH_STORE"]) if "BENCH_STORE" in os.environ else Server("bench")
 adder, echoer = {"def": (add, echo), "async": (add_async, echo_async)}[sys.argv[1]]
 for name in [*(f"add{number}" for number in range(2, int(os.environ["BENCH_TOOLS"]))), "add"]:
     server.register_tool(adder, name=name, description="Add two integers.")
@@ -36,7 +36,14 @@ server.register_tool(echoer, name="echo", description="Return the text.")
 
 if "BENCH_BUSY" in os.environ:
     threading.Thread(target=spin, daemon=True).start()
-if "BENCH_PORT" in os.environ:
+if "BENCH_MOUNT" in os.environ:
+    import uvicorn
+    from fastapi import FastAPI
+
+    app = FastAPI()
+    server.mount(app)
+    uvicorn.run(app, port=int(os.environ["BENCH_PORT"]), loop="uvloop", http="httptools", access_log=False)
+elif "BENCH_PORT" in os.environ:
     server.run("http", port=int(os.environ["BENCH_PORT"]))
 else:
     server.run()

@@ -1,0 +1,56 @@
+// Ferrule with C tools. contenders.py describes the environment variables.
+#include <ferrule.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *ADD = FERRULE_JSON({
+    "name": "%s", "description": "Add two integers.",
+    "inputSchema": {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}},
+                    "required": ["a", "b"], "additionalProperties": false},
+    "outputSchema": {"type": "object", "properties": {"result": {"type": "integer"}}, "required": ["result"]}});
+
+static const char *ECHO = FERRULE_JSON({
+    "name": "echo", "description": "Return the text.",
+    "inputSchema": {"type": "object", "properties": {"text": {"type": "string"}},
+                    "required": ["text"], "additionalProperties": false}});
+
+static void add(void *userdata, ferrule_call call) {
+    int64_t a, b;
+    char json[24];
+    (void)userdata;
+    if (ferrule_arg_int(call, "a", &a) || ferrule_arg_int(call, "b", &b)) return;
+    snprintf(json, sizeof json, "%" PRId64, a + b);
+    ferrule_reply_json(call, json);
+}
+
+static void echo(void *userdata, ferrule_call call) {
+    const char *text;
+    size_t length;
+    (void)userdata;
+    if (!ferrule_arg_string(call, "text", &text, &length)) ferrule_reply_text_n(call, text, length);
+}
+
+static void check(ferrule_status status) {
+    if (!status) return;
+    fprintf(stderr, "%s\n", ferrule_last_error());
+    exit(1);
+}
+
+int main(void) {
+    const char *port = getenv("BENCH_PORT"), *tools = getenv("BENCH_TOOLS");
+    char name[24] = "add", json[512];
+    ferrule_server *server = ferrule_server_new("bench", NULL);
+
+    check(ferrule_add_tool(server, ECHO, echo, NULL, NULL));
+    for (int number = 2; number <= (tools ? atoi(tools) : 2); number++) {
+        snprintf(json, sizeof json, ADD, name);
+        check(ferrule_add_tool(server, json, add, NULL, NULL));
+        snprintf(name, sizeof name, "add%d", number);
+    }
+    if (port) snprintf(json, sizeof json, "{\"port\": %s}", port);
+    check(port ? ferrule_start_http(server, json) : ferrule_start_stdio(server));
+    check(ferrule_run(server));
+    ferrule_server_free(server);
+    return 0;
+}
