@@ -130,6 +130,24 @@ pub(crate) fn deeper_than(text: &str, limit: usize) -> bool {
         })
 }
 
+/// Whether there are more than `limit` array items and object members. An empty array or object counts one more.
+pub(crate) fn more_values_than(text: &str, limit: usize) -> bool {
+    memchr::memchr3_iter(b',', b'[', b'{', text.as_bytes()).nth(limit).is_some()
+        && outside_strings(text).filter(|(_, byte)| b",[{".contains(byte)).nth(limit).is_some()
+}
+
+/// About the bytes of memory that a value takes.
+pub(crate) fn weight(value: &Value) -> usize {
+    // Lists and maps keep spare room.
+    2 * size_of::<Value>()
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(members) => members.iter().map(|(name, member)| name.len() + weight(member)).sum(),
+            _ => 0,
+        }
+}
+
 /// Whether a number may have been rounded when it was parsed: it is beyond 64-bit integers.
 pub(crate) fn has_rounded_number(value: &Value) -> bool {
     match value {

@@ -85,6 +85,19 @@ pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Result<Payload<'_>, Rejec
     Ok(Payload::Batch(text))
 }
 
+impl Payload<'_> {
+    /// Refuses a message that has been read, in the way that suits its kind.
+    pub(crate) fn refused(self, error: RpcError) -> Result<Self, Rejection> {
+        match self {
+            Self::Single(Message::Response { id, .. }) => {
+                Ok(Self::Single(Message::Response { id, result: Err(error) }))
+            }
+            Self::Single(Message::Request { id, .. }) => Err(Rejection { id: Some(id), error }),
+            _ => Err(error.into()),
+        }
+    }
+}
+
 /// The messages of a batch, whose depth `parse` has checked.
 pub(crate) fn parse_batch(text: &str, most: usize) -> Result<Vec<Result<Message<'_>, Rejection>>, RpcError> {
     let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::budget::{Budget, Charge};
 use crate::call::ClientProfile;
 use crate::error::RpcError;
 use crate::json::{self, Json, Members};
@@ -31,6 +32,8 @@ pub(crate) struct Session {
 struct State {
     log_level: LogLevel,
     watched: HashSet<String>,
+    /// For `watched`.
+    charge: Charge,
     stream: Option<(Slot, Subscription)>,
     /// Present if other replicas serve the session too.
     sharing: Option<Box<Sharing>>,
@@ -102,7 +105,13 @@ impl Session {
     }
 
     fn new(channel: u64, revision: Revision, client: Arc<ClientProfile>) -> Self {
-        let state = State { log_level: LogLevel::Debug, watched: HashSet::new(), stream: None, sharing: None };
+        let state = State {
+            log_level: LogLevel::Debug,
+            watched: HashSet::new(),
+            charge: Charge::default(),
+            stream: None,
+            sharing: None,
+        };
         Self { channel, revision, client, state: Mutex::new(state) }
     }
 
@@ -169,6 +178,13 @@ impl Session {
             self.note(|| Deed::Watch(uri.into()));
         }
         admitted
+    }
+
+    /// Charges `budget` for what is watched, and for `further`. False if it has no room for that.
+    pub(crate) fn pay_for_watching(&self, further: Option<&String>, budget: &Arc<Budget>) -> bool {
+        let state = &mut *self.state.lock();
+        let uris = state.watched.iter().chain(further.filter(|uri| !state.watched.contains(*uri)));
+        state.charge.try_set(budget, subscriptions::weight(uris))
     }
 
     pub(crate) fn unwatch(&self, uri: &str) {

@@ -17,6 +17,7 @@
 
 // Each group is a layer, and uses only itself and the groups above it. A test holds the code to this.
 
+mod budget;
 mod error;
 #[cfg(feature = "fetch")]
 mod fetch;

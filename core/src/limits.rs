@@ -15,6 +15,10 @@ pub struct Limits {
     pub max_message_bytes: usize,
     /// The deepest nesting of arrays and objects in a message. 128, and at most 512.
     pub max_depth: usize,
+    /// The most values in one message. A parsed value takes far more memory than its text. 1,000,000.
+    pub max_message_values: usize,
+    /// What large bodies, calls and unread replies may hold together, for one transport. 256 MiB.
+    pub max_held_bytes: usize,
     /// Calls that are being worked on, for one transport. 1,024.
     pub max_calls_in_flight: usize,
     /// Calls that wait for an answer from a client. 256.
@@ -29,6 +33,8 @@ pub struct Limits {
     pub max_subscriptions: usize,
     /// Resources that one subscription or session watches. 1,024.
     pub max_watched_resources: usize,
+    /// What long lists of watched resources may hold together, for one transport. 64 MiB.
+    pub max_watched_bytes: usize,
     /// HTTP sessions of older clients. 10,000.
     pub max_sessions: usize,
     /// Open connections to the HTTP listener; further ones wait in the backlog. 8,192.
@@ -36,7 +42,7 @@ pub struct Limits {
     /// How long a request's headers may take, and how long a connection may idle. 30 s.
     #[serde(deserialize_with = "seconds")]
     pub header_timeout: Duration,
-    /// How long a request's body may stall. 30 s.
+    /// How long a request's body, or the reading of a reply, may stall. 30 s.
     #[serde(deserialize_with = "seconds")]
     pub body_timeout: Duration,
     /// How long a question, and the state that goes with it, stays answerable. 600 s.
@@ -64,6 +70,8 @@ impl Default for Limits {
         Self {
             max_message_bytes: 16 << 20,
             max_depth: 128,
+            max_message_values: 1_000_000,
+            max_held_bytes: 256 << 20,
             max_calls_in_flight: 1024,
             max_paused_calls: 256,
             max_running_tasks: 1024,
@@ -71,6 +79,7 @@ impl Default for Limits {
             max_queued_bytes: 8 << 20,
             max_subscriptions: 4096,
             max_watched_resources: 1024,
+            max_watched_bytes: 64 << 20,
             max_sessions: 10_000,
             max_connections: 8192,
             header_timeout: Duration::from_secs(30),
@@ -92,6 +101,8 @@ impl Limits {
         }
         let zero = [
             ("max_message_bytes", self.max_message_bytes == 0),
+            ("max_message_values", self.max_message_values == 0),
+            ("max_held_bytes", self.max_held_bytes == 0),
             ("max_calls_in_flight", self.max_calls_in_flight == 0),
             ("max_queued_bytes", self.max_queued_bytes == 0),
             ("max_sessions", self.max_sessions == 0),
@@ -106,6 +117,13 @@ impl Limits {
             Some((name, _)) => Err(Error::Invalid(format!("{name} must be more than 0"))),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn holding_too_much(&self) -> crate::error::RpcError {
+        crate::error::RpcError::internal(format!(
+            "The server is busy with {} bytes of large messages (max_held_bytes)",
+            self.max_held_bytes
+        ))
     }
 
     pub(crate) fn message_too_long(&self) -> crate::error::RpcError {

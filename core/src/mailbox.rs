@@ -17,7 +17,7 @@ use crate::wake;
 
 /// Log lines are dropped while the host is this far behind.
 const MOST_NOTICES: usize = 4096;
-const FIRST_SWEEP: usize = 1024;
+const FIRST_SWEEP: usize = 16;
 
 /// Something for the host to do.
 pub enum Delivery {
@@ -125,6 +125,10 @@ impl Mailbox {
             drop(state);
             match next {
                 Some(Delivery::Call(_, call)) if call.is_cancelled() => {}
+                Some(Delivery::Call(token, call)) if call.is_held_back() => {
+                    let (context, address) = (call.context().clone(), Address { mailbox: self.clone(), token });
+                    context.on_room(&Arc::new(HeldBack(address, Mutex::new(Some(call)))).into());
+                }
                 other => return other,
             }
         }
@@ -198,8 +202,12 @@ impl Mailbox {
         state.calls.push_back((token, call));
         // Cancelled calls leave the in-flight table, so a stalled host would let them pile up here.
         let mut cancelled = VecDeque::new();
-        if state.calls.len() >= state.sweep_at.max(FIRST_SWEEP) {
-            (cancelled, state.calls) = state.calls.drain(..).partition(|(_, call)| call.is_cancelled());
+        if state.calls.len() == 1 {
+            state.sweep_at = FIRST_SWEEP;
+        } else if state.calls.len() >= state.sweep_at {
+            if state.calls.iter().any(|(_, call)| call.is_cancelled()) {
+                (cancelled, state.calls) = state.calls.drain(..).partition(|(_, call)| call.is_cancelled());
+            }
             state.sweep_at = 2 * state.calls.len();
         }
         drop(state);
@@ -228,6 +236,18 @@ struct Address {
 impl Wake for Address {
     fn wake(self: Arc<Self>) {
         self.mailbox.notify(Delivery::Wake(self.token));
+    }
+}
+
+/// A call that is queued again when its client has room for the reply.
+struct HeldBack(Address, Mutex<Option<Call>>);
+
+impl Wake for HeldBack {
+    fn wake(self: Arc<Self>) {
+        let call = self.1.lock().take();
+        if let Some(call) = call {
+            self.0.mailbox.push(self.0.token, call);
+        }
     }
 }
 

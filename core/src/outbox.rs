@@ -6,6 +6,8 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::budget::{Budget, Charge};
+
 /// Once a reader is this far behind, a change that is already queued for it is not queued again.
 const MERGE_CHANGES_FROM: usize = 16 << 10;
 
@@ -44,6 +46,10 @@ struct State {
     open_slots: usize,
     reader: Option<Waker>,
     queued_changes: Option<HashSet<Vec<u8>>>,
+    /// Calls that are not started until the reader has caught up, and how often such calls have been let go.
+    held_back: Vec<Waker>,
+    releases: u64,
+    account: Option<Box<(Arc<Budget>, Charge)>>,
     closed: bool,
 }
 
@@ -62,11 +68,13 @@ impl Outbox {
         let mut state = self.state.lock();
         if let Some(frame) = state.frames.pop_front() {
             state.bytes -= frame.bytes.len();
+            state.settle();
             if let Some(changes) = state.queued_changes.as_mut().filter(|_| frame.verdict.is_none()) {
                 changes.remove(&frame.bytes);
             }
             if state.bytes <= self.max_bytes / 2 {
                 self.room.notify_one();
+                release(state);
             }
             return Poll::Ready(Some(frame));
         }
@@ -85,16 +93,43 @@ impl Outbox {
         self.state.lock().bytes > self.max_bytes
     }
 
+    /// Whether it is full, or has been and still holds calls back.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.state.lock().is_behind(self.max_bytes)
+    }
+
     pub(crate) fn wait_for_room(&self) {
-        self.room.wait_while(&mut self.state.lock(), |state| state.bytes > self.max_bytes);
+        self.room.wait_while(&mut self.state.lock(), |state| state.is_behind(self.max_bytes));
+    }
+
+    /// Keeps `waker` until the reader has caught up. False if there is room now.
+    pub(crate) fn hold(&self, waker: &Waker) -> bool {
+        let mut state = self.state.lock();
+        let full = state.bytes > self.max_bytes;
+        state.held_back.extend(full.then(|| waker.clone()));
+        full
+    }
+
+    /// How often calls that were held back have been let go.
+    pub(crate) fn releases(&self) -> u64 {
+        self.state.lock().releases
+    }
+
+    /// Counts what is queued against a budget from now on.
+    pub(crate) fn charge_to(&self, budget: &Arc<Budget>) {
+        let mut state = self.state.lock();
+        state.account = Some(Box::new((budget.clone(), Charge::default())));
+        state.settle();
     }
 
     /// The reader has gone. What is queued, and all that comes later, is discarded.
     pub(crate) fn close(&self) {
         let mut state = self.state.lock();
-        (state.closed, state.bytes, state.frames) = (true, 0, VecDeque::new());
+        (state.closed, state.bytes, state.frames, state.account) = (true, 0, VecDeque::new(), None);
+        let held_back = std::mem::take(&mut state.held_back);
         self.room.notify_all();
         wake_reader(state);
+        held_back.into_iter().for_each(Waker::wake);
     }
 }
 
@@ -103,9 +138,27 @@ impl State {
         if !self.closed {
             self.bytes += frame.bytes.len();
             self.frames.push_back(frame);
+            self.settle();
         }
         !self.closed
     }
+
+    fn settle(&mut self) {
+        if let Some((budget, charge)) = self.account.as_deref_mut() {
+            charge.set(budget, self.bytes);
+        }
+    }
+
+    fn is_behind(&self, max_bytes: usize) -> bool {
+        self.bytes > max_bytes || !self.held_back.is_empty()
+    }
+}
+
+fn release(mut state: MutexGuard<'_, State>) {
+    let held_back = std::mem::take(&mut state.held_back);
+    state.releases += u64::from(!held_back.is_empty());
+    drop(state);
+    held_back.into_iter().for_each(Waker::wake);
 }
 
 fn wake_reader(mut state: MutexGuard<'_, State>) {
@@ -125,6 +178,10 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
+    pub(crate) fn outbox(&self) -> &Outbox {
+        &self.outbox
+    }
+
     pub(crate) fn streams(&self) -> bool {
         self.outbox.streams
     }

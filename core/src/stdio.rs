@@ -92,7 +92,13 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
             () = stop.requested() => {}
         }
         drop(keep_reading);
-        pipe.dispatcher.drain(async { _ = tokio::time::timeout(grace, stop.grace_over()).await }).await;
+        let grace_over = async {
+            tokio::select! {
+                () = stop.grace_over() => {}
+                () = unhindered_for(grace, &pipe.outbox) => {}
+            }
+        };
+        pipe.dispatcher.drain(grace_over).await;
         pipe.hang_up();
         // At the end of input nothing is lost, however slowly the client reads. Only a stop cuts that short.
         let impatient = async {
@@ -106,6 +112,17 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
         pipe.outbox.close();
         let _ = reader.join();
     }))
+}
+
+/// Waits until calls have had `period` to finish in, without being held back by a slow reader.
+async fn unhindered_for(period: Duration, outbox: &Outbox) {
+    loop {
+        let releases = outbox.releases();
+        tokio::time::sleep(period).await;
+        if !outbox.is_behind() && outbox.releases() == releases {
+            return;
+        }
+    }
 }
 
 struct LineReader {
@@ -166,14 +183,18 @@ impl LineReader {
             return;
         }
         let Pipe { dispatcher, outbox, .. } = &*self.pipe;
-        if outbox.is_full() {
-            wake::flush();
-            outbox.wait_for_room();
-        }
-        if !self.refusing && dispatcher.is_full() {
+        loop {
+            if outbox.is_behind() {
+                wake::flush();
+                outbox.wait_for_room();
+            }
+            if self.refusing || !dispatcher.is_full() {
+                break;
+            }
             wake::flush();
             dispatcher.wait_for_room(PATIENCE);
-            self.refusing = true;
+            // Calls that wait for the client to read are not stuck.
+            self.refusing = !outbox.is_behind();
         }
         self.refusing = self.refusing && dispatcher.is_full();
         self.pipe.receive(line);

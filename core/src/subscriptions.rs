@@ -23,6 +23,11 @@ pub(crate) fn all_changes<'a>(uris: impl IntoIterator<Item = &'a String>) -> imp
     [Change::Tools, Change::Prompts, Change::Resources].into_iter().chain(updates)
 }
 
+/// About the bytes of memory that watching these resources takes.
+pub(crate) fn weight<'a>(uris: impl IntoIterator<Item = &'a String>) -> usize {
+    uris.into_iter().map(|uri| uri.len() + 2 * size_of::<String>()).sum()
+}
+
 type Listener = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 type Exporter = Arc<dyn Fn(Change<'_>) + Send + Sync>;
 

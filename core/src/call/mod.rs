@@ -49,6 +49,16 @@ pub(crate) trait Link: Send + Sync {
     fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json);
     fn cancellation(&self) -> &Cancellation;
     fn runtime(&self) -> &Handle;
+
+    /// Whether the client is so far behind with reading that the call should not be started yet.
+    fn is_held_back(&self) -> bool {
+        false
+    }
+
+    /// Wakes `waker` when the client has caught up, or now if it has.
+    fn on_room(&self, waker: &Waker) {
+        waker.wake_by_ref();
+    }
 }
 
 /// What the client brought when a handler is entered again after it asked for input.
@@ -169,6 +179,26 @@ impl Context {
                 return Poll::Ready(());
             }
             self.on_cancel(task.waker());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    pub(crate) fn is_held_back(&self) -> bool {
+        self.link.is_held_back()
+    }
+
+    pub(crate) fn on_room(&self, waker: &Waker) {
+        self.link.on_room(waker);
+    }
+
+    /// Waits until the client has room for another reply.
+    pub(crate) async fn room(&self) {
+        std::future::poll_fn(|task| {
+            if !self.is_held_back() {
+                return Poll::Ready(());
+            }
+            self.on_room(task.waker());
             Poll::Pending
         })
         .await;

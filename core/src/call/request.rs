@@ -152,6 +152,12 @@ impl Request {
         self.caller.tag
     }
 
+    /// About the bytes of memory that this takes.
+    pub(crate) fn weight(&self) -> usize {
+        let texts = [Some(self.id.as_json()), self.meta.as_deref(), self.exact_arguments.as_ref().map(Json::as_str)];
+        json::weight(&self.arguments) + self.target.len() + texts.into_iter().flatten().map(str::len).sum::<usize>()
+    }
+
     fn meta_field(&self, key: &str) -> Option<Value> {
         json::from_str(Members::parse(self.meta.as_deref()?).ok()?.given(key)?).ok()
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::exchange::Exchange;
-use super::listen::check_watched;
 use super::route::required_string;
 use super::{Dispatcher, FlightKey, Peer};
 use crate::auth;
@@ -45,11 +44,10 @@ impl Dispatcher {
                 inbound::read_log_level(params, "level").map(|level| session.set_log_level(level))
             }
             ("resources/subscribe", Some(session)) if self.offer(true).resources => {
-                let most = self.config().limits.max_watched_resources;
-                required_string(params, "uri").and_then(|uri| check_watched([&uri], most, || session.watch(&uri, most)))
+                required_string(params, "uri").and_then(|uri| self.watch(session, &uri))
             }
             ("resources/unsubscribe", Some(session)) if self.offer(true).resources => {
-                required_string(params, "uri").map(|uri| session.unwatch(&uri))
+                required_string(params, "uri").map(|uri| self.unwatch(session, &uri))
             }
             _ => return None,
         };

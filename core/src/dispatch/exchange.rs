@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{FlightKey, Peer, Shared};
 use crate::auth;
+use crate::budget::Charge;
 use crate::call::Caller;
 use crate::error::RpcError;
 use crate::jsonrpc::{self, RequestId};
@@ -22,6 +23,8 @@ pub(super) struct Exchange {
     pub(super) progress_token: Option<RequestId>,
     pub(super) log_level: Option<LogLevel>,
     pub(super) slot: Slot,
+    /// For what the request keeps in memory until it is answered.
+    pub(super) charge: Charge,
 }
 
 impl Exchange {
@@ -33,13 +36,22 @@ impl Exchange {
             progress_token: request.progress_token.take(),
             log_level: request.log_level,
             slot,
+            charge: Charge::default(),
         }
     }
 
     /// Stands in for a request that another replica has received, and will answer under its real id.
     pub(super) fn relayed(channel: u64, wants_progress: bool, log_level: Option<LogLevel>, slot: Slot) -> Self {
         let (key, progress_token) = (FlightKey { channel, id: 0.into() }, wants_progress.then(|| 0.into()));
-        Self { key, revision: Revision::LATEST, session: None, progress_token, log_level, slot }
+        Self {
+            key,
+            revision: Revision::LATEST,
+            session: None,
+            progress_token,
+            log_level,
+            slot,
+            charge: Charge::default(),
+        }
     }
 
     pub(super) fn wants_log(&self, level: LogLevel) -> bool {

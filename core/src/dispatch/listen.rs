@@ -13,6 +13,7 @@ use crate::auth;
 use crate::call::Caller;
 use crate::error::RpcError;
 use crate::jsonrpc::{self, RequestId};
+use crate::legacy::Session;
 use crate::model::{Object, meta_keys};
 use crate::subscriptions::{self, Change, Subscription};
 use crate::wire::inbound::Inbound;
@@ -59,7 +60,7 @@ impl Dispatcher {
     pub(super) fn listen(
         self: &Arc<Self>,
         request: &Inbound<'_>,
-        exchange: Exchange,
+        mut exchange: Exchange,
         caller: &Caller,
     ) -> Option<FlightKey> {
         let mut listens = self.listens.lock();
@@ -73,7 +74,7 @@ impl Dispatcher {
         } else if listens.contains_key(&exchange.key) {
             Err(id_in_use())
         } else {
-            self.read_filter(request)
+            self.read_filter(request, &mut exchange)
         };
         let filter = match filter {
             Ok(filter) => filter,
@@ -157,12 +158,17 @@ impl Dispatcher {
         entries.flat_map(|(entry, _)| entry.scopes.clone()).collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    fn read_filter(&self, request: &Inbound<'_>) -> Result<Filter, RpcError> {
+    fn read_filter(&self, request: &Inbound<'_>, exchange: &mut Exchange) -> Result<Filter, RpcError> {
         let raw = request.params.get("notifications").filter(|raw| raw.starts_with('{'));
         let raw = raw.ok_or_else(|| RpcError::invalid_params(r#"params needs "notifications", an object"#))?;
         let filter: Filter = route::read("notifications", raw)?;
         let (most, uris) = (self.config().limits.max_watched_resources, filter.resource_subscriptions.iter().flatten());
+        let weight = subscriptions::weight(uris.clone().chain(filter.task_ids.iter().flatten()))
+            + exchange.key.id.as_json().len();
         check_watched(uris.clone(), most, || uris.count() <= most)?;
+        if !exchange.charge.try_set(&self.watched, weight) {
+            return Err(self.watching_too_much());
+        }
         if let Some(ids) = filter.task_ids.as_ref().filter(|ids| !ids.is_empty()) {
             tasks::check_declared(request)?;
             if ids.len() > most {
@@ -172,6 +178,26 @@ impl Dispatcher {
             }
         }
         Ok(filter)
+    }
+
+    /// Has an older client's session watch one more resource.
+    pub(super) fn watch(&self, session: &Session, uri: &String) -> Result<(), RpcError> {
+        if !session.pay_for_watching(Some(uri), &self.watched) {
+            return Err(self.watching_too_much());
+        }
+        let most = self.config().limits.max_watched_resources;
+        check_watched([uri], most, || session.watch(uri, most))
+            .inspect_err(|_| _ = session.pay_for_watching(None, &self.watched))
+    }
+
+    pub(super) fn unwatch(&self, session: &Session, uri: &str) {
+        session.unwatch(uri);
+        session.pay_for_watching(None, &self.watched);
+    }
+
+    fn watching_too_much(&self) -> RpcError {
+        let most = self.config().limits.max_watched_bytes;
+        RpcError::internal(format!("The server is watching {most} bytes of URIs (max_watched_bytes)"))
     }
 
     pub(super) fn take_listen(&self, key: &FlightKey) -> Option<Exchange> {
@@ -192,7 +218,7 @@ impl Dispatcher {
 }
 
 /// Bounds what a client can make the server remember. `admit` says whether there is room for the URIs.
-pub(super) fn check_watched<'a>(
+fn check_watched<'a>(
     uris: impl IntoIterator<Item = &'a String>,
     most: usize,
     admit: impl FnOnce() -> bool,

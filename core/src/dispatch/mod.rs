@@ -32,10 +32,11 @@ pub(crate) use self::route::is_protocol_method;
 use self::run::Run;
 use self::tasks::Job;
 use crate::auth::{Authenticator, RateLimiter};
+use crate::budget::Budget;
 use crate::call::Caller;
 use crate::config::Config;
 use crate::error::{Error, RpcError};
-use crate::json::Members;
+use crate::json::{self, Members};
 use crate::jsonrpc::{self, Message, Payload, Rejection, RequestId};
 use crate::legacy::{Deed, Session};
 use crate::outbox::{Batch, Slot, Verdict};
@@ -48,6 +49,10 @@ use crate::wire::outbound::{self, Outbound};
 
 /// How long a stop waits to tell the store and other replicas how its calls ended.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// Messages and lists of watched resources up to these sizes are bounded by their number alone.
+const SMALL_MESSAGE: usize = 32 << 10;
+const SMALL_WATCH_LIST: usize = 512;
 
 /// What all the transports of one server share.
 pub(crate) struct Shared {
@@ -95,6 +100,9 @@ pub(crate) struct Dispatcher {
     pub(crate) shared: Arc<Shared>,
     pub(crate) runtime: Handle,
     pub(crate) replica: Replica,
+    /// Large request bodies, calls in flight and unread output.
+    pub(crate) held: Arc<Budget>,
+    watched: Arc<Budget>,
     flights: Mutex<HashMap<FlightKey, Arc<Run>>>,
     /// For a reader that waits for room among the flights.
     landed: Condvar,
@@ -115,6 +123,8 @@ impl Dispatcher {
     pub(crate) fn new(shared: Arc<Shared>, runtime: Handle) -> Arc<Self> {
         let this = Arc::new_cyclic(|this| Self {
             replica: Replica::join(&shared, this, &runtime),
+            held: Budget::new(shared.config.limits.max_held_bytes, SMALL_MESSAGE),
+            watched: Budget::new(shared.config.limits.max_watched_bytes, SMALL_WATCH_LIST),
             shared,
             runtime,
             flights: Mutex::default(),
@@ -146,7 +156,12 @@ impl Dispatcher {
         if bytes.len() > limits.max_message_bytes {
             return Err(limits.message_too_long().into());
         }
-        jsonrpc::parse(bytes, limits.max_depth)
+        let (payload, most) = (jsonrpc::parse(bytes, limits.max_depth)?, limits.max_message_values);
+        if bytes.len() > most && str::from_utf8(bytes).is_ok_and(|text| json::more_values_than(text, most)) {
+            let text = format!("The message has more than {most} values (max_message_values)");
+            return payload.refused(RpcError::invalid_request(text));
+        }
+        Ok(payload)
     }
 
     /// Serves one line or body, answering through `slot`. Returns the key by which a request can be cancelled.
@@ -237,13 +252,17 @@ impl Dispatcher {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.flights.lock().len() >= self.config().limits.max_calls_in_flight
+        self.flights.lock().len() >= self.config().limits.max_calls_in_flight || self.held.is_spent()
     }
 
     /// Blocks until another call would be admitted, or `patience` has passed.
     pub(crate) fn wait_for_room(&self, patience: Duration) {
         let most = self.config().limits.max_calls_in_flight;
-        self.landed.wait_while_for(&mut self.flights.lock(), |flights| flights.len() >= most, patience);
+        self.landed.wait_while_for(
+            &mut self.flights.lock(),
+            |flights| flights.len() >= most || self.held.is_spent(),
+            patience,
+        );
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
@@ -291,7 +310,7 @@ impl Dispatcher {
     }
 
     /// Enters a call in the in-flight table.
-    fn take_off(&self, exchange: &mut Exchange, run: &Arc<Run>) -> Result<FlightKey, RpcError> {
+    fn take_off(&self, exchange: &mut Exchange, run: &Arc<Run>, weight: usize) -> Result<FlightKey, RpcError> {
         let mut flights = self.flights.lock();
         let most = self.config().limits.max_calls_in_flight;
         if self.is_stopping() {
@@ -299,6 +318,9 @@ impl Dispatcher {
         }
         if flights.len() >= most {
             return Err(RpcError::internal(format!("The server is busy with {most} calls (max_calls_in_flight)")));
+        }
+        if !exchange.charge.try_set(&self.held, weight) {
+            return Err(self.config().limits.holding_too_much());
         }
         if flights.contains_key(&exchange.key) {
             // Replies that share a stream are told apart by id. A reply with a way of its own needs no id.

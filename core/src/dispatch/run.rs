@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -11,6 +12,7 @@ use tokio::task::AbortHandle;
 use super::exchange::Exchange;
 use super::input::Waiting;
 use super::{Dispatcher, FlightKey, result};
+use crate::budget::Charge;
 use crate::call::{AnswerSender, Call, Cancellation, Link, Outcome, Request, Round};
 use crate::json::Json;
 use crate::log::LogLevel;
@@ -79,7 +81,7 @@ impl Run {
 
     /// Makes `exchange` the request that this call answers, or refuses it if there is no room.
     pub(super) fn attach(self: &Arc<Self>, state: &mut State, mut exchange: Exchange) -> Option<FlightKey> {
-        match self.dispatcher.take_off(&mut exchange, self) {
+        match self.dispatcher.take_off(&mut exchange, self, state.request.weight()) {
             Ok(key) => {
                 state.exchange = Some(exchange);
                 Some(key)
@@ -92,7 +94,8 @@ impl Run {
     }
 
     pub(super) fn detach(&self, state: &mut State) -> Option<Exchange> {
-        let exchange = state.exchange.take()?;
+        let mut exchange = state.exchange.take()?;
+        exchange.charge = Charge::default();
         self.dispatcher.land(&exchange.key);
         Some(exchange)
     }
@@ -214,6 +217,17 @@ impl Link for Run {
         let mut state = self.state.lock();
         if state.exchange.as_ref().is_some_and(|exchange| exchange.wants_log(level)) {
             self.notify(&mut state, outbound::log(level, logger, data));
+        }
+    }
+
+    fn is_held_back(&self) -> bool {
+        self.state.lock().exchange.as_ref().is_some_and(|exchange| exchange.slot.outbox().is_full())
+    }
+
+    fn on_room(&self, waker: &Waker) {
+        let waits = self.state.lock().exchange.as_ref().is_some_and(|exchange| exchange.slot.outbox().hold(waker));
+        if !waits {
+            waker.wake_by_ref();
         }
     }
 

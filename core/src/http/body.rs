@@ -12,6 +12,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
 use super::sessions::Visit;
+use crate::budget::Charge;
 use crate::dispatch::{Dispatcher, FlightKey};
 use crate::error::RpcError;
 use crate::model::Principal;
@@ -32,7 +33,7 @@ where
     if body.size_hint().lower() > limits.max_message_bytes as u64 {
         return Err(too_long());
     }
-    let mut whole = Vec::new();
+    let (mut whole, mut charge) = (Vec::new(), Charge::default());
     let mut stall = None;
     // hyper hands the body over just after the head, so the first wait is no stall and needs no timer.
     let mut first_wait = true;
@@ -63,6 +64,9 @@ where
         }
         if whole.is_empty() && body.is_end_stream() {
             return Ok(chunk);
+        }
+        if !charge.try_set(&dispatcher.held, whole.len() + chunk.len()) {
+            return Err((StatusCode::SERVICE_UNAVAILABLE, limits.holding_too_much()));
         }
         whole.extend_from_slice(&chunk);
         stall = None;
@@ -104,6 +108,7 @@ impl ReplyBody {
     }
 
     pub(super) fn events(awaited: Awaited, first: Option<outbox::Frame>) -> Self {
+        awaited.outbox.charge_to(&awaited.dispatcher.held);
         // Proxies hold the head back until some of the body comes.
         let delay = if first.is_some() { awaited.dispatcher.config().limits.keep_alive } else { Duration::ZERO };
         Self(Content::Events { keep_alive: timer(&awaited.dispatcher, delay), awaited, first })

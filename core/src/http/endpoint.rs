@@ -45,7 +45,7 @@ pub struct Arrival {
 
 /// Serves MCP requests that some HTTP server has received. Its futures can be polled on any thread.
 pub struct Endpoint {
-    dispatcher: Arc<Dispatcher>,
+    pub(super) dispatcher: Arc<Dispatcher>,
     guard: Guard,
     /// Without a final slash.
     path: String,

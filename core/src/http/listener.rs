@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 
 use super::socket::{Socket, Stream};
+use super::stall::Impatient;
 use super::{Arrival, Endpoint, HttpOptions, ReplyBody, response, tidy_path};
 use crate::dispatch::{Dispatcher, Shared};
 use crate::error::{Error, RpcError};
@@ -23,6 +24,8 @@ use crate::log::LogLevel;
 use crate::runtime::IoThread;
 use crate::serving::{Serving, Stopper};
 
+/// What a connection buffers, and so the longest head of a request. hyper's default is six times as much.
+const BUFFER_BYTES: usize = 64 << 10;
 /// How long the rest of a refused body is read and discarded. Closing at once would reset the connection,
 /// and a client that is still sending would never see the refusal.
 const LINGER: Duration = Duration::from_secs(5);
@@ -99,6 +102,8 @@ impl Listener {
 
     async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let header_timeout = self.shared.config.limits.header_timeout;
+        let stream =
+            Impatient::new(stream, self.shared.config.limits.body_timeout, self.endpoint.dispatcher.held.clone());
         let service = service_fn(|request: http::Request<Incoming>| async {
             let (head, mut body) = request.into_parts();
             if let Some(response) = self.health(&head) {
@@ -115,6 +120,7 @@ impl Listener {
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(header_timeout)
+            .max_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         let ended = tokio::select! {
             biased;

@@ -13,6 +13,7 @@ mod socket;
 
 use std::os::fd::RawFd;
 use std::path::PathBuf;
+mod stall;
 
 use serde::Deserialize;
 

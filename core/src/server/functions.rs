@@ -50,7 +50,10 @@ where
         let (function, context) = (self.0.clone(), call.context().clone());
         // A panic drops the call, which fails it.
         call.runtime().clone().spawn(async move {
-            let work = async { Outcome::from(function(context).await) };
+            let work = async {
+                context.room().await;
+                Outcome::from(function(context).await)
+            };
             let outcome = tokio::select! {
                 biased;
                 outcome = work => outcome,
