@@ -54,6 +54,10 @@ REFUSED = [
     ("for PATH in .; do ls; done", "a loop may not set `PATH`"),
     ("ls() { rm x; }; ls", "functions"),
     ("case a in a) rm x;; esac", "`case` cannot be checked"),
+    *[
+        (f"{start} case a in a) ls;; esac", "`case` cannot be checked")
+        for start in ["for f do", "if { ls; } then", "if (ls) 2>&1 then", "while if ls; then ls; fi >/dev/null do"]
+    ],
     ("time rm x", "`time` cannot be checked"),
     *[(f"cat a {how} b", "to a file") for how in [">", ">>", ">|", "<>", "&>", "2>"]],
     ("{ ls; } > b", "to a file"),
@@ -86,6 +90,8 @@ ACCEPTED = [
     ("'ls' \"a b\" c\\ d '' é", "<ls><a b><c d><><é>"),
     ("grep '$(rm x); `rm x` > b' \"a\\$b\" 'end$'", "<grep><$(rm x); `rm x` > b><a$b><end$>"),
     ("ls {a,b} {}", "<ls><{a,b}><{}>"),
+    ("grep do time ! case { function", "<grep><do><time><!><case><{><function>"),
+    ("ls" + " if" * 51, "<ls>" + "<if>" * 51),
     ("ls a=b # ; rm x", "<ls><a=b>"),
     ("ls \\\n  -l", "<ls><-l>"),
     ('for f in a "b c"; do ls "$f"; done', "<ls><a><ls><b c>"),
@@ -107,7 +113,7 @@ def test_ordinary_commands_run(allowing, stand_ins, subtests):
 
 def test_here_documents_stay_text(allowing, stand_ins):
     (stand_ins.bin / "cat").write_text('#!/bin/sh\nwhile IFS= read -r line; do printf "%s\\n" "$line"; done\n')
-    body = "$(rm x) `rm x` 'é\\\n%end0\nrm x\n"
+    body = "$(rm x) `rm x` 'é\\\n%end0\n%é\né\nEé\nrm x\n"
     result = allowing("cat")(f"cat <<'EOF' | cat && cat <<-B\n{body}EOF\n\tsecond\n\tB")
     assert result.structured_content["stdout"] == body + "second\n"
     assert stand_ins.started() == []
@@ -227,3 +233,18 @@ def test_a_checked_command_means_what_it_meant_as_typed(allowing, stand_ins):
         typed = subprocess.run(["/bin/sh", "-c", command], cwd=stand_ins.work, env=environment, capture_output=True)
         checked = run(command).structured_content
         assert (checked["exit_code"], checked["stdout"]) == (typed.returncode, typed.stdout.decode()), command
+
+
+@pytest.mark.parametrize("entry", ["cat main.rs", "cat -n ./main.rs", "cat --file=main.rs", "cat src/"])
+def test_an_entry_that_names_a_file_is_allowed_only_where_the_server_is(allowing, stand_ins, entry):
+    run = allowing(entry)
+    assert f"`{entry}` is allowed only in the server's own directory" in run(f"cd src && {entry}").text
+    assert "own directory" in run(entry, working_directory="src").text
+    assert stand_ins.started() == []
+    assert not run(entry).is_error
+
+
+def test_other_entries_are_allowed_anywhere(allowing, stand_ins):
+    absolute = f"grep {stand_ins.work}/main.rs"
+    result = allowing("git src", "cat main.rs", "cat", absolute)(f"cd src && git src && cat main.rs && {absolute}")
+    assert (result.is_error, stand_ins.started()) == (False, ["git", "cat", "grep"])

@@ -75,7 +75,16 @@ def test_warnings_keep_their_excerpts_when_the_build_fails():
 
 
 @pytest.mark.parametrize(
-    "command", ["cat file", "git diff", "git -C . show HEAD", "git log -p", "sed -n 1,99p file", "head file"]
+    "command",
+    [
+        "cat file",
+        "git diff",
+        "git -C . show HEAD",
+        "git log -p",
+        "git log --unified=3",
+        "sed -n 1,99p file",
+        "head file",
+    ],
 )
 def test_a_file_keeps_every_line(command):
     text = "the same line again\n" * 9 + "\n\n\n\nold\rmac\r\n" + "".join(numbered("test case_{} ... ok", 200))
@@ -136,3 +145,42 @@ def test_errors_survive_in_the_middle_of_output_that_is_still_too_long():
         shown = compressed(command, "".join(lines), 1, max_output_bytes=2048)
         assert len(shown.encode()) <= 2048
         assert [error for error in errors if error not in shown] == []
+
+
+@pytest.mark.parametrize(("style", "fields"), [("short", ""), ("fuller", "AuthorDate: now\nCommit:     A <a@b>\n")])
+def test_git_log_keeps_subjects_in_any_format(style, fields):
+    log = "".join(numbered("commit abcdef{0}\nAuthor: A <a@b>\n" + fields + "\n    Subject {0}\n\n", 40))
+    assert re.findall(r"Subject (\d+)", compressed(f"git log --pretty={style}", log)) == [str(n) for n in range(40)]
+
+
+def test_a_long_git_log_loses_only_its_bodies():
+    log = "".join(numbered("commit abcdef{0}\nAuthor: A <a@b>\nDate:   now\n\n    Subject {0}\n\n    Body\n\n", 40))
+    shown = compressed("git log", log)
+    assert (shown.count("Subject"), shown.count("Body")) == (40, 0)
+
+
+def test_errors_in_plain_words_survive_the_cut():
+    errors = [
+        "cp: cannot create regular file 'x': Permission denied\n",
+        "/bin/sh: 1: protoc: not found\n",
+        "CMake Error at CMakeLists.txt:3 (find_package):\n",
+        "AssertionError\n",
+        "ld: cannot find -lfoo\n",
+        "  3:1  error  x is not defined  no-undef\n",
+        "E: Unable to locate package a\n",
+    ]
+    steps = "".join(numbered("step {} of the build compiles src/error.c", 1500))
+    shown = compressed("tool", steps + "".join(errors) + steps, 1)
+    assert f"omitted ...]\n{''.join(errors)}[... those omitted lines look like errors; there may be others" in shown
+
+
+def test_doubtful_lines_do_not_crowd_out_an_error():
+    doubtful = "".join(numbered("header {} not found", 3000))
+    assert "a.c:1: error: no\n" in compressed("tool", f"{doubtful}a.c:1: error: no\n{doubtful}", 1)
+
+
+@pytest.mark.parametrize("source", ["tr '\\0' x </dev/zero", "seq 9000000"])
+def test_the_count_of_omitted_bytes_includes_those_never_kept(shell, source):
+    shown = shell(allow_all=True, compress=True)(f"{source} | head -c 6000000").structured_content["stdout"]
+    head, dropped, tail = re.split(r"\[\.\.\. (\d+) bytes omitted \.\.\.\]\n", shown)
+    assert len(head.replace("x\n", "x")) + int(dropped) + len(tail) == 6_000_000

@@ -76,6 +76,8 @@ def test_it_joins_other_tools_and_can_be_replaced(stand_ins):
 
     assert [tool["name"] for tool in server.list_tools()] == ["ping", "git", "run"]
     assert [server.call_tool(name, {"command": "cat"}).is_error for name in ("git", "run")] == [True, False]
+    templates = server.handle(request("resources/templates/list"))["result"]["resourceTemplates"]
+    assert [template["name"] for template in templates] == ["git output", "run output"]
     assert server.call_tool("ping").text == "pong"
     server.close()
 
@@ -113,3 +115,15 @@ def test_over_http_a_run_needs_its_scope_and_its_output_is_the_callers_own():
         read = request("resources/read", uri=send("a", run).json()["result"]["structuredContent"]["full_output"][0])
         assert send("a", read).json()["result"]["contents"][0]["text"].count("\n") == 1000
         assert send("b", read).json()["error"]["code"] == -32602
+        assert send("c", read).status == 403
+        assert send("c", request("resources/templates/list")).json()["result"]["resourceTemplates"] == []
+
+
+def test_two_shells_can_be_included_and_keep_their_own_output():
+    outer = Server("outer")
+    for prefix in "ab":
+        outer.include(shell_server(allowed_commands=["seq"], max_output_bytes=1024), prefix)
+    for tool, count in [("a_run", 1000), ("b_run", 2000)]:
+        (uri,) = outer.call_tool(tool, {"command": f"seq {count}"}).structured_content["full_output"]
+        assert outer.read_resource(uri).text.count("\n") == count
+    outer.close()

@@ -34,7 +34,7 @@ struct Includer {
 }
 
 impl Server {
-    /// Offers all that `other` offers, now and later, and passes on its resource updates.
+    /// Offers all that `other` offers, now and later, and passes on the updates of those resources.
     ///
     /// With a prefix, the tool or prompt `name` is offered as `prefix_name`. URIs and methods stay as they are,
     /// so that links in results still lead somewhere. If a name is taken, nothing is included. Requests are served
@@ -49,9 +49,14 @@ impl Server {
             return Err(Error::Invalid(format!("{inner:?} has auth, and {outer:?} would serve it to anyone")));
         }
         let server = Arc::downgrade(&self.0);
-        let listener = server.clone();
+        let mark = random::id();
+        let (listener, own_mark) = (server.clone(), mark.clone());
         let pass_on = move |notice: Notice<'_>| {
-            if let (Some(change @ Change::ResourceUpdated(_)), Some(server)) = (notice, listener.upgrade()) {
+            let (Some(change @ Change::ResourceUpdated(uri)), Some(server)) = (notice, listener.upgrade()) else {
+                return;
+            };
+            // The copy carries the scopes, so without it anyone could hear of the update.
+            if matches!(server.registry.find_resource(uri), Ok(Some((copy, _))) if copy.origin.starts_with(&own_mark)) {
                 server.hub.publish(change);
             }
         };
@@ -59,7 +64,7 @@ impl Server {
             server,
             above: self.1.clone(),
             prefix: with_separator(prefix)?,
-            mark: random::id(),
+            mark,
             required_scopes: other.config().auth.iter().flat_map(|auth| auth.required_scopes.clone()).collect(),
             _updates: other.0.hub.subscribe(|| (), pass_on),
         };
@@ -104,6 +109,16 @@ impl Server {
         self.includers().iter().for_each(|includer| includer.remove(place, &entry));
         self.announce(place);
         true
+    }
+
+    /// Removes the templates that begin with `start`, other than those of included servers.
+    #[cfg(feature = "shell")]
+    pub(crate) fn remove_own_templates(&self, start: &str) {
+        for entry in self.shelf(Place::Templates).all() {
+            if entry.origin.is_empty() && entry.key.starts_with(start) {
+                self.remove(Place::Templates, &entry.key);
+            }
+        }
     }
 
     fn announce(&self, place: Place) {

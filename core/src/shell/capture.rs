@@ -64,6 +64,16 @@ impl Output {
         join(head, self.lost, tail)
     }
 
+    /// How many bytes `part` of the `text` stands for, with those behind the marker of what was lost.
+    pub(super) fn bytes_in(&self, part: &str) -> u64 {
+        let marker = join(b"", self.lost, b"");
+        if self.is_whole() || !part.contains(&marker) {
+            return part.len() as u64;
+        }
+        let added = marker.len() + usize::from(self.bytes[KEPT_PER_END - 1] != b'\n');
+        part.len().saturating_sub(added) as u64 + self.lost
+    }
+
     /// The start and the end in at most `limit` bytes of text, for a stream whose `text` is longer than that.
     pub(super) fn ends(&self, limit: usize) -> String {
         let (head, tail) = ends(&self.bytes, limit);

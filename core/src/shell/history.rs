@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -14,6 +15,8 @@ const MOST_STREAMS: usize = 256;
 
 pub(super) struct History {
     tool: String,
+    /// Keeps apart the URIs of tools that have one name, when one server includes their servers.
+    serial: u64,
     streams: Mutex<VecDeque<Kept>>,
 }
 
@@ -29,10 +32,11 @@ fn owner(request: &Request) -> Option<String> {
 
 impl History {
     pub(super) fn new(tool: &str) -> Self {
-        Self { tool: tool.into(), streams: Mutex::default() }
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
+        Self { tool: tool.into(), serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed), streams: Mutex::default() }
     }
 
-    pub(super) fn template(&self) -> Resource {
+    pub(super) fn template(&self, scopes: &[String]) -> Resource {
         let count = json!({"type": "integer", "minimum": 1});
         let properties = json!({"id": {"type": "string"}, "start": count, "lines": count});
         Resource {
@@ -40,14 +44,20 @@ impl History {
                 "A stream that a recent `{}` call shortened. Add ?start=1&lines=200 to read a part.",
                 self.tool
             )),
+            scopes: scopes.to_vec(),
             mime_type: Some("text/plain".into()),
             argument_schema: Some(json!({"type": "object", "properties": properties, "required": ["id"]})),
             ..Resource::new(self.uri("{id}{?start,lines}"), format!("{} output", self.tool))
         }
     }
 
+    /// How the URIs of every tool of this name begin.
+    pub(super) fn root(&self) -> String {
+        format!("shell://{}/", self.tool)
+    }
+
     fn uri(&self, id: &str) -> String {
-        format!("shell://{}/{id}", self.tool)
+        format!("{}{}/{id}", self.root(), self.serial)
     }
 
     /// Keeps `output` for the caller of `request`, in place of the oldest if need be. Returns its URI.

@@ -63,7 +63,7 @@ impl Shell {
         let logger = server.config().logger.clone();
         let runner = Arc::new(Runner::new(self.options, self.validator, logger).map_err(Error::Invalid)?);
         let history = runner.history.clone();
-        let (name, template) = (runner.options.tool_name.clone(), history.template());
+        let (name, template) = (runner.options.tool_name.clone(), history.template(&runner.options.scopes));
         let fronted = |back: Arc<dyn Handler>| match &self.front {
             Some(front) => Arc::new(intercept(front.clone(), back)),
             None => back,
@@ -71,7 +71,7 @@ impl Shell {
         server.add_tool(definition::tool(&runner), fronted(Arc::new(tool::Run(runner))))?;
 
         // A tool of this name may have been here before.
-        server.remove_resource(&template.uri);
+        server.remove_own_templates(&history.root());
         let read = handler(move |call| std::future::ready(Ok(history.read(&call))));
         server.add_resource(template, fronted(Arc::new(read))).inspect_err(|_| _ = server.remove_tool(&name))
     }

@@ -42,7 +42,7 @@ impl Report<'_> {
             let truncated = wanted.len() > limit || !output.is_whole();
             let shown = match wanted.len() > limit {
                 false => wanted,
-                true if self.compress => compress::cut(&wanted, limit),
+                true if self.compress => compress::cut(&wanted, limit, &output),
                 true => output.ends(limit),
             };
             if truncated || shown != whole[index] {

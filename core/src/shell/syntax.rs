@@ -12,6 +12,7 @@ const MAX_BLOCKS: usize = 50;
 
 const OPENS_BLOCK: [&str; 6] = ["(", "{", "if", "while", "until", "for"];
 const PRECEDES_COMMAND: [&str; 9] = ["{", "!", "if", "then", "elif", "else", "while", "until", "do"];
+const OTHER_KEYWORDS: [&str; 4] = ["for", "}", "fi", "done"];
 const UNSUPPORTED: [&str; 5] = ["case", "[[", "function", "coproc", "time"];
 
 fn options() -> ParserOptions {
@@ -55,6 +56,8 @@ fn guarded<T, E: ToString>(step: impl FnOnce() -> Result<T, E> + std::panic::Unw
 fn screen(tokens: &mut [Token]) -> Result<(), String> {
     let mut blocks = 0;
     let mut starts_command = true;
+    // After a program's name, a keyword is an ordinary word.
+    let mut in_arguments = false;
     let mut previous = "";
     let mut tokens = tokens.iter_mut();
     while let Some(token) = tokens.next() {
@@ -78,11 +81,15 @@ fn screen(tokens: &mut [Token]) -> Result<(), String> {
             }
             _ => {}
         }
-        blocks += usize::from(OPENS_BLOCK.contains(&text));
+        let ends_command = is_operator && !text.contains(['<', '>']);
+        let is_keyword = PRECEDES_COMMAND.contains(&text) || OTHER_KEYWORDS.contains(&text);
+        let names_program = starts_command && !is_operator && !is_keyword && previous != ")";
+        in_arguments = !ends_command && (in_arguments || names_program);
+        blocks += usize::from(!in_arguments && OPENS_BLOCK.contains(&text));
         if blocks > MAX_BLOCKS {
             return Err(format!("it has more than {MAX_BLOCKS} blocks. Split the command."));
         }
-        starts_command = if is_operator { !text.contains(['<', '>']) } else { PRECEDES_COMMAND.contains(&text) };
+        starts_command = ends_command || (!in_arguments && PRECEDES_COMMAND.contains(&text));
         previous = text;
     }
     Ok(())

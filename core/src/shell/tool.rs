@@ -72,12 +72,11 @@ impl Runner {
         logger: Logger,
     ) -> Result<Self, String> {
         options.check(validator.is_some())?;
+        let directory =
+            resolve_directory(Path::new(""), options.working_directory.as_deref().unwrap_or(Path::new(".")))?;
         Ok(Self {
-            list: options.allowed_commands.as_deref().map(AllowList::new).transpose()?,
-            directory: resolve_directory(
-                Path::new(""),
-                options.working_directory.as_deref().unwrap_or(Path::new(".")),
-            )?,
+            list: options.allowed_commands.as_deref().map(|entries| AllowList::new(entries, &directory)).transpose()?,
+            directory,
             history: Arc::new(History::new(&options.tool_name)),
             environment: Environment::capture(&options.pass_env)?,
             slots: Semaphore::new(options.max_concurrent),

@@ -8,6 +8,7 @@ mod script;
 mod word;
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use self::script::Script;
 use self::word::Word;
@@ -22,12 +23,15 @@ const UNCHECKABLE: [&str; 12] =
 #[derive(Debug)]
 pub(super) struct AllowList {
     entries: Vec<Vec<String>>,
+    /// The server's directory.
+    directory: PathBuf,
 }
 
 impl AllowList {
-    pub(super) fn new(entries: &[String]) -> Result<Self, String> {
+    pub(super) fn new(entries: &[String], directory: &Path) -> Result<Self, String> {
         let entries = entries.iter().filter(|entry| !entry.trim().is_empty());
-        Ok(Self { entries: entries.map(|entry| read_entry(entry)).collect::<Result<_, _>>()? })
+        let entries = entries.map(|entry| read_entry(entry)).collect::<Result<_, _>>()?;
+        Ok(Self { entries, directory: directory.into() })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -46,11 +50,25 @@ impl AllowList {
         Script::write(&syntax::parse(command)?, self, environment, relocated)
     }
 
-    fn admits(&self, words: &[Word]) -> bool {
-        self.entries.iter().any(|entry| {
+    /// The entries that admit a command.
+    fn admitting(&self, words: &[Word]) -> Vec<&[String]> {
+        let admits = |entry: &&[String]| {
             entry.len() <= words.len()
                 && entry.iter().zip(words).all(|(wanted, word)| word.literal.as_ref() == Some(wanted))
-        })
+        };
+        self.entries.iter().map(Vec::as_slice).filter(admits).collect()
+    }
+
+    /// Whether the entry names a file by a relative path, and so would mean another file in another directory.
+    fn is_pinned(&self, entry: &[String]) -> bool {
+        let is_local = |name: &str| {
+            let path = self.directory.join(name);
+            // A folder counts only if it is written as a path: `npm test` does not mean the folder `test`.
+            !name.starts_with('/') && (path.is_file() || (name.contains('/') && path.exists()))
+        };
+        let names_file =
+            |word: &String| is_local(word) || word.split_once('=').is_some_and(|(_, value)| is_local(value));
+        (entry[0].contains('/') && !entry[0].starts_with('/')) || entry[1..].iter().any(names_file)
     }
 
     fn mentions(&self, program: &str) -> bool {

@@ -1,7 +1,5 @@
 //! Walks a syntax tree, refusing what cannot be decided by reading and writing out the rest.
 
-use std::collections::HashSet;
-
 use brush_parser::ast::{
     self, AndOr, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
     IoFileRedirectKind as Direction, IoFileRedirectTarget as Target, IoRedirect, SeparatorOperator,
@@ -26,7 +24,8 @@ pub(super) struct Script<'a> {
     /// Bodies of here-documents, which follow the next newline.
     documents: String,
     leaves_directory: bool,
-    relative_program: Option<String>,
+    /// An entry in use that holds only in the server's directory.
+    pinned: Option<String>,
 }
 
 impl<'a> Script<'a> {
@@ -42,10 +41,10 @@ impl<'a> Script<'a> {
             text: String::new(),
             documents: String::new(),
             leaves_directory: relocated,
-            relative_program: None,
+            pinned: None,
         };
         program.complete_commands.iter().try_for_each(|commands| script.commands(commands))?;
-        match script.relative_program {
+        match script.pinned {
             Some(name) if script.leaves_directory => Err(format!(
                 "`{name}` is allowed only in the server's own directory. Run it without `cd` or working_directory."
             )),
@@ -191,13 +190,14 @@ impl<'a> Script<'a> {
     }
 
     fn admit(&mut self, program: &str, words: &[Word]) -> Checked {
+        let entries = self.list.admitting(words);
         if program == "cd" {
             self.leaves_directory = true;
-        } else if !self.list.admits(words) {
+        } else if entries.is_empty() {
             let scope = if self.list.mentions(program) { " with these arguments" } else { "" };
             return Err(format!("`{program}` is not allowed{scope}. Allowed: {}.", self.list));
-        } else if program.contains('/') && !program.starts_with('/') {
-            self.relative_program = Some(program.to_owned());
+        } else if entries.iter().all(|entry| self.list.is_pinned(entry)) {
+            self.pinned = Some(entries[0].join(" "));
         }
         Ok(())
     }
@@ -275,13 +275,10 @@ impl<'a> Script<'a> {
     }
 
     fn document(&mut self, fd: i32, body: &str) {
-        let lines: HashSet<&str> = body.lines().collect();
-        let mut serial = 0;
-        while lines.contains(format!("%end{serial}").as_str()) {
-            serial += 1;
-        }
-        self.put(&format!("{fd}<<'%end{serial}'"));
-        self.documents.push_str(&format!("{body}%end{serial}\n"));
+        // No command holds a control character. dash garbles a line that so much as starts like the delimiter.
+        const DELIMITER: char = '\x02';
+        self.put(&format!("{fd}<<'{DELIMITER}'"));
+        self.documents.push_str(&format!("{body}{DELIMITER}\n"));
     }
 }
 
