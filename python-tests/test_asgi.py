@@ -19,6 +19,7 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from asgi_support import hosted
+from auth_support import challenge
 from ferrule import Auth, Context, Server
 from support import PATIENCE, begin, call, headers_for, open_session, post, request, text_of
 
@@ -367,6 +368,25 @@ def test_the_metadata_is_at_the_url_that_the_401_names(embed, options, public, s
         if public == "/mcp":
             standard = post(f"{base}/.well-known/oauth-protected-resource/mcp", method="GET")
             assert standard.json()["authorization_servers"] == ["https://login.example"]
+
+
+@pytest.mark.parametrize("path", ["", "/", "/mcp", "/public/a%20b"])
+@pytest.mark.parametrize("embed", [mounted, lambda server: server.asgi_app(fallback=not_found)])
+def test_the_metadata_is_served_below_a_resource_with_any_path(embed, path):
+    with hosted(embed(calculator(auth=Auth(tokens="hush", resource=f"https://mcp.example{path}")))) as base:
+        named = challenge(post(f"{base}/mcp", call("add")))["resource_metadata"]
+        document = post(base + urlsplit(named).path, method="GET").json()
+        assert document["resource"].rstrip("/") == f"https://mcp.example{path}".rstrip("/")
+
+
+def test_the_path_is_doubled_only_where_that_was_asked_for():
+    with TestClient(under_a_mount(calculator()), follow_redirects=False) as client:
+        statuses = [through(client, call("add"), f"/api/mcp{rest}").status_code for rest in ("", "/", "/mcp")]
+        assert statuses == [307, 200, 404]
+    outer = FastAPI()
+    outer.mount("/mcp", mounted(calculator()))
+    with TestClient(outer) as client:
+        assert through(client, call("add"), "/mcp/mcp").status_code == 200
 
 
 def test_a_fallback_keeps_its_routes_and_its_lifespan():

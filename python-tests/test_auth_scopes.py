@@ -1,5 +1,7 @@
 """What a principal may see and use, what belongs to it, and how often it may ask."""
 
+import contextlib
+
 import pytest
 
 from auth_support import bearer, challenge, protected
@@ -242,3 +244,36 @@ def test_an_included_servers_scopes_carry_over():
         for tool, scope in [("desk_open", "write"), ("desk_see", "read write"), ("desk_close", "read write")]:
             assert challenge(post(http.url, call(tool), bearer("reader")))["scope"] == scope
         assert text_of(post(http.url, call("desk_see"), bearer("writer")).json()) == "seen"
+
+
+def watching(url, token, uris):
+    stream = post(url, request("subscriptions/listen", notifications={"resourceSubscriptions": uris}), bearer(token))
+    assert stream.event()["method"] == "notifications/subscriptions/acknowledged"
+    return stream
+
+
+def watching_in_a_session(url, token, uris):
+    """The stream is opened before the client steps up to `token`."""
+    session = open_session(url, headers=bearer("writer-demoted"))
+    stream = post(url, None, session, "GET")
+    for uri in uris:
+        assert "result" in post(url, older("resources/subscribe", uri=uri), session | bearer(token)).json()
+    return stream
+
+
+def first_update(stream):
+    with contextlib.closing(stream):
+        return next(event["params"]["uri"] for event in iter(stream.event, None) if "updated" in event["method"])
+
+
+@pytest.mark.parametrize("watch", [watching, watching_in_a_session])
+def test_an_included_resource_that_was_withdrawn_sends_no_updates(watch):
+    inner, outer = desk(), Server("outer", auth=Auth(tokens=TOKENS))
+    outer.include(inner)
+    outer.remove_resource("desk://queue")
+    uris = ["desk://queue", "desk://hours"]
+    with outer.start_http(port=0) as http:
+        stream = watch(http.url, "writer-demoted", uris)
+        for uri in uris:
+            inner.notify_resource_updated(uri)
+        assert first_update(stream) == "desk://hours"

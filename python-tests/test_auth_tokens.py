@@ -5,13 +5,14 @@ import contextlib
 import http.client
 import logging
 import threading
+from urllib.parse import quote
 
 import pytest
 
 from asgi_support import hosted
 from auth_support import bearer, challenge, protected, whoami
 from ferrule import Auth, Context, Principal, Server, ToolError
-from support import PATIENCE, call, initialize, notification, open_session, post
+from support import PATIENCE, call, initialize, notification, open_session, post, text_of
 
 METADATA = "/.well-known/oauth-protected-resource"
 ISSUER = "https://login.example"
@@ -193,6 +194,28 @@ def test_a_verifier_judges_the_tokens_that_are_not_fixed(serve, verifier, caplog
         assert {token: whoami(f"{base}/mcp", token) for token in expected} == expected
     assert "KeyError: '[token]'" in caplog.text
     assert "hush-hush" not in caplog.text
+
+
+def test_a_token_that_was_escaped_or_cut_short_is_not_logged(caplog):
+    def verify(token):
+        raise OSError(f"é {quote(token, safe='')} and {token[:8]}...")
+
+    with listening(protected(Auth(verifier=verify))) as base:
+        assert whoami(f"{base}/mcp", "c2VjcmV0c2Vj+mV0MTIzNDU2/Nzg5MDEy=") == 503
+    assert "é [token]%2B[token]%2F[token]%3D and [token]..." in caplog.text
+
+
+@pytest.mark.parametrize("expose", [False, True])
+def test_a_mounted_handler_finds_the_token_in_its_scope_only_if_it_is_exposed(expose):
+    server = Server("desk", auth=Auth(tokens="hush", expose_token=expose))
+
+    @server.tool
+    def peek(ctx: Context) -> str:
+        return b" ".join(value for name, value in ctx.scope["headers"] if name in (b"authorization", b"x-a")).decode()
+
+    with hosted(server.asgi_app()) as base:
+        seen = text_of(post(f"{base}/mcp", call("peek"), {"x-a": "kept"} | bearer("hush")).json())
+    assert seen == ("kept Bearer hush" if expose else "kept")
 
 
 def test_a_verifier_that_hangs_is_cancelled():

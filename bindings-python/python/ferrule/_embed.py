@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ferrule.asgi import Application, AsgiApp
+    from ferrule.auth import Auth
     from ferrule.server import Server
 
 M = TypeVar("M", bound=Middleware)
@@ -30,14 +31,14 @@ class Embed:
     _core: _native.Server
     _table: Table
     _lessor: Lessor
-    _has_auth: bool
+    _auth: Auth | None
 
     def mount(
         self, app: Any, path: str = "/mcp", *, allow_unauthenticated: bool = False, **options: Unpack[AsgiOptions]
     ) -> None:
         """Serves at exactly `path` of a FastAPI or Starlette application, and starts and stops with it."""
         if getattr(getattr(app, "router", None), "dependencies", None) and not (
-            self._has_auth or allow_unauthenticated
+            self._auth is not None or allow_unauthenticated
         ):
             raise ValueError(
                 "the application's dependencies= would not protect the MCP endpoint; "

@@ -51,6 +51,7 @@ class Gateway:
         self.is_open = self.is_closed = False
         self._grace = grace
         self._has_lifespan = has_lifespan
+        self._hides_token = server._auth is not None and not server._auth.expose_token
         self._requests: dict[int, _Request] = {}
         self._unwatched: dict[int, _Request] = {}
         self._address: Any = ()
@@ -83,6 +84,8 @@ class Gateway:
         secure = scope.get("scheme") == "https"
         exchange = self._begin(tag, scope["method"], root, _quoted(path), scope["headers"], self._on_loopback, secure)
         request = self._requests[tag] = self._unwatched[tag] = _Request(exchange, receive)
+        if self._hides_token:
+            scope = {**scope, "headers": [pair for pair in scope["headers"] if pair[0].lower() != b"authorization"]}
         VISITS[tag] = scope, copy_context()
         try:
             step = exchange.step()

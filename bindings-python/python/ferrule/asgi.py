@@ -8,6 +8,7 @@ import contextvars
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
 
 from ferrule._gateway import Gateway, Message, Receive, Send
 from ferrule._visit import Scope
@@ -44,7 +45,11 @@ class AsgiApp:
         lists = {"origin_allow": origin_allow, "host_allow": host_allow}
         self._options = {name: [value] if isinstance(value, str) else list(value) for name, value in lists.items()}
         # A host that checks tokens by itself has metadata of its own.
-        metadata = [self._path + _METADATA, _METADATA + self._path] if server._has_auth else []
+        paths = [] if server._auth is None else [self._path]
+        if server._auth is not None and server._auth.resource:
+            paths.append(unquote(urlsplit(server._auth.resource).path).rstrip("/"))
+        metadata = [route for path in paths for route in (path + _METADATA, _METADATA + path)]
+        self._is_whole_application = fallback is None
         self._routes = dict.fromkeys([self._path or "/", f"{self._path}/", *metadata])
         self._gateways: dict[asyncio.AbstractEventLoop, Gateway] = {}
 
@@ -69,6 +74,7 @@ class AsgiApp:
             raise TypeError("mount takes a FastAPI or Starlette application; use asgi_app() with any other")
         from starlette.routing import Route
 
+        self._is_whole_application = False
         # In front, so that a catch-all route or static files at the root do not hide them.
         router.routes[:0] = [Route(path, self, name="mcp", include_in_schema=False) for path in self._routes]
         hosts_own = router.lifespan_context
@@ -94,8 +100,11 @@ class AsgiApp:
         if path == root or path.startswith(f"{root}/"):
             path = path[len(root) :]
         # A router that has mounted this application at the endpoint's path does not mean /mcp/mcp.
-        if self._fallback is None and self._path and root.endswith(self._path) and path in ("", "/", _METADATA):
-            return root.removesuffix(self._path), self._path + path
+        if self._is_whole_application and self._path and root.endswith(self._path):
+            # Starlette keeps the host's own prefix here. Under that alone, /mcp/mcp can be meant.
+            is_mounted = scope.get("app_root_path", root).rstrip("/") != root
+            if is_mounted or path in ("", "/", _METADATA):
+                return root.removesuffix(self._path), self._path + path
         return root, path or "/"
 
     async def _open(self, *, has_lifespan: bool) -> Gateway:

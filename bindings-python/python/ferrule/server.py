@@ -74,7 +74,7 @@ class Server(Registry, Direct, Embed):
         if not isinstance(auth, Auth | None):
             raise TypeError("auth takes Auth(tokens=...), Auth(jwt=...) or Auth(verifier=...)")
         self.name = name
-        self._has_auth = auth is not None
+        self._auth = auth
         self._lifespan = lifespan
         self._table = Table()
         self._lessor = Lessor(max_workers)

@@ -1,5 +1,6 @@
 //! Who a bearer token stands for, what it may do, and how often.
 
+mod clearance;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod rate;
@@ -13,6 +14,7 @@ use parking_lot::RwLock;
 use sha2::{Digest as _, Sha256};
 use tokio::runtime::Handle;
 
+pub(crate) use self::clearance::Clearance;
 pub(crate) use self::rate::RateLimiter;
 pub(crate) use self::scopes::{insufficient_scope, is_insufficient_scope, permits};
 use self::verifier::Verifier;

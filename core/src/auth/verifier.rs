@@ -1,5 +1,6 @@
 //! Asks the host's callback about a token.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,7 +60,25 @@ impl Verifier {
             Ok(_) => EXPECTED.into(),
             Err(_) => format!("it did not answer within {} s (timeout)", self.timeout.as_secs_f64()),
         };
-        self.logger.log(LogLevel::Error, &format!("the verifier failed: {}", fault.replace(token, "[token]")));
+        self.logger.log(LogLevel::Error, &format!("the verifier failed: {}", redacted(&fault, token)));
         Err(Denial::Unavailable)
     }
+}
+
+/// Takes out the token, and the runs of its letters and digits that survive when it is escaped or cut short.
+fn redacted(text: &str, token: &str) -> String {
+    const SHORTEST_RUN: usize = 6;
+    const STAND_IN: &str = "[token]";
+
+    let is_run = |window: &&[u8]| window.iter().all(u8::is_ascii_alphanumeric);
+    let runs: HashSet<_> = token.as_bytes().windows(SHORTEST_RUN).filter(is_run).collect();
+    let text = text.replace(token, STAND_IN);
+    let (mut clean, mut done) = (String::new(), 0);
+    for (start, _) in text.as_bytes().windows(SHORTEST_RUN).enumerate().filter(|(_, window)| runs.contains(window)) {
+        if start >= done {
+            clean.extend([&text[done..start], STAND_IN]);
+        }
+        done = start + SHORTEST_RUN;
+    }
+    clean + &text[done..]
 }

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use super::exchange::Exchange;
 use super::{Dispatcher, FlightKey, id_in_use, route, stopping, tasks};
-use crate::auth;
+use crate::auth::{self, Clearance};
 use crate::call::Caller;
 use crate::error::RpcError;
 use crate::jsonrpc::{self, RequestId};
@@ -83,7 +83,8 @@ impl Dispatcher {
                 return None;
             }
         };
-        let needed = self.scopes_to_watch(filter.resource_subscriptions.iter().flatten().map(String::as_str));
+        let needed =
+            self.shared.registry.scopes_to_watch(filter.resource_subscriptions.iter().flatten().map(String::as_str));
         if !auth::permits(caller, &needed) {
             exchange.forbid(caller, &needed);
             return None;
@@ -98,24 +99,26 @@ impl Dispatcher {
             );
             Box::new(follower)
         } else {
-            Box::new(self.subscribe(filter, &key.id, &stream))
+            Box::new(self.subscribe(filter, &key.id, &stream, caller))
         };
         listens.insert(key.clone(), Listening { stream, _source: source });
         Some(key)
     }
 
     /// Acknowledges the filter, and from then on sends the changes that it wants.
-    fn subscribe(&self, filter: Filter, id: &RequestId, stream: &Stream) -> Subscription {
+    fn subscribe(&self, filter: Filter, id: &RequestId, stream: &Stream, caller: &Caller) -> Subscription {
         let acknowledgement = jsonrpc::call(None, "notifications/subscriptions/acknowledged", |params| {
             params.value("notifications", &filter);
             params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, id.as_json()));
         });
-        let listener = stream.clone();
+        let (listener, clearance) = (stream.clone(), Clearance::new(&self.shared, caller));
         self.shared.hub.subscribe(
             || _ = stream.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
             move |notice| {
                 let announce = |change| {
-                    if let Some(exchange) = listener.lock().as_ref().filter(|_| filter.wants(change)) {
+                    if let Some(exchange) =
+                        listener.lock().as_ref().filter(|_| filter.wants(change) && clearance.covers(change))
+                    {
                         exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
                     }
                 };
@@ -138,7 +141,7 @@ impl Dispatcher {
             }
         };
         filter.task_ids = Some(ids.clone());
-        let _subscription = self.subscribe(filter, &key.id, &stream);
+        let _subscription = self.subscribe(filter, &key.id, &stream, &caller);
         let mut followers = JoinSet::new();
         for id in ids {
             let (this, stream, caller, subscription) = (self.clone(), stream.clone(), caller.clone(), key.id.clone());
@@ -146,16 +149,6 @@ impl Dispatcher {
             followers.spawn(async move { this.follow_task(&id, &caller, &subscription, offer).await });
         }
         std::future::pending().await
-    }
-
-    /// Watching a resource needs the same scopes as reading it.
-    pub(super) fn scopes_to_watch<'a>(&self, uris: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-        let registry = &self.shared.registry;
-        if !(registry.resources.has_scopes() || registry.templates.has_scopes()) {
-            return Vec::new();
-        }
-        let entries = uris.into_iter().filter_map(|uri| registry.find_resource(uri).ok().flatten());
-        entries.flat_map(|(entry, _)| entry.scopes.clone()).collect::<IndexSet<_>>().into_iter().collect()
     }
 
     fn read_filter(&self, request: &Inbound<'_>, exchange: &mut Exchange) -> Result<Filter, RpcError> {

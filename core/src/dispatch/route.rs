@@ -58,7 +58,7 @@ impl Dispatcher {
         let legacy = request.revision.is_legacy();
         let offer = || self.offer(legacy);
         if legacy && method == "resources/subscribe" {
-            let needed = self.scopes_to_watch(params.string("uri").as_deref());
+            let needed = registry.scopes_to_watch(params.string("uri").as_deref());
             if !auth::permits(&peer.caller, &needed) {
                 exchange.forbid(&peer.caller, &needed);
                 return None;

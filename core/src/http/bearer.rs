@@ -104,7 +104,7 @@ impl Bearer<'_> {
 
     /// The response, if the request is for the metadata.
     pub(super) fn metadata(&self, head: &Parts, path: &str) -> Option<Response<ReplyBody>> {
-        let of = path.strip_prefix(METADATA_PATH).or(path.strip_suffix(METADATA_PATH).filter(|of| *of == self.path))?;
+        let of = path.strip_prefix(METADATA_PATH).or(path.strip_suffix(METADATA_PATH))?;
         let resource = self.resource(&head.headers);
         let public_path = resource.parse::<http::Uri>().map(|url| url.path().to_owned()).unwrap_or_default();
         if !["", self.path, public_path.trim_end_matches('/')].contains(&of) {

@@ -5,6 +5,8 @@ mod shelf;
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
 pub(crate) use entry::{CacheHint, Entry};
 pub(crate) use shelf::Shelf;
 
@@ -61,6 +63,15 @@ impl Registry {
         }
         let none = || Entry::completer(Arc::new(NoValues)).map(Arc::new).map_err(|e| RpcError::internal(e.to_string()));
         self.completers.get(&entry.origin).map_or_else(none, Ok)
+    }
+
+    /// Watching a resource needs the same scopes as reading it.
+    pub(crate) fn scopes_to_watch<'a>(&self, uris: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        if !(self.resources.has_scopes() || self.templates.has_scopes()) {
+            return Vec::new();
+        }
+        let entries = uris.into_iter().filter_map(|uri| self.find_resource(uri).ok().flatten());
+        entries.flat_map(|(entry, _)| entry.scopes.clone()).collect::<IndexSet<_>>().into_iter().collect()
     }
 
     /// The resource of that URI, or else the first template that matches it, with its variables.
