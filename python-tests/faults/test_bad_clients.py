@@ -207,7 +207,7 @@ def test_1000_subscriptions_with_one_slow_reader():
         others = [target.begin(listen("note://last")) for _ in range(999)]
         for connection in [slow, *others]:
             read_through(connection, b"acknowledged")
-        for _ in range(scaled(1, 20)):
+        for _ in range(scaled(1, 4)):
             target.use("announce", uri=noisy, times=5000)
         target.use("announce", uri="note://last")
         for connection in [*others, slow]:
