@@ -92,3 +92,30 @@ def test_a_task_that_gives_no_result_is_an_error(state, kind, message, is_cancel
     with following(state) as mock, Client(mock.url, timeout=1) as client, pytest.raises(kind, match=message):
         client.call_tool("work")
     assert (mock.methods().count("tools/call"), "tasks/cancel" in mock.methods()) == (1, is_cancelled)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        lambda exchange: exchange.send(502),
+        lambda exchange: exchange.refuse(200, -32603),
+        lambda exchange: exchange.refuse(429, -32600, data={"retryAfter": 0.01}),
+        lambda exchange: None,
+    ],
+    ids=["gateway", "store", "rate", "hang-up"],
+)
+def test_a_task_outlives_failed_requests_about_it(failure):
+    asking = task("input_required", inputRequests={"k": {"method": "roots/list"}})
+    mock = following(failure, failure, asking, task("completed", result=said("ok")))
+    mock.script["tasks/update"] = in_turn(failure, {})
+    with mock, Client(mock.url, roots=[]) as client:
+        assert client.call_tool("work").text == "ok"
+    assert mock.methods()[3:] == ["tasks/get"] * 3 + ["tasks/update"] * 2 + ["tasks/get"]
+
+
+@pytest.mark.parametrize(("status", "kind", "is_retried"), [(502, ClientTimeout, True), (401, ClientError, False)])
+def test_a_task_that_stays_out_of_reach_is_named_with_the_cause(status, kind, is_retried):
+    mock = following(lambda exchange: exchange.send(status))
+    with mock, Client(mock.url, timeout=1) as client, pytest.raises(kind, match=f'HTTP {status}.*task "t 1"'):
+        client.call_tool("work")
+    assert (mock.methods().count("tasks/get") > 1) == is_retried

@@ -48,6 +48,18 @@ impl ClientError {
         Self::Protocol(format!("the server's result for {method} is malformed: {problem}"))
     }
 
+    pub(super) fn noting(mut self, note: &str) -> Self {
+        let (Self::Invalid(text)
+        | Self::Rpc(RpcError { message: text, .. })
+        | Self::Http { text, .. }
+        | Self::Connection(text)
+        | Self::Protocol(text)
+        | Self::Timeout(text)
+        | Self::Cancelled(text)) = &mut self;
+        *text = format!("{text} ({note})");
+        self
+    }
+
     pub(super) fn has_code(&self, code: i32) -> bool {
         matches!(self, Self::Rpc(error) if error.code == code)
     }

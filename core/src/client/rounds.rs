@@ -117,20 +117,43 @@ impl Session {
             let new: Vec<_> = questions.iter().filter(|(key, _)| answered.insert((*key).to_owned())).collect();
             if !new.is_empty() {
                 let answers = question::answer_all(new, job, &self.peer.board.options).await?;
-                self.ask_about_task(job, "tasks/update", &json!({"taskId": id, "inputResponses": answers})).await?;
+                self.ask_about_task(job, "tasks/update", &id, &json!({"taskId": id, "inputResponses": answers}))
+                    .await?;
             } else if is_detailed || status == "working" {
                 let wanted = task.get("pollIntervalMs").and_then(|raw| raw.parse::<f64>().ok());
                 let wanted = wanted.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok());
                 sleep(wanted.map_or_else(&mut pause, |wanted| wanted.max(SHORTEST_PAUSE))).await;
             }
-            (state, is_detailed) = (self.ask_about_task(job, "tasks/get", &json!({"taskId": id})).await?, true);
+            (state, is_detailed) = (self.ask_about_task(job, "tasks/get", &id, &json!({"taskId": id})).await?, true);
         }
     }
 
-    async fn ask_about_task(&self, job: &Arc<Job>, method: &str, params: &serde_json::Value) -> Reply {
+    /// A task outlives an outage, and these requests are safe to repeat, so they are sent until the time is up.
+    async fn ask_about_task(&self, job: &Arc<Job>, method: &str, id: &str, params: &serde_json::Value) -> Reply {
         let limit = job.options.timeout.unwrap_or(self.peer.board.options.timeout);
-        let reply = timeout(limit, self.exchange(job, &self.request(method, params))).await;
-        reply.unwrap_or_else(|_| Err(super::timed_out(method, limit, self.peer.hint())))
+        let (request, mut pause, mut last_failure) = (self.request(method, params), pauses(), None);
+        let asking = async {
+            loop {
+                match self.exchange(job, &request).await {
+                    Err(error) if self.may_pass(&error) => last_failure = Some(format!("last failure: {error}")),
+                    reply => return reply,
+                }
+                sleep(pause()).await;
+            }
+        };
+        let reply = timeout(limit, asking).await;
+        let reply = reply.unwrap_or_else(|_| Err(super::timed_out(method, limit, last_failure.or(self.peer.hint()))));
+        reply.map_err(|error| error.noting(&format!("task {}", quoted(id))))
+    }
+
+    fn may_pass(&self, error: &ClientError) -> bool {
+        match error {
+            ClientError::Http { status, .. } => matches!(status, 408 | 429 | 500..),
+            // A child that has gone does not come back.
+            ClientError::Connection(_) => self.peer.http().is_some(),
+            ClientError::Rpc(RpcError { data: Some(data), .. }) if data.get("retryAfter").is_some() => true,
+            other => other.has_code(RpcError::INTERNAL_ERROR),
+        }
     }
 }
 
