@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import http.client
 import logging
 import threading
@@ -32,10 +33,13 @@ def test_a_token_stands_for_its_principal(url, header):
     assert reply.json()["result"]["content"][0]["text"] == "ann mcp read"
 
 
-@pytest.mark.parametrize(
-    ("tokens", "subject"), [("secret", "token-1"), (["other", "secret"], "token-2"), ("\ufeffsecret\r\n", "token-1")]
-)
-def test_a_bare_token_has_a_subject_of_its_own(tokens, subject):
+def subject_of(token):
+    return "token-" + hashlib.pbkdf2_hmac("sha256", token.encode(), b"ferrule token subject", 10_000, 8).hex()
+
+
+@pytest.mark.parametrize("tokens", ["secret", ["other", "secret"], "\ufeffsecret\r\n"])
+def test_a_bare_token_has_a_subject_of_its_own_wherever_it_stands(tokens):
+    subject = subject_of("secret")
     with protected(Auth(tokens=tokens)).start_http(port=0) as http:
         assert [whoami(http.url, token) for token in ["secret", "s", "secre", "secret2"]] == [subject, 401, 401, 401]
 
@@ -187,7 +191,14 @@ def listening(server):
 @pytest.mark.parametrize("serve", [listening, lambda server: hosted(server.asgi_app())], ids=["listener", "asgi"])
 @pytest.mark.parametrize("verifier", [look_up, look_up_later, lambda token: look_up_later(token)])
 def test_a_verifier_judges_the_tokens_that_are_not_fixed(serve, verifier, caplog):
-    expected = {"fixed": "token-1", "good": "cy read", "unknown": 401, "false": 401, "revoked": 401, "a\\b": 401}
+    expected = {
+        "fixed": subject_of("fixed"),
+        "good": "cy read",
+        "unknown": 401,
+        "false": 401,
+        "revoked": 401,
+        "a\\b": 401,
+    }
     expected |= dict.fromkeys(["true", "text", "nameless", "hush-hush"], 503)
     server = protected(Auth(tokens="fixed", verifier=verifier))
     with caplog.at_level(logging.DEBUG), serve(server) as base:

@@ -30,6 +30,13 @@ fn digest(token: &str) -> Digest {
     Sha256::digest(token).into()
 }
 
+/// A name that follows its token, whatever becomes of the others. It shows in logs and in the store, so it is
+/// stretched as a password is, and cut short.
+fn default_subject(token: &str) -> String {
+    let hash = pbkdf2::pbkdf2_hmac_array::<Sha256, 8>(token.as_bytes(), b"ferrule token subject", 10_000);
+    format!("token-{:016x}", u64::from_be_bytes(hash))
+}
+
 /// Why a token was not accepted. No text here holds any of the token.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Denial {
@@ -62,7 +69,7 @@ impl Authenticator {
                 return Err(Error::Invalid(format!("token {number} must be ASCII without spaces, and not empty")));
             }
             if principal.subject.is_empty() {
-                principal.subject = format!("token-{number}");
+                principal.subject = default_subject(token);
             }
             if tokens.insert(digest(token), scopes::widened(principal, settings)).is_some() {
                 return Err(Error::Invalid(format!("token {number} is the same as an earlier one")));

@@ -161,7 +161,7 @@ impl fmt::Debug for Secret {
 pub struct Token {
     /// What the client sends.
     pub token: Secret,
-    /// Whom it stands for. Without a subject, the first token is `token-1`, and so on.
+    /// Whom it stands for. Without a subject, it gets `token-` and 16 hex digits of a one-way hash of itself.
     pub principal: Principal,
 }
 
