@@ -113,6 +113,19 @@ def test_replicas_restore_their_secret_and_running_tasks_to_an_empty_redis(fleet
     assert text_of(newcomer.end(id)) == "Ada"
 
 
+def test_a_running_task_is_never_unknown_after_a_flush(fleet):
+    holder, other = fleet.pair()
+    id = holder.start("ask")
+    questions = holder.questions(id)
+    for replica in [holder, other]:
+        fleet.redis.ask("FLUSHALL")
+        assert replica.get(id)["inputRequests"] == questions
+    fleet.redis.ask("FLUSHALL")
+    stream, agreed = holder.listen(taskIds=[id])
+    stream.close()
+    assert agreed == {"taskIds": [id]}
+
+
 def test_a_task_whose_result_redis_lost_is_not_left_working(fleet):
     holder, other = fleet.pair()
     ids = [holder.start("work", label="long", gate=str(fleet.gate)) for _ in range(2)]
@@ -180,6 +193,7 @@ def test_the_stored_format_is_the_documented_one(fleet):
         "logLevel": "debug",
         "watched": [],
         "stream": None,
+        "replicas": [task["holder"]],
     }
     channels = {f"{NAMESPACE}db0:all", f"{NAMESPACE}db0:{task['holder']}"}
     assert set(fleet.redis.ask("PUBSUB", "CHANNELS").split()) == channels

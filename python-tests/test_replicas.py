@@ -187,6 +187,19 @@ def test_shared_sessions_expire_unless_in_use_and_are_bounded(fleet):
     stream.close()
 
 
+def test_a_session_ends_for_want_of_room_only_when_no_replica_has_it(fleet):
+    first, second = fleet.pair("--max-sessions", 2)
+    session = open_session(first.url)
+    assert post(second.url, older("ping"), session).status == 200
+    for _ in range(3):
+        open_session(first.url)
+    assert post(second.url, older("ping"), session).status == 200
+    for _ in range(3):
+        open_session(second.url)
+    eventually(lambda: len(fleet.redis.ask("KEYS", f"{NAMESPACE}session:*").split()) == 4)
+    assert post(first.url, older("ping"), session).status == 404
+
+
 def test_changes_reach_every_replicas_listeners_once_and_an_outage_loses_none(fleet):
     changing, other = replicas = fleet.pair()
     streams = [

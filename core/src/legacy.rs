@@ -63,6 +63,8 @@ pub(crate) struct Record {
     pub(crate) watched: HashSet<String>,
     /// The replica that opened a stream last.
     pub(crate) stream: Option<String>,
+    /// The replicas that have a copy.
+    pub(crate) replicas: HashSet<String>,
 }
 
 /// What a client did on this replica that the others have to know.
@@ -132,6 +134,7 @@ impl Session {
             log_level: self.log_level(),
             watched: HashSet::new(),
             stream: None,
+            replicas: HashSet::new(),
         }
     }
 

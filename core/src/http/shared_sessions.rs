@@ -1,6 +1,7 @@
 //! Older clients' sessions on several replicas. The record in the store is the session, and each replica keeps a
 //! copy of those that it has served.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +43,8 @@ impl SharedSessions {
 
     /// Stores a session that has just been opened here.
     pub(super) async fn open(&self, id: &str, session: Arc<Session>, owner: Option<&str>) -> Result<(), RpcError> {
-        let (store, record) = (&self.dispatcher.replica.store, session.record(owner));
+        let (store, mut record) = (&self.dispatcher.replica.store, session.record(owner));
+        record.replicas.insert(self.dispatcher.replica.id.clone());
         store.swap(&key(id), None, &store::encode(&record), self.ttl()).await?;
         let kept = self.keep_copy(id, record, |_| session).await;
         if kept.is_err() {
@@ -59,7 +61,12 @@ impl SharedSessions {
         match self.dispatcher.replica.store.read::<Record>(&key(id), Some(self.ttl())).await {
             Ok(Some(record)) => {
                 let copy = |record: &Record| Arc::new(Session::copy_of(self.dispatcher.new_channel(), record));
+                let is_noted = record.replicas.contains(&self.dispatcher.replica.id);
                 self.keep_copy(id, record, copy).await?;
+                if !is_noted {
+                    // The next request tries again.
+                    let _ = self.revise_replicas(id, |replicas, own| replicas.insert(own.into())).await;
+                }
             }
             Ok(None) => self.drop_copy(id),
             Err(error) => _ = self.copies.get(id).ok_or(error)?,
@@ -158,11 +165,35 @@ impl SharedSessions {
         let limits = &self.dispatcher.config().limits;
         let (session, evicted) = self.copies.keep(id, || make(&record), record.owner.as_deref(), limits)?;
         self.adopt(id, &session, record);
-        // A session that makes room for another ends everywhere, so that `max_sessions` bounds the store too.
         if let Some(evicted) = evicted {
-            let _ = self.dispatcher.replica.store.remove(&key(&evicted)).await;
+            let _ = self.give_up(&evicted).await;
         }
         Ok(())
+    }
+
+    /// A session ends when its last copy makes room for another, so that `max_sessions` bounds the store too.
+    async fn give_up(&self, id: &str) -> Result<(), RpcError> {
+        let record = self.revise_replicas(id, |replicas, own| replicas.remove(own)).await?;
+        if let Some(record) = record.filter(|record| record.replicas.is_empty()) {
+            // Unlike a removal, this spares a session that another replica has taken up meanwhile.
+            let text = store::encode(&record);
+            self.dispatcher.replica.store.swap(&key(id), Some(&text), &text, Duration::ZERO).await?;
+        }
+        Ok(())
+    }
+
+    /// `edit` takes this replica's id too, and says whether it changed the set. Returns the record if it did.
+    async fn revise_replicas(
+        &self,
+        id: &str,
+        edit: impl Fn(&mut HashSet<String>, &str) -> bool,
+    ) -> Result<Option<Record>, RpcError> {
+        let replica = &self.dispatcher.replica;
+        let edit = |record: &mut Option<Record>| {
+            Ok(record.as_mut().is_some_and(|record| edit(&mut record.replicas, &replica.id)))
+        };
+        let (record, written) = replica.store.revise(&key(id), self.ttl(), edit).await?;
+        Ok(record.filter(|_| written))
     }
 
     /// An open stream or a long call keeps a session from expiring.

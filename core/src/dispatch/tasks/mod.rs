@@ -8,6 +8,7 @@ mod keeper;
 mod record;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexSet;
 use serde_json::json;
@@ -28,6 +29,10 @@ use crate::{auth, random, schema};
 const ORPHANED: &str = "This task ended with the replica that was running it.";
 const FORGOTTEN: &str = "This task is over, but the store has lost its result.";
 const INTERRUPTED: &str = "This task was still running when its server stopped.";
+
+/// How long a request waits for a lost record to be stored again, when its task runs here and when it may run elsewhere.
+const WAIT_FOR_OWN_KEEPER: Duration = Duration::from_secs(2);
+const WAIT_FOR_OTHER_KEEPERS: Duration = Duration::from_millis(250);
 
 enum Operation {
     Get,
@@ -80,7 +85,11 @@ impl Dispatcher {
 
     async fn operate(&self, id: &str, operation: Operation, caller: &Caller) -> Result<Outcome, RpcError> {
         let unknown = || RpcError::invalid_params(format!("Unknown or expired task: {}", quoted(id)));
-        let task = self.find_task(id, caller).await?.ok_or_else(unknown)?;
+        let mut task = self.find_task(id, caller).await?;
+        if task.is_none() && self.recall_task(id).await {
+            task = self.find_task(id, caller).await?;
+        }
+        let task = task.ok_or_else(unknown)?;
         match operation {
             Operation::Get => return Ok(Output::Full(task.as_result(id, "complete")).into()),
             _ if task.end.is_some() => None,
@@ -115,6 +124,22 @@ impl Dispatcher {
             self.replica.tell(Some(&task.holder), &Message::Inquiry(id.into())).await?;
         }
         Ok(Some(task))
+    }
+
+    /// Has the keeper of a running task store its record again, in case the store lost it. True if it is there now.
+    async fn recall_task(&self, id: &str) -> bool {
+        if self.config().store.is_none() || !random::could_be_id(id) {
+            return false;
+        }
+        let patience = if self.jobs.lock().contains_key(id) { WAIT_FOR_OWN_KEEPER } else { WAIT_FOR_OTHER_KEEPERS };
+        let mut watch = self.replica.watch_task(id);
+        self.replica.announce_task(id).await;
+        let restored = async {
+            while let Ok(None) = self.replica.store.get(&record::key(id), None).await {
+                watch.changed().await;
+            }
+        };
+        tokio::time::timeout(patience, restored).await.is_ok()
     }
 
     pub(super) fn answer_inquiry(self: &Arc<Self>, id: String) {
@@ -168,6 +193,10 @@ impl Dispatcher {
     ) -> Result<IndexSet<String>, RpcError> {
         let mut known = IndexSet::new();
         for id in ids {
+            // Asking the other replicas would cost a wait for each id that is unknown.
+            if self.jobs.lock().contains_key(&id) {
+                self.recall_task(&id).await;
+            }
             if self.find_task(&id, caller).await?.is_some() {
                 known.insert(id);
             }
