@@ -372,6 +372,19 @@ def test_keys_can_be_rotated():
     assert stateful(new).handle(retry)["error"]["code"] == -32602
 
 
+def test_an_abandoned_question_is_withdrawn_and_the_timeout_runs_again(server):
+    @server.tool(timeout=0.5)
+    async def impatient(ctx: Context):
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(ctx.elicit("Sure?"), 0.2)
+        await asyncio.Event().wait()
+
+    with piped(server) as pipe:
+        talk = Conversation(pipe, "2025-11-25", name="impatient")
+        assert pipe.receive() == notification("notifications/cancelled", requestId=talk.question["id"])
+        assert "did not finish within 0.5 s" in text_of(pipe.receive())
+
+
 def test_an_abandoned_question_does_not_hold_up_the_next(server):
     @server.tool
     async def impatient(ctx: Context):

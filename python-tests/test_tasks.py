@@ -358,6 +358,37 @@ def test_tasks_leave_the_workers_to_ordinary_calls(serve):
     desk.go.set()
 
 
+def test_cancelled_tasks_that_run_on_count_as_workers(serve):
+    desk, client = serve(max_workers=2, limits={"max_running_tasks": 2})
+    threads = set()
+
+    @desk.server.tool(task=True)
+    def stubborn():
+        threads.add(threading.get_ident())
+        desk.go.wait(PATIENCE)
+
+    for _ in range(20):
+        id = eventually(lambda: client.call("stubborn").get("result"))["taskId"]
+        client.get(id)
+        client.send("cancel", id)
+    count = len(threads)
+    desk.go.set()
+    assert 1 <= count <= 4
+
+
+def test_a_question_that_the_handler_gives_up_is_withdrawn_and_the_clock_runs_again(serve):
+    desk, client = serve(limits={"replica_timeout": 10 * PATIENCE})
+
+    @desk.server.tool(task=True, timeout=0.5)
+    async def hasty(ctx: Context):
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(ctx.elicit("Who?", NAME), 0.1)
+        await asyncio.Event().wait()
+
+    task = client.end(client.start("hasty"))
+    assert (task["result"]["isError"], "0.5 s" in text_of(task)) == (True, True)
+
+
 def test_a_stop_gives_tasks_its_grace_and_fails_the_rest(store):
     desk = Desk(store, limits={"shutdown_grace": 1})
     with desk.server.start_http(port=0) as staying:

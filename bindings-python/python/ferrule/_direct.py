@@ -105,7 +105,7 @@ class Direct:
         line = self._open_line() or self._adopt(self._lease())
         if line.lease.host.owns_running_loop():
             raise RuntimeError("this would block the loop that runs the handlers; await handle_async() instead")
-        with line.lease.host.pool.paused():
+        with line.lease.host.pool.paused(lambda: False):
             return wait(send(line.connection))
 
     async def _exchange_async(self, send: Send) -> Any:

@@ -95,7 +95,7 @@ class TaskHandler(Handler):
         return self.apply(self.read(call), Context(call, host))
 
     def apply(self, arguments: dict[str, Any], context: Context) -> Any:
-        with context._host.pool.paused():
+        with context._host.pool.paused(lambda: context.cancelled):
             return super().apply(arguments, context)
 
 

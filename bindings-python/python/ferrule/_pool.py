@@ -25,12 +25,14 @@ class Pool:
         self._threads: set[threading.Thread] = set()
         # One item for each idle thread. A list, because appending and popping need no lock.
         self._spare: list[None] = []
+        # For each paused thread, a way to ask whether its call is cancelled.
+        self._paused: set[Callable[[], bool]] = set()
         self._epoch = mailbox.epoch()
         self._stopped = False
 
     def grow(self) -> None:
         with self._lock:
-            if self._spare or self._stopped or len(self._threads) >= self._most:
+            if self._spare or self._stopped or self._is_full():
                 return
             thread = threading.Thread(target=self._work, name="ferrule-worker", daemon=True)
             self._spare.append(None)
@@ -43,16 +45,19 @@ class Pool:
                 self._threads.add(thread)
 
     @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """A thread that waits for a client's answer does not count against the limit."""
+    def paused(self, is_cancelled: Callable[[], bool]) -> Iterator[None]:
+        """A thread that runs a task or waits for an answer does not count against the limit.
+
+        The core bounds those, but only until they are cancelled, so from then on they count.
+        """
         with self._lock:
-            self._most += 1
+            self._paused.add(is_cancelled)
         try:
             self.grow()
             yield
         finally:
             with self._lock:
-                self._most -= 1
+                self._paused.remove(is_cancelled)
 
     def stop(self) -> None:
         with self._lock:
@@ -67,6 +72,10 @@ class Pool:
             others = self._threads - {threading.current_thread()}
         for thread in others:
             thread.join(max(0, deadline - time.monotonic()))
+
+    def _is_full(self) -> bool:
+        excess = len(self._threads) - self._most
+        return excess >= 0 and excess >= sum(not is_cancelled() for is_cancelled in self._paused)
 
     def _work(self) -> None:
         wait, spare, deliver, epoch = self._mailbox.wait, self._spare, self._deliver, self._epoch

@@ -19,7 +19,7 @@ def relay() -> Handler:
 def _proceed(_ctx: Context, **arguments: Any) -> Any:
     call = _ctx._call
     # The handler behind may itself need a worker, for a callback.
-    with _ctx._host.pool.paused():
+    with _ctx._host.pool.paused(lambda: call.cancelled):
         try:
             is_whole, value = wait(call.proceed(plain(arguments)))
         except RuntimeError:

@@ -95,7 +95,7 @@ class Context:
 
         def now() -> T:
             try:
-                with self._host.pool.paused():
+                with self._host.pool.paused(lambda: self.cancelled):
                     return read(wait(self._call.ask(request)))
             except McpError:
                 if self.cancelled:

@@ -236,7 +236,7 @@ impl Run {
         while state.waiting.is_none()
             && let Some((question, answer)) = state.queued.pop_front()
         {
-            let Some(exchange) = &state.exchange else { continue };
+            let Some(exchange) = state.exchange.as_ref().filter(|_| !answer.is_closed()) else { continue };
             let opened = match check_question(&state.request, exchange.revision, &question) {
                 Ok(()) => self.open_round(state, [(QUESTION.into(), question)].into(), Then::Continue(answer)),
                 Err(error) => Err((Then::Continue(answer), error)),
@@ -245,6 +245,21 @@ impl Run {
                 let _ = answer.send(Err(error));
             }
         }
+    }
+
+    /// Stands between a handler and its answer, to close the round and restart the clock when the handler gives up.
+    pub(super) fn watch_for_withdrawal(self: &Arc<Self>, mut handler: AnswerSender) -> AnswerSender {
+        let (this, (sender, mut answer)) = (self.clone(), tokio::sync::oneshot::channel());
+        self.dispatcher.runtime.spawn(async move {
+            tokio::select! {
+                given = &mut answer => drop(given.map(|given| handler.send(given))),
+                () = handler.closed() => {
+                    drop(answer);
+                    this.ask_next(&mut this.state.lock());
+                }
+            }
+        });
+        sender
     }
 
     /// Serves a handler's request for input to an older client.

@@ -199,7 +199,8 @@ impl Link for Run {
 
     fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender) {
         let mut state = self.state.lock();
-        state.queued.push_back((question, answer));
+        let stays_open = state.exchange.as_ref().is_some_and(|exchange| exchange.revision.is_legacy());
+        state.queued.push_back((question, if stays_open { self.watch_for_withdrawal(answer) } else { answer }));
         self.ask_next(&mut state);
     }
 

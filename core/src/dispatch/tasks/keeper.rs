@@ -1,7 +1,7 @@
 //! The running side of a task, which keeps its record and its handler in step.
 
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -162,6 +162,7 @@ impl Keeper {
                 Some(event) = events.recv() => self.take(event),
                 () = watch.changed() => {}
                 () = progressed => {}
+                () = withdrawal(&mut self.questions) => {}
                 () = tokio::time::sleep_until(next_look) => {}
             }
             while let Ok(event) = events.try_recv() {
@@ -323,6 +324,18 @@ impl Drop for Keeper {
         host.flatten().into_iter().for_each(Waker::wake);
         self.dispatcher.note_landing();
     }
+}
+
+/// Waits until the handler gives up on one of its questions.
+async fn withdrawal(questions: &mut IndexMap<String, Question>) {
+    std::future::poll_fn(|context| {
+        let is_withdrawn = |open: &mut Question| match &mut open.asker {
+            Asker::Waiting(handler) => handler.poll_closed(context).is_ready(),
+            Asker::Returned(_) => false,
+        };
+        if questions.values_mut().any(is_withdrawn) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
 }
 
 fn interrupted() -> Outcome {
