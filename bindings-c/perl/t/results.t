@@ -40,6 +40,9 @@ gives [1, '2'],    structuredContent => '{"result":[1,"2"]}';
 gives Math::BigInt->new('1' x 30), content => '[{"text":"' . '1' x 30 . '","type":"text"}]';
 gives +{ a => 1 == 1, b => !1, c => \1, d => Cpanel::JSON::XS::false, 'é' => '☃' },
   structuredContent => '{"a":true,"b":false,"c":true,"d":false,"é":"☃"}';
+my ($zip, $count) = ('90210', 7);
+ok $zip > 1000 && "$count" eq '7', 'a string is used as a number, and a number as a string';
+gives +{ zip => $zip, count => $count }, structuredContent => '{"count":7,"zip":"90210"}';
 gives +{ content => [{ type => 'text', text => 5 }] }, content => '[{"text":"5","type":"text"}]';
 gives +{ structuredContent => { text => 5 } }, structuredContent => '{"text":5}';
 gives +{ content => 'no', isError => $_ }, isError => 'true'  for 1, '1', \1, !0;

@@ -5,7 +5,7 @@ package Ferrule::Convert;
 use v5.36;
 no warnings qw(experimental::builtin recursion);
 
-use builtin qw(is_bool);
+use builtin qw(created_as_number is_bool);
 use Cpanel::JSON::XS ();
 use Exporter         qw(import);
 
@@ -18,14 +18,16 @@ my $encoder = Cpanel::JSON::XS->new->utf8->allow_nonref->canonical->convert_bles
 my $decoder = Cpanel::JSON::XS->new->utf8->allow_nonref->allow_dupkeys;
 
 sub from_json ($bytes) { $decoder->decode($bytes) }
-sub to_json   ($value) { $encoder->encode(_with_booleans($value, 0)) }
+sub to_json   ($value) { $encoder->encode(_as_created($value, 0)) }
 
-# The encoder would write the result of a comparison as 1 or "".
-sub _with_booleans ($value, $depth) {
-    return is_bool($value) ? ($value ? \1 : \0) : $value unless ref $value;
+# The encoder would write the result of a comparison as 1 or "", and a string that was compared with < as a number.
+sub _as_created ($value, $depth) {
+    return $value ? \1 : \0 if is_bool($value);
+    return $value           if !defined $value || created_as_number($value);
+    return "$value"         if !ref $value;
     die "the value holds itself, or is nested too deeply\n" if $depth > DEEPEST;
-    return [map { _with_booleans($_, $depth + 1) } @$value]                        if ref $value eq 'ARRAY';
-    return { map { $_ => _with_booleans($value->{$_}, $depth + 1) } keys %$value } if ref $value eq 'HASH';
+    return [map { _as_created($_, $depth + 1) } @$value]                        if ref $value eq 'ARRAY';
+    return { map { $_ => _as_created($value->{$_}, $depth + 1) } keys %$value } if ref $value eq 'HASH';
     return $value;
 }
 
