@@ -95,6 +95,18 @@ def test_no_child_outlives_a_program_that_never_closes_its_client(ending, tmp_pa
     soon(lambda: not survivors(tmp_path))
 
 
+def test_a_fork_that_leaves_the_block_closes_nothing(tmp_path):
+    source = f"""
+import os, sys, ferrule
+with ferrule.Client([sys.executable, {str(QUICKSTART)!r}]) as client:
+    if (fork := os.fork()) == 0:
+        sys.exit(0)
+    print(os.waitpid(fork, 0)[1], client.call_tool("add", dict(a=1, b=2)).text)
+"""
+    with process(*script(tmp_path, source)) as program:
+        assert program.communicate(timeout=PATIENCE)[0] == b"0 3\n"
+
+
 def test_a_child_gets_its_settings_unblocked_signals_and_time_to_clean_up(tmp_path):
     source = """
 import os, pathlib, signal, time, ferrule

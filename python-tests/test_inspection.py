@@ -14,6 +14,7 @@ import pytest
 
 import commands
 from client_support import PEERS, Mock, closed_port, said, scripted, survivors
+from ferrule import Client
 from support import PATIENCE, QUICKSTART, ROOT, http_process, node, process
 
 FERRULE = [sys.executable, "-m", "ferrule"]
@@ -335,3 +336,25 @@ def test_check_reports_stray_text_up_to_the_servers_exit(tmp_path):
         'stdout: stray text: "Starting up"',
         ['stdout: stray text: "Goodbye"', "Checked 1 definition: 3 problems."],
     )
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://u:hun#ter2@127.0.0.1:1/mcp",
+        "http://127.0.0.1:1#hunter2@127.0.0.1:1/mcp",
+        "http://u:hun/ter2@127.0.0.1:1/mcp",
+        "http://u:hun ter2@127.0.0.1:1/mcp",
+        "htp://u:hunter2@127.0.0.1:1/mcp",
+        "http:/u:hunter2@127.0.0.1:1/mcp",
+        "u:hunter2@localhost:1/mcp",
+        "u:hun@ter2@localhost/mcp",
+    ],
+)
+def test_a_password_in_a_mistyped_url_is_not_shown(url):
+    status, output, complaint = ferrule("list", url)
+    with pytest.raises(ValueError, match=r"URL|the port in") as refusal, Client(url):
+        pass
+    assert status != 0
+    assert re.search("URL|http://", complaint)
+    assert not re.search("hun|ter2", f"{output}{complaint}{refusal.value}")

@@ -66,19 +66,27 @@ pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Fet
 
 /// Parses an absolute `http` or `https` URL.
 pub(crate) fn parse_url(url: &str) -> Result<Uri, String> {
-    let uri: Uri = url.trim().parse().map_err(|error| format!("{} is not a URL: {error}", quoted(url)))?;
+    let uri: Uri = url.trim().parse().map_err(|error| format!("{} is not a URL: {error}", quoted_url(url)))?;
     if !matches!(uri.scheme_str(), Some("http" | "https")) || uri.host().is_none_or(str::is_empty) {
-        return Err(format!("{} is not an http:// or https:// URL", quoted(url)));
+        return Err(format!("{} is not an http:// or https:// URL", quoted_url(url)));
     }
     let authority = uri.authority().map_or("", |authority| authority.as_str());
-    if authority.contains('@') {
+    // A `#` in a password would make a host and a port of what comes before it.
+    if authority.contains('@') || url.split_once('#').is_some_and(|(_, fragment)| fragment.contains('@')) {
         return Err("a URL cannot hold a user name or password; send an Authorization header".into());
     }
     // The connector would take a port that it cannot read for the scheme's own.
     if uri.port().is_none() && uri.host() != Some(authority.trim_end_matches(':')) {
-        return Err(format!("the port in {} is not a number from 0 to 65535", quoted(url)));
+        return Err(format!("the port in {} is not a number from 0 to 65535", quoted_url(url)));
     }
     Ok(uri)
+}
+
+/// Quotes what was meant as a URL. In a mistyped one, anything before the last `@` may be a password.
+pub(crate) fn quoted_url(url: &str) -> String {
+    let Some((secret, rest)) = url.rsplit_once('@') else { return quoted(url) };
+    let scheme = secret.split_once("://").filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()));
+    quoted(&format!("{}***@{rest}", scheme.map(|(scheme, _)| format!("{scheme}://")).unwrap_or_default()))
 }
 
 /// Describes a failure in the middle of an exchange.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypedDict, TypeVar
@@ -264,6 +265,7 @@ class _Line:
         self.driver = new_driver(blocking=blocking)
         self._blocking = blocking
         self._lease: Lease | None = None
+        self._process = os.getpid()
         # Also at exit, so that a client that was never closed leaves no child behind.
         self._release = weakref.finalize(self, core.release)
 
@@ -273,6 +275,8 @@ class _Line:
             raise RuntimeError("this would block the loop that runs the server's handlers; use `async with`")
 
     async def close(self) -> None:
+        if self._process != os.getpid():
+            return  # A fork leaves the connection to its parent.
         try:
             await self.driver.result(self.core.close())
         finally:
@@ -294,7 +298,9 @@ def _target_of(target: str | Sequence[Path] | Server, env: Mapping[str, Path] | 
         return target._core
     if isinstance(target, str) and "://" in target:
         return target
-    raise ValueError(f"{target!r} is not a URL with http:// or https://, a command line as a list, or a Server")
+    # What comes before an @ may be a password.
+    shown = re.sub(r"(?s)\A(b?['\"])?.*@", r"\1***@", repr(target))
+    raise ValueError(f"{shown} is not a URL with http:// or https://, a command line as a list, or a Server")
 
 
 def _blocking(

@@ -10,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::{Host, Problem};
 use crate::client::{ClientOptions, Mode, Program, Target};
+use crate::fetch::quoted_url;
 use crate::{LogLevel, Object};
 
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -103,8 +104,13 @@ impl Reach {
         if is_one_word && let Some(url) = url_without_scheme(text) {
             return url.map(Target::Url);
         }
-        let words =
-            shlex::split(text).ok_or_else(|| Problem::Usage(format!("{text:?} has a quote that is not closed")))?;
+        let first_word = text.split_whitespace().next().filter(|word| assignment(word).is_none());
+        if first_word.is_some_and(|word| word.contains(':') && !Path::new(word).is_file()) && text.contains('@') {
+            // A mistyped URL with a password, which the complaint about an unknown program would show.
+            return Ok(Target::Url(text.into()));
+        }
+        let unclosed = || Problem::Usage(format!("{} has a quote that is not closed", quoted_url(text)));
+        let words = shlex::split(text).ok_or_else(unclosed)?;
         let env: Vec<_> = words.iter().map_while(|word| assignment(word)).collect();
         Ok(program(words[env.len()..].iter().map(|word| with_home(word)).collect(), env))
     }
@@ -129,7 +135,7 @@ fn url_without_scheme(text: &str) -> Option<Result<String, Problem>> {
     Some(if is_local {
         Ok(format!("http://{text}"))
     } else {
-        Err(Problem::Usage(format!("{text:?} needs http:// or https://")))
+        Err(Problem::Usage(format!("{} needs http:// or https://", quoted_url(text))))
     })
 }
 

@@ -155,7 +155,7 @@ impl Jwks {
     }
 
     async fn get(&self, fetcher: &Fetcher, url: &str) -> Result<Value, String> {
-        let at = |problem: &dyn std::fmt::Display| format!("{}: {problem}", quoted(url));
+        let at = |problem: &dyn std::fmt::Display| format!("{}: {problem}", fetch::quoted_url(url));
         let request = Request::get(self.trusted(url)?)
             .header(header::ACCEPT, "application/jwk-set+json, application/json")
             .header(header::USER_AGENT, concat!("ferrule/", env!("CARGO_PKG_VERSION")));
