@@ -4,26 +4,28 @@ use std::sync::{Arc, Weak};
 
 use super::permits;
 use crate::call::Caller;
-use crate::dispatch::Shared;
+use crate::registry::Registry;
 use crate::subscriptions::Change;
 
 /// Asked at each delivery, since a resource can be registered, or gain scopes, after a client began to watch it.
 /// The default is that of a pipe, which may hear everything.
 #[derive(Default)]
 pub(crate) struct Clearance {
-    server: Weak<Shared>,
+    server: Option<Weak<dyn AsRef<Registry> + Send + Sync>>,
     caller: Caller,
 }
 
 impl Clearance {
-    pub(crate) fn new(server: &Arc<Shared>, caller: &Caller) -> Self {
+    pub(crate) fn new(server: &Arc<impl AsRef<Registry> + Send + Sync + 'static>, caller: &Caller) -> Self {
         // Only whether there were headers matters, and keeping them would keep the request's buffer.
         let headers = caller.headers.as_ref().map(|_| Arc::default());
-        Self { server: Arc::downgrade(server), caller: Caller { headers, ..caller.clone() } }
+        let server = Arc::downgrade(server);
+        Self { server: Some(server), caller: Caller { headers, ..caller.clone() } }
     }
 
     pub(crate) fn covers(&self, change: Change<'_>) -> bool {
-        let (Change::ResourceUpdated(uri), Some(server)) = (change, self.server.upgrade()) else { return true };
-        permits(&self.caller, &server.registry.scopes_to_watch([uri]))
+        let server = self.server.as_ref().and_then(Weak::upgrade);
+        let (Change::ResourceUpdated(uri), Some(server)) = (change, server) else { return true };
+        permits(&self.caller, &(*server).as_ref().scopes_to_watch([uri]))
     }
 }

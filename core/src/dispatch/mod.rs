@@ -78,6 +78,12 @@ impl Shared {
     }
 }
 
+impl AsRef<Registry> for Shared {
+    fn as_ref(&self) -> &Registry {
+        &self.registry
+    }
+}
+
 /// Where a message came from.
 #[derive(Clone)]
 pub(crate) struct Peer {
