@@ -398,3 +398,13 @@ def test_an_abandoned_question_does_not_hold_up_the_next(server):
         talk.latest = pipe.receive()
         assert talk.question["params"]["requestedSchema"]["properties"]["value"]["enum"] == ["1", "2"]
         assert text_of(talk.answer(accept(value="2"))) == "12"
+
+
+@eras
+def test_state_keeps_every_digit(server, era):
+    @server.tool
+    def ask(ctx: Context):
+        return ctx.request_state or InputRequired({"where": ListRoots()}, state=[10**30 + 1])
+
+    with piped(server) as pipe:
+        assert text_of(Conversation(pipe, era, name="ask").answer({"roots": []})) == f"[{10**30 + 1}]"

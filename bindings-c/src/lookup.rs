@@ -78,7 +78,7 @@ fn fact(call: &OpenCall, name: &str) -> Result<Option<Value>> {
         "headers" => headers(context).map(Value::from),
         "principal" => context.principal().map(|principal| json!(principal)),
         "inputResponses" => context.input_responses().cloned().map(Value::from),
-        "requestState" => context.request_state().cloned(),
+        "requestState" => context.request_state().and_then(|state| state.to_value().ok()),
         "answer" => call.answer().and_then(|answer| answer.ok()),
         "answerError" => call.answer().and_then(|answer| answer.err()).map(|error| json!(error)),
         _ => return Err(Fault::invalid(format!("{name:?} is not a fact about a call; see ferrule_info_string"))),
@@ -144,9 +144,15 @@ impl Found<'_> {
 
     pub(crate) fn json(&self) -> Result<*const c_char> {
         let context = &self.call.context;
-        if matches!(self.source, Source::Arguments) && context.has_big_numbers() {
-            let exact = context.arguments_json();
-            return exact_text(&exact, self.steps).map(|text| self.call.lend(text)).ok_or_else(|| absent(self.path));
+        let exact = match (self.source, self.steps) {
+            (Source::Arguments, steps) => context.has_big_numbers().then(|| (context.arguments_json(), steps)),
+            (Source::Facts, [name, steps @ ..]) if name == "requestState" => {
+                context.request_state().map(|state| (state.clone(), steps))
+            }
+            (Source::Facts, _) => None,
+        };
+        if let Some((exact, steps)) = exact {
+            return exact_text(&exact, steps).map(|text| self.call.lend(text)).ok_or_else(|| absent(self.path));
         }
         Ok(self.call.lend(&self.value.to_string()))
     }

@@ -83,7 +83,7 @@ impl Call {
     }
 
     fn need_input(&self, input: &Bound<'_, PyAny>) -> PyResult<()> {
-        from_python(input).map(|input| self.finish(Outcome::NeedsInput(input)))
+        to_json(input).map(|input| self.finish(Outcome::from_result(input)))
     }
 
     fn tool_error(&self, text: &Bound<'_, PyString>) {
@@ -204,6 +204,6 @@ impl Call {
 
     #[getter]
     fn request_state<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.context.request_state().map(|state| to_python(py, state)).transpose()
+        self.context.request_state().map(|state| parse_json(py, state.as_str())).transpose()
     }
 }

@@ -65,7 +65,7 @@ pub(crate) trait Link: Send + Sync {
 #[derive(Debug, Default)]
 pub(crate) struct Round {
     pub(crate) responses: Object,
-    pub(crate) state: Option<Box<Value>>,
+    pub(crate) state: Option<Json>,
 }
 
 /// A request and the duty to answer it. Dropping it unanswered is an internal error.
@@ -141,8 +141,8 @@ impl Context {
     }
 
     /// The state that the handler gave with its last [`InputRequired`](crate::InputRequired).
-    pub fn request_state(&self) -> Option<&Value> {
-        self.round.as_ref()?.state.as_deref()
+    pub fn request_state(&self) -> Option<&Json> {
+        self.round.as_ref()?.state.as_ref()
     }
 
     /// Reports progress, if the client asked for it. A value that is not above the last one is dropped.

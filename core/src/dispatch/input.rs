@@ -16,7 +16,7 @@ use super::run::{Run, State};
 use super::{Dispatcher, FlightKey, route, stopping};
 use crate::call::{AnswerSender, Failure, Kind, Link, Outcome, Request, Round};
 use crate::error::{RpcError, quoted};
-use crate::json;
+use crate::json::{self, Json};
 use crate::jsonrpc::RequestId;
 use crate::legacy::{Deed, Session};
 use crate::limits::Limits;
@@ -39,7 +39,7 @@ type Questions = IndexMap<String, InputRequest>;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Sealed {
-    Handler(Box<Value>),
+    Handler(Json),
     Paused { holder: String, ticket: String },
 }
 
@@ -62,7 +62,7 @@ enum Then {
     /// The handler is still running, and waits.
     Continue(AnswerSender),
     /// The handler has returned, and left this state.
-    Reenter(Option<Box<Value>>),
+    Reenter(Option<Json>),
 }
 
 impl Waiting {
@@ -120,7 +120,8 @@ impl Dispatcher {
         }
         let Some(state) = state else { return Ok(result) };
         let expires = SystemTime::now() + self.config().limits.input_timeout;
-        let sealed = self.shared.sealer.seal(json!(state).to_string().as_bytes(), self.binding(request), expires);
+        let state = serde_json::to_vec(&state).expect("state is valid JSON");
+        let sealed = self.shared.sealer.seal(&state, self.binding(request), expires);
         Ok(result.with("requestState", &sealed.map_err(unusable_state)?.into()))
     }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Object;
+use crate::json::Json;
 
 /// One question for the client, in the wire form `{"method": ..., "params": ...}`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,7 +93,7 @@ pub struct InputRequired {
     pub requests: IndexMap<String, InputRequest>,
     /// What the handler wants back with the answers. The client cannot read or change it.
     #[serde(rename = "requestState")]
-    pub state: Option<Box<Value>>,
+    pub state: Option<Json>,
 }
 
 impl InputRequired {

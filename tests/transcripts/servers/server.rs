@@ -66,9 +66,11 @@ fn count(call: &Call) -> &'static str {
 
 fn confirm(call: &Call) -> Outcome {
     match call.request_state().zip(call.input_responses()) {
-        Some((state, answers)) if answers["check"]["content"]["sure"] == true => text(state).into(),
+        Some((state, answers)) if answers["check"]["content"]["sure"] == true => {
+            text(&state.to_value().unwrap_or_default()).into()
+        }
         Some(_) => "no".into(),
-        None => InputRequired { state: Some(json!("kept").into()), ..InputRequired::ask("check", sure()) }.into(),
+        None => InputRequired { state: Some((&json!("kept")).into()), ..InputRequired::ask("check", sure()) }.into(),
     }
 }
 
