@@ -277,3 +277,15 @@ def test_an_included_resource_that_was_withdrawn_sends_no_updates(watch):
         for uri in uris:
             inner.notify_resource_updated(uri)
         assert first_update(stream) == "desk://hours"
+
+
+@pytest.mark.parametrize("watch", [watching, watching_in_a_session])
+@pytest.mark.parametrize(("token", "heard"), [("writer-demoted", "desk://hours"), ("writer", "desk://new")])
+def test_scopes_are_checked_when_an_update_is_delivered(watch, token, heard):
+    server, uris = desk(Auth(tokens=TOKENS)), ["desk://new", "desk://hours"]
+    with server.start_http(port=0) as http:
+        stream = watch(http.url, token, uris)
+        server.register_resource(lambda: "new", "desk://new", scopes=["read"])
+        for uri in uris:
+            server.notify_resource_updated(uri)
+        assert first_update(stream) == heard

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::auth::Clearance;
 use crate::budget::{Budget, Charge};
 use crate::call::ClientProfile;
 use crate::error::RpcError;
@@ -35,6 +36,8 @@ struct State {
     /// For `watched`.
     charge: Charge,
     stream: Option<(Slot, Subscription)>,
+    /// That of the last request to open a stream or to subscribe.
+    clearance: Clearance,
     /// Present if other replicas serve the session too.
     sharing: Option<Box<Sharing>>,
 }
@@ -112,6 +115,7 @@ impl Session {
             watched: HashSet::new(),
             charge: Charge::default(),
             stream: None,
+            clearance: Clearance::default(),
             sharing: None,
         };
         Self { channel, revision, client, state: Mutex::new(state) }
@@ -195,6 +199,10 @@ impl Session {
         self.note(|| Deed::Unwatch(uri.into()));
     }
 
+    pub(crate) fn set_clearance(&self, clearance: Clearance) {
+        self.state.lock().clearance = clearance;
+    }
+
     /// Makes `slot` the stream for messages that belong to no request, and ends any earlier one.
     pub(crate) fn attach(self: &Arc<Self>, slot: Slot, hub: &Hub) {
         let session = Arc::downgrade(self);
@@ -221,7 +229,11 @@ impl Session {
     fn tell(&self, notice: Notice<'_>) {
         let state = self.state.lock();
         let Some((slot, _)) = &state.stream else { return };
-        let announce = |change| slot.announce(outbound::change(change, None));
+        let announce = |change| {
+            if state.clearance.covers(change) {
+                slot.announce(outbound::change(change, None));
+            }
+        };
         match notice {
             Some(Change::ResourceUpdated(uri)) if !state.watched.contains(uri) => {}
             Some(change) => announce(change),

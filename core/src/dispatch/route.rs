@@ -63,6 +63,10 @@ impl Dispatcher {
                 exchange.forbid(&peer.caller, &needed);
                 return None;
             }
+            // A client that steps up for this keeps the stream that it opened with its earlier token.
+            if let Some(session) = &peer.session {
+                session.set_clearance(auth::Clearance::new(&self.shared, &peer.caller));
+            }
         }
         let target = match method {
             "tools/call" => named_target(&registry.tools, Kind::Tool, params),

@@ -17,7 +17,7 @@ use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, no
 use super::sessions::{Sessions, Visit};
 use super::shared_sessions::SharedSessions;
 use super::{HttpOptions, tidy_path};
-use crate::auth::Authenticator;
+use crate::auth::{Authenticator, Clearance};
 use crate::call::Caller;
 use crate::dispatch::{Dispatcher, Peer};
 use crate::error::{Error, RpcError, quoted};
@@ -247,6 +247,7 @@ impl Endpoint {
         }
         let outbox = Outbox::new(self.dispatcher.config().limits.max_queued_bytes, true);
         if !self.dispatcher.is_stopping() {
+            visit.set_clearance(Clearance::new(&self.dispatcher.shared, &caller));
             visit.attach(outbox.slot(), &self.dispatcher.shared.hub);
         }
         let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.principal);
