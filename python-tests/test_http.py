@@ -216,6 +216,12 @@ def test_foreign_origins_and_hosts_are_refused(url, header, value, allowed):
     assert allowed or f"{header}_allow" in reply.json()["error"]["message"]
 
 
+def test_a_foreign_origin_is_refused_on_any_address(server):
+    with server.start_http(host="0.0.0.0", port=0, allow_unauthenticated=True) as http:
+        assert post(http.url, ADD, {"host": "lab.example"}).status == 200
+        assert post(http.url, ADD, {"host": "lab.example", "origin": "http://lab.example"}).status == 403
+
+
 def test_an_allowed_origin_gets_cors(url):
     origin = {"origin": "https://app.example"}
     asked = {"access-control-request-method": "POST", "access-control-request-headers": "mcp-name, mcp-param-zone"}

@@ -52,7 +52,8 @@ def bind(core: _native.Server, options: Mapping[str, Any]) -> _native.Serving:
 
 def announced(serving: _native.Serving, options: HttpOptions) -> _native.Serving:
     through = f" on {path}" if (path := options.get("unix_socket")) else ""
-    print(f"Serving {serving.url}{through}", file=sys.stderr, flush=True)
+    # One write, so that a log line from another thread cannot land inside it.
+    print(f"Serving {serving.url}{through}\n", end="", file=sys.stderr, flush=True)
     return serving
 
 

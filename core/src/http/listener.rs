@@ -111,7 +111,8 @@ impl Listener {
             }
             let arrival = Arrival { on_loopback: self.on_loopback, ..Arrival::default() };
             let response = self.endpoint.respond(head, &mut body, arrival).await;
-            if !response.status().is_success() && !body.is_end_stream() {
+            let has_stalled = response.status() == http::StatusCode::REQUEST_TIMEOUT;
+            if !response.status().is_success() && !has_stalled && !body.is_end_stream() {
                 let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
                 tokio::spawn(tokio::time::timeout(LINGER, discard));
             }
