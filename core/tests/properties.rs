@@ -141,3 +141,29 @@ fn pretty_json_becomes_the_same_value_on_one_line() {
         assert_eq!(Json::parse(&format!(" {value:#}\r\n")).unwrap().as_str(), value.to_string());
     }
 }
+
+/// Common keywords, with values that are often right and sometimes not.
+fn sloppy_schema(random: &mut Rng, depth: u8) -> Value {
+    let keywords = ["type", "title", "minimum", "additionalProperties", "default", "required", "enum", "items"];
+    let keyword = |random: &mut Rng| match random.u8(..if depth == 0 { 3 } else { 5 }) {
+        0 => (pick(random, &keywords), any_value(random, 1)),
+        1 => ("type", pick(random, &["integer", "object", "int"]).into()),
+        2 => (pick(random, &["required", "enum"]), (0..random.u8(..3)).map(|_| pick(random, &["a", "b"])).collect()),
+        3 => ("items", sloppy_schema(random, depth - 1)),
+        _ => ("properties", json!({pick(random, &["a", "$ref", "$id"]): sloppy_schema(random, depth - 1)})),
+    };
+    (0..random.u8(..3)).map(|_| keyword(random)).collect()
+}
+
+#[test]
+fn a_schema_is_taken_exactly_if_the_validator_takes_it() {
+    let mut random = Rng::with_seed(7);
+    let mut taken = 0;
+    for _ in 0..3000 {
+        let source = sloppy_schema(&mut random, 2);
+        let is_valid = jsonschema::validator_for(&source).is_ok();
+        assert_eq!(Schema::compile(source.clone()).is_ok(), is_valid, "{source}");
+        taken += usize::from(is_valid);
+    }
+    assert!((500..2500).contains(&taken), "{taken}");
+}

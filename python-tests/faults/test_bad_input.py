@@ -80,3 +80,13 @@ def test_a_pattern_that_backtracks(tool, first):
         assert target.use(tool, words=["aaaa"]) == "ok"
         assert "Invalid arguments" in target.use(tool, words=[first, *["a" * 64 + "!"] * 5000])
         assert target.serves()
+
+
+@pytest.mark.parametrize("tool", ["nested_names", "lookahead_names", "backreference_names"])
+@pytest.mark.parametrize("send", [dict, json.dumps], ids=["object", "object in a string"])
+@pytest.mark.timeout(PATIENCE)
+def test_a_pattern_for_names_that_backtracks(tool, send):
+    with over_stdio() as target, target.growing_less_than(50 * MB):
+        assert target.use(tool, table=send({"aaaa": 1})) == "ok"
+        assert "Invalid arguments" in target.use(tool, table=send({f"{'a' * 64}!{n}": n for n in range(5000)}))
+        assert target.serves()

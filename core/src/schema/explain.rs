@@ -1,26 +1,26 @@
 //! Validation errors written for a model: which field, what was expected and what came.
 
-use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::paths::LocationSegment;
+use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use super::{Schema, walk};
+use super::walk;
 use crate::error::quoted;
 
 const MOST_PROBLEMS: usize = 8;
 /// Collecting every error takes memory for each, so a large value reports only its first.
 const LARGEST_FULLY_EXPLAINED: usize = 10_000;
 
-pub(super) fn problems(schema: &Schema, value: &Value) -> String {
+pub(super) fn problems(schema: &Value, validator: &Validator, value: &Value) -> String {
     let errors: Vec<_> = if walk::size(value) <= LARGEST_FULLY_EXPLAINED {
-        schema.validator.iter_errors(value).collect()
+        validator.iter_errors(value).collect()
     } else {
-        schema.validator.validate(value).err().into_iter().collect()
+        validator.validate(value).err().into_iter().collect()
     };
     let mut lines = Vec::new();
     for error in &errors {
-        describe(&schema.source, value, error, &mut lines);
+        describe(schema, value, error, &mut lines);
     }
     lines.dedup();
     if lines.len() > MOST_PROBLEMS {

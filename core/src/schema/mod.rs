@@ -4,6 +4,7 @@ mod explain;
 mod header_params;
 mod lint;
 mod patterns;
+mod plain;
 mod portable;
 mod questions;
 mod repair;
@@ -16,17 +17,25 @@ use serde_json::Value;
 
 pub(crate) use header_params::{HeaderParam, HeaderType, header_params};
 pub use lint::portability_problems;
+use patterns::NamePatterns;
 pub use portable::form_schema;
 pub(crate) use portable::{checking_schema, input_schema, output_schema};
 pub(crate) use questions::{check_answer, check_question, withhold_unaccepted};
 
-/// A compiled schema. The dialect is 2020-12 unless `$schema` names another.
+/// A schema that values can be checked against. The dialect is 2020-12 unless `$schema` names another.
 #[derive(Clone)]
 pub struct Schema {
     source: Value,
-    validator: Validator,
-    /// A validator for every subschema. Only repair needs them, so they are built at the first repair.
-    parts: Arc<OnceLock<Option<ValidatorMap>>>,
+    name_patterns: NamePatterns,
+    validators: Arc<Validators>,
+}
+
+/// Each is built when it is first needed.
+#[derive(Default)]
+struct Validators {
+    whole: OnceLock<Result<Validator, String>>,
+    /// One for every subschema, which only repair needs.
+    parts: OnceLock<Option<ValidatorMap>>,
 }
 
 fn options(source: &Value) -> ValidationOptions<'static> {
@@ -35,17 +44,24 @@ fn options(source: &Value) -> ValidationOptions<'static> {
     if patterns::may_backtrack(source) { patterns::with_clock(options) } else { options }
 }
 
+fn build(source: &Value) -> Result<Validator, String> {
+    options(source).build(source).map_err(|error| match error.kind() {
+        jsonschema::error::ValidationErrorKind::Referencing(_) => {
+            format!("a $ref or $schema cannot be resolved, and other documents are never fetched: {error}")
+        }
+        _ if error.instance_path().is_empty() => error.to_string(),
+        _ => format!("at {}: {error}", error.instance_path()),
+    })
+}
+
 impl Schema {
-    /// Compiles a schema. An invalid one, or one with a `$ref` to another document, is refused.
+    /// Takes a schema. An invalid one, or one with a `$ref` to another document, is refused.
     pub fn compile(source: Value) -> Result<Self, String> {
-        let validator = options(&source).build(&source).map_err(|error| match error.kind() {
-            jsonschema::error::ValidationErrorKind::Referencing(_) => {
-                format!("a $ref or $schema cannot be resolved, and other documents are never fetched: {error}")
-            }
-            _ if error.instance_path().is_empty() => error.to_string(),
-            _ => format!("at {}: {error}", error.instance_path()),
-        })?;
-        Ok(Self { source, validator, parts: Arc::default() })
+        let schema = Self { name_patterns: NamePatterns::of(&source), source, validators: Arc::default() };
+        if !plain::is_plain(&schema.source) {
+            schema.validator()?;
+        }
+        Ok(schema)
     }
 
     /// The schema as it was given.
@@ -55,7 +71,7 @@ impl Schema {
 
     /// Validates a value. The error names each wrong field, what was expected and what came.
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        patterns::timed(|| if self.validator.is_valid(value) { Ok(()) } else { Err(explain::problems(self, value)) })
+        patterns::timed(|| if self.takes(value)? { Ok(()) } else { self.refuse(value) })
     }
 
     /// Whether the property of that name, if there is one, takes `value`.
@@ -64,8 +80,23 @@ impl Schema {
         property.is_none_or(|property| property.is_valid(value))
     }
 
+    fn takes(&self, value: &Value) -> Result<bool, String> {
+        Ok(self.name_patterns.match_in_time(value) && self.validator()?.is_valid(value))
+    }
+
+    fn refuse<T>(&self, value: &Value) -> Result<T, String> {
+        if !self.name_patterns.match_in_time(value) {
+            return Err(patterns::TOO_SLOW.into());
+        }
+        Err(explain::problems(&self.source, self.validator()?, value))
+    }
+
+    fn validator(&self) -> Result<&Validator, String> {
+        self.validators.whole.get_or_init(|| build(&self.source)).as_ref().map_err(String::clone)
+    }
+
     fn parts(&self) -> Option<&ValidatorMap> {
-        self.parts.get_or_init(|| options(&self.source).build_map(&self.source).ok()).as_ref()
+        self.validators.parts.get_or_init(|| options(&self.source).build_map(&self.source).ok()).as_ref()
     }
 
     /// Repairs what is invalid as sent and certain in meaning, then validates. Returns whether `value` changed.
@@ -74,19 +105,19 @@ impl Schema {
     }
 
     fn repair_and_check(&self, value: &mut Value) -> Result<bool, String> {
-        let valid = self.validator.is_valid(value);
+        let valid = self.takes(value)?;
         if valid && !repair::has_whole_float(value) {
             return Ok(false);
         }
-        let repaired = self.parts().and_then(|parts| repair::repaired(&self.source, parts, value));
+        let repaired = self.parts().and_then(|parts| repair::repaired(self, parts, value));
         match repaired {
-            Some(repaired) if self.validator.is_valid(&repaired) => {
+            Some(repaired) if self.takes(&repaired)? => {
                 *value = repaired;
                 Ok(true)
             }
             _ if valid => Ok(false),
             // What repair could mend is not reported, so that the model sees only what it must change.
-            partly => Err(explain::problems(self, partly.as_ref().unwrap_or(value))),
+            partly => self.refuse(partly.as_ref().unwrap_or(value)),
         }
     }
 }

@@ -3,11 +3,13 @@
 //! The validator bounds each match, but one message can hold a million strings.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+pub(super) const TOO_SLOW: &str = "matching the strings against their patterns takes too long";
 const ALLOWANCE: Duration = Duration::from_millis(500);
 /// Each byte that is matched adds this, which is more than a match takes that does not run away.
 const EARNED_BY_A_BYTE: Duration = Duration::from_nanos(250);
@@ -17,12 +19,13 @@ thread_local! {
     static TIME_LEFT: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
-/// Whether a schema may have a lookaround or a backreference. All other patterns are matched in linear time.
+/// Whether a pattern may have a lookaround or a backreference. All others are matched in linear time.
+fn is_fancy(pattern: &str) -> bool {
+    ["(?=", "(?!", "(?<", r"\k"].iter().any(|mark| pattern.contains(mark))
+        || pattern.split('\\').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
 pub(super) fn may_backtrack(schema: &Value) -> bool {
-    let is_fancy = |pattern: &str| {
-        ["(?=", "(?!", "(?<", r"\k"].iter().any(|mark| pattern.contains(mark))
-            || pattern.split('\\').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-    };
     match schema {
         Value::Array(items) => items.iter().any(may_backtrack),
         Value::Object(members) => {
@@ -43,8 +46,41 @@ pub(super) fn timed<T>(check: impl FnOnce() -> Result<T, String>) -> Result<T, S
     TIME_LEFT.set(Some(ALLOWANCE));
     let result = check();
     match TIME_LEFT.take() {
-        Some(Duration::ZERO) => Err("matching the strings against their patterns takes too long".into()),
+        Some(Duration::ZERO) => Err(TOO_SLOW.into()),
         _ => result,
+    }
+}
+
+/// The keys of a schema's `patternProperties` that may backtrack. The validator matches those off the clock, so each
+/// name in a value is first tried against them on it.
+#[derive(Clone, Default)]
+pub(super) struct NamePatterns(Vec<Validator>);
+
+impl NamePatterns {
+    pub(super) fn of(schema: &Value) -> Self {
+        let (mut patterns, mut pending) = (BTreeSet::new(), vec![schema]);
+        while let Some(part) = pending.pop() {
+            let keys = part["patternProperties"].as_object().into_iter().flat_map(Map::keys);
+            patterns.extend(keys.filter(|pattern| is_fancy(pattern)));
+            pending.extend(part.as_array().into_iter().flatten());
+            pending.extend(part.as_object().into_iter().flat_map(Map::values));
+        }
+        let compile = |pattern| jsonschema::validator_for(&json!({"pattern": pattern})).ok();
+        Self(patterns.into_iter().filter_map(compile).collect())
+    }
+
+    /// False if the time is over.
+    pub(super) fn match_in_time(&self, value: &Value) -> bool {
+        match value {
+            _ if self.0.is_empty() => true,
+            Value::Array(items) => items.iter().all(|item| self.match_in_time(item)),
+            Value::Object(members) => members.iter().all(|(name, member)| {
+                let name = Value::from(name.as_str());
+                self.0.iter().all(|pattern| on_the_clock(&name, || pattern.is_valid(&name)).is_some())
+                    && self.match_in_time(member)
+            }),
+            _ => true,
+        }
     }
 }
 

@@ -5,6 +5,8 @@
 use jsonschema::ValidatorMap;
 use serde_json::Value;
 
+use super::Schema;
+use super::patterns::NamePatterns;
 use super::walk::{self, escape};
 use crate::json;
 
@@ -16,9 +18,10 @@ const DEEPEST: usize = 256;
 const MOST_VALUES_IN_STRINGS: usize = 1_000_000;
 
 /// The value with everything mended that can be, or `None` if that changes nothing.
-pub(super) fn repaired(root: &Value, parts: &ValidatorMap, value: &Value) -> Option<Value> {
+pub(super) fn repaired(schema: &Schema, parts: &ValidatorMap, value: &Value) -> Option<Value> {
     let work_left = 100_000 + 64 * walk::size(value) + 8 * text_bytes(value);
-    let mut repair = Repair { root, parts, work_left, values_left: MOST_VALUES_IN_STRINGS, depth: 0 };
+    let (root, name_patterns) = (&schema.source, &schema.name_patterns);
+    let mut repair = Repair { root, parts, name_patterns, work_left, values_left: MOST_VALUES_IN_STRINGS, depth: 0 };
     let mut copy = value.clone();
     repair.mend(&mut copy, "", root);
     // An argument with such a number reaches the handler as the text that was sent, so it must stay as it is.
@@ -62,6 +65,7 @@ fn read_as_json(text: &str) -> Option<Value> {
 struct Repair<'a> {
     root: &'a Value,
     parts: &'a ValidatorMap,
+    name_patterns: &'a NamePatterns,
     /// Nested unions multiply the readings to try, so the work is held to a multiple of the value's size.
     work_left: usize,
     values_left: usize,
@@ -71,7 +75,8 @@ struct Repair<'a> {
 impl Repair<'_> {
     fn accepts(&self, pointer: &str, value: &Value) -> bool {
         // A part without a validator is left alone.
-        self.parts.get(&format!("#{pointer}")).is_none_or(|validator| validator.is_valid(value))
+        let part = self.parts.get(&format!("#{pointer}"));
+        part.is_none_or(|validator| self.name_patterns.match_in_time(value) && validator.is_valid(value))
     }
 
     fn spend(&mut self, work: usize) -> bool {
