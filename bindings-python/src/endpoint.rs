@@ -21,6 +21,8 @@ use crate::convert::{from_python, library_error, value_error};
 use crate::mailbox::Mailbox;
 use crate::server::{Server, Serving};
 
+const USUAL_HEADERS: usize = 12;
+
 #[pyclass(frozen, module = "ferrule._native")]
 pub(crate) struct Endpoint {
     core: Arc<ferrule_core::http::Endpoint>,
@@ -70,6 +72,7 @@ fn head(method: &str, path: &str, headers: &Bound<'_, PyAny>) -> PyResult<Parts>
     head.method = Method::from_bytes(method.as_bytes()).map_err(value_error)?;
     // A path that is too long for a URI is not found, like any other that is not ours.
     head.uri = path.parse().unwrap_or(Uri::from_static("*"));
+    head.headers.reserve(USUAL_HEADERS);
     for header in headers.try_iter()? {
         let [name, value]: [PyBackedBytes; 2] = header?.extract()?;
         // Some hosts pass on pseudo-headers, or bytes that no header may hold.

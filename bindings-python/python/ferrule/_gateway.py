@@ -25,8 +25,8 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-# Watching for a disconnect takes a task, which costs as much as a quick call. So it begins at the next tick.
-_TICK_SECONDS = 0.1
+# Watching for a disconnect takes a task, which costs as much as a quick call. So it begins at a request's second tick.
+_TICK_SECONDS = 0.05
 # How long a stop waits for the last replies to be sent.
 _LAST_WORDS_SECONDS = 0.25
 # For a client that has gone. The host's middleware expects a response, and its log shows this.
@@ -54,6 +54,8 @@ class Gateway:
         self._hides_token = server._auth is not None and not server._auth.expose_token
         self._requests: dict[int, _Request] = {}
         self._unwatched: dict[int, _Request] = {}
+        # Tags rise, so a request whose tag is below this has seen a tick.
+        self._last_tick = 0
         self._address: Any = ()
         self._on_loopback = False
         self._listeners = Listeners()
@@ -93,7 +95,7 @@ class Gateway:
                 if step is None:
                     await self._bridge.sleep(tag)
                 else:
-                    await _upload(request)
+                    await _upload(request, self._bridge.loop)
                 step = request.refusal or exchange.step()
             status, headers, body = step or (_CLIENT_CLOSED_REQUEST, [], b"")
             await send({"type": "http.response.start", "status": status, "headers": headers})
@@ -159,8 +161,9 @@ class Gateway:
         for tag, request in list(self._unwatched.items()):
             if request.uploader is not None:
                 self._check_upload(request, request.uploader)
-            elif request.has_body or request.is_streaming:
+            elif tag < self._last_tick and (request.has_body or request.is_streaming):
                 request.watcher = asyncio.ensure_future(self._watch(tag, self._unwatched.pop(tag)))
+        self._last_tick = next(tokens)
 
     def _check_upload(self, request: _Request, uploader: asyncio.Task[Any]) -> None:
         """Ends the wait for a body that the core has given up on."""
@@ -213,8 +216,8 @@ class Gateway:
         self._opening.set()
 
 
-async def _upload(request: _Request) -> None:
-    task = request.uploader = asyncio.current_task()
+async def _upload(request: _Request, loop: asyncio.AbstractEventLoop) -> None:
+    task = request.uploader = asyncio.current_task(loop)
     try:
         message = await request.receive()
     except asyncio.CancelledError:
