@@ -26,7 +26,7 @@ mod _native {
     #[pymodule_export]
     use super::endpoint::{Endpoint, Exchange};
     #[pymodule_export]
-    use super::mailbox::Mailbox;
+    use super::mailbox::{Mailbox, gather_replies};
     #[pymodule_export]
     use super::pending::Pending;
     #[pymodule_export]

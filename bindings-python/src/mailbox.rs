@@ -23,6 +23,11 @@ fn deliver(py: Python<'_>, delivery: Option<Delivery>) -> PyResult<Py<PyAny>> {
     }
 }
 
+#[pyfunction]
+pub(crate) fn gather_replies(more_to_come: bool) {
+    ferrule_core::gather_replies(more_to_come);
+}
+
 #[pymethods]
 impl Mailbox {
     #[new]

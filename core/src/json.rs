@@ -57,7 +57,7 @@ impl Json {
 
     /// `{"name": self}`.
     pub(crate) fn wrapped(&self, name: &'static str) -> Self {
-        Self(format!("{{\"{name}\":{}}}", self.0))
+        Self(["{\"", name, "\":", &self.0, "}"].concat())
     }
 
     pub(crate) fn compact(valid: &str) -> Self {
@@ -173,8 +173,12 @@ pub(crate) fn has_rounded_number(value: &Value) -> bool {
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// The string that raw JSON stands for, if it is one.
+/// The string that valid JSON stands for, if it is one.
 pub(crate) fn as_string(raw: &str) -> Option<Cow<'_, str>> {
+    let inside = raw.strip_prefix('"')?.strip_suffix('"')?;
+    if !inside.contains('\\') {
+        return Some(inside.into());
+    }
     serde_json::from_str::<Text>(raw).ok().map(|text| text.0)
 }
 

@@ -18,6 +18,7 @@
 // Each group is a layer, and uses only itself and the groups above it. A test holds the code to this.
 
 mod budget;
+mod courier;
 mod error;
 #[cfg(feature = "fetch")]
 mod fetch;
@@ -69,6 +70,7 @@ pub mod cli;
 
 pub use crate::call::{Answer, Call, Context, Failure, Handler, Kind, Outcome, Output, Request, intercept, invoke};
 pub use crate::config::{Auth, CacheScope, Config, Jwt, RateLimit, Secret, Token, UnknownArguments};
+pub use crate::courier::gather_replies;
 pub use crate::error::{Error, RpcError};
 pub use crate::http::HttpOptions;
 pub use crate::json::Json;

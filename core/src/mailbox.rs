@@ -12,6 +12,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::call::{Call, Handler};
+use crate::courier::gather_replies;
 use crate::log::{LogLevel, Logger};
 use crate::wake;
 
@@ -122,7 +123,9 @@ impl Mailbox {
             let next = state.notices.pop_front();
             let next = next.or_else(|| state.calls.pop_front().map(|(token, call)| Delivery::Call(token, call)));
             self.0.signal(&mut state);
+            let more_to_come = !state.calls.is_empty();
             drop(state);
+            gather_replies(more_to_come);
             match next {
                 Some(Delivery::Call(_, call)) if call.is_cancelled() => {}
                 Some(Delivery::Call(token, call)) if call.is_held_back() => {

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::budget::{Budget, Charge};
+use crate::courier::Courier;
 
 /// Once a reader is this far behind, a change that is already queued for it is not queued again.
 const MERGE_CHANGES_FROM: usize = 16 << 10;
@@ -37,6 +38,8 @@ pub(crate) struct Outbox {
     max_bytes: usize,
     /// Whether the reader takes anything but replies.
     streams: bool,
+    /// Present if the reader is one of many on an I/O thread.
+    courier: Option<Arc<Courier>>,
 }
 
 #[derive(Debug, Default)]
@@ -55,7 +58,11 @@ struct State {
 
 impl Outbox {
     pub(crate) fn new(max_bytes: usize, streams: bool) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), room: Condvar::new(), max_bytes, streams })
+        Self::with_courier(max_bytes, streams, None)
+    }
+
+    pub(crate) fn with_courier(max_bytes: usize, streams: bool, courier: Option<Arc<Courier>>) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), room: Condvar::new(), max_bytes, streams, courier })
     }
 
     /// The right to send. The outbox ends when it is empty and every slot is gone.
@@ -128,8 +135,17 @@ impl Outbox {
         (state.closed, state.bytes, state.frames, state.account) = (true, 0, VecDeque::new(), None);
         let held_back = std::mem::take(&mut state.held_back);
         self.room.notify_all();
-        wake_reader(state);
+        self.wake_reader(state);
         held_back.into_iter().for_each(Waker::wake);
+    }
+
+    fn wake_reader(&self, mut state: MutexGuard<'_, State>) {
+        let Some(reader) = state.reader.take() else { return };
+        drop(state);
+        match &self.courier {
+            Some(courier) => courier.carry(reader),
+            None => reader.wake(),
+        }
     }
 }
 
@@ -161,14 +177,6 @@ fn release(mut state: MutexGuard<'_, State>) {
     held_back.into_iter().for_each(Waker::wake);
 }
 
-fn wake_reader(mut state: MutexGuard<'_, State>) {
-    let reader = state.reader.take();
-    drop(state);
-    if let Some(reader) = reader {
-        reader.wake();
-    }
-}
-
 /// One request's place in an outbox: any number of messages, then at most one reply.
 #[derive(Debug)]
 pub(crate) struct Slot {
@@ -190,7 +198,7 @@ impl Slot {
     pub(crate) fn send(&self, bytes: Vec<u8>) -> bool {
         let mut state = self.outbox.state.lock();
         let sent = self.streams() && state.push(Frame { bytes, verdict: None });
-        wake_reader(state);
+        self.outbox.wake_reader(state);
         sent
     }
 
@@ -208,7 +216,7 @@ impl Slot {
         let mut state = self.outbox.state.lock();
         if state.bytes < MERGE_CHANGES_FROM || state.queued_changes.get_or_insert_default().insert(bytes.clone()) {
             state.push(Frame { bytes, verdict: None });
-            wake_reader(state);
+            self.outbox.wake_reader(state);
         }
     }
 
@@ -224,7 +232,7 @@ impl Slot {
             let mut state = self.outbox.state.lock();
             state.open_slots -= 1;
             if reply.is_some_and(|reply| state.push(reply)) || state.open_slots == 0 {
-                wake_reader(state);
+                self.outbox.wake_reader(state);
             }
         }
     }

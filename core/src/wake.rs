@@ -38,6 +38,10 @@ pub(crate) fn defer_until_flushed() {
     FLUSH.set(Flush::ByCaller);
 }
 
+pub(crate) fn is_io_thread() -> bool {
+    FLUSH.get() == Flush::WhenIdle
+}
+
 /// Wakes `waker`: later on a library thread, at once on any other.
 pub(crate) fn soon(waker: &Waker) {
     let mode = FLUSH.get();

@@ -1,13 +1,15 @@
 """Whatever a tool does, only its own call fails."""
 
 import asyncio
+import contextlib
 import sys
+import threading
 
 import pytest
 from mistreat import needs_proc, over_http, until
 
 from ferrule import Server
-from support import call, piped, text_of
+from support import PATIENCE, Reply, begin, call, piped, post, request, text_of
 
 
 def recurse():
@@ -82,3 +84,38 @@ def test_twenty_tools_that_block_for_ever_hold_up_neither_a_quick_one_nor_the_ex
         assert target.serves()
         target.child.terminate()
         assert target.child.wait(20) == 0
+
+
+@pytest.mark.parametrize("kind", ["def", "async"])
+def test_a_tool_that_blocks_its_thread_does_not_keep_back_the_replies_before_it(kind):
+    gates = {"first": threading.Event(), "last": threading.Event()}
+    entered = threading.Event()
+
+    def plain(gate: str = ""):
+        entered.set()
+        return "quick" if not gate else str(gates[gate].wait(2 * PATIENCE))
+
+    async def awaited(gate: str = ""):
+        return plain(gate)
+
+    def send(**arguments):
+        connection = begin(http.url, call("tool", arguments))
+        # The core answers this by itself, and by then has queued the call before it.
+        assert post(http.url, request("tools/list")).json()["result"]["tools"]
+        return connection
+
+    server = Server("target", max_workers=1)
+    server.register_tool(plain if kind == "def" else awaited, name="tool")
+    with server.start_http(port=0) as http, contextlib.ExitStack() as stack:
+        stack.callback(gates["last"].set)
+        first = send(gate="first")
+        assert entered.wait(PATIENCE)
+        quick, slow = [send() for _ in range(50)], [send(gate="last") for _ in range(2)]
+        gates["first"].set()
+        assert [answer(connection) for connection in [first, *quick]] == ["True"] + ["quick"] * 50
+        gates["last"].set()
+        assert [answer(connection) for connection in slow] == ["True"] * 2
+
+
+def answer(connection):
+    return text_of(Reply(connection, connection.getresponse()).json())

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ferrule._handler import Runner, fail
 from ferrule._log import logger
-from ferrule._native import Call, Mailbox, Pending
+from ferrule._native import Call, Mailbox, Pending, gather_replies
 
 if TYPE_CHECKING:
     from ferrule._host import Host
@@ -96,7 +96,9 @@ class Bridge:
 
     async def _run(self, token: int, call: Call, runner: Runner, host: Host) -> None:
         try:
-            runner.finish(call, await runner.invoke(call, host))
+            value = await runner.invoke(call, host)
+            if runner.dump is not None or not call.finish_plain(value):
+                runner.finish(call, value)
         except BaseException as error:
             # Even SystemExit ends only the call: raised from a task, it would stop the loop.
             fail(call, error)
@@ -108,14 +110,20 @@ class Bridge:
             self._stop_watching()
             return
         take, deliver = self._mailbox.take, self._deliver
+        calls = 0
         for _ in range(_BATCH):
             delivery = take()
             if delivery is None:
-                return
+                break
             if type(delivery) is int:
                 self.wake(delivery)
             else:
                 deliver(delivery)
+                calls += 1
+        if calls > 1:
+            # Their tasks take their first steps in the loop's next turn, and this callback comes after them.
+            gather_replies(True)
+            self.loop.call_soon(gather_replies, False)
 
     def wake(self, token: int) -> None:
         if (task := self._tasks.pop(token, None)) is not None:

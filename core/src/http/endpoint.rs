@@ -13,14 +13,16 @@ use serde_json::Value;
 use super::bearer::Bearer;
 use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
+use super::media::{Accepted, accepted, check_content_type};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
 use super::sessions::{Sessions, Visit};
 use super::shared_sessions::SharedSessions;
 use super::{HttpOptions, tidy_path};
 use crate::auth::{Authenticator, Clearance};
 use crate::call::Caller;
+use crate::courier::Courier;
 use crate::dispatch::{Dispatcher, Peer};
-use crate::error::{Error, RpcError, quoted};
+use crate::error::{Error, RpcError};
 use crate::jsonrpc::{Message, Payload};
 use crate::legacy::Session;
 use crate::outbox::{Frame, Outbox, Verdict};
@@ -52,6 +54,8 @@ pub struct Endpoint {
     sessions: Arc<Sessions>,
     /// Present if other replicas serve the same sessions.
     shared_sessions: Option<SharedSessions>,
+    /// Present if the futures are polled on the I/O thread.
+    pub(super) courier: Option<Arc<Courier>>,
 }
 
 impl Endpoint {
@@ -68,7 +72,7 @@ impl Endpoint {
         });
         let path = tidy_path(&options.path);
         let shared_sessions = SharedSessions::start(&dispatcher, &sessions);
-        Ok(Self { dispatcher, guard, path, sessions, shared_sessions })
+        Ok(Self { dispatcher, guard, path, sessions, shared_sessions, courier: None })
     }
 
     /// The path that is served.
@@ -177,7 +181,7 @@ impl Endpoint {
     where
         B: Body<Data = Bytes> + Unpin,
     {
-        let (takes_json, takes_events) = (accepts(headers, JSON), accepts(headers, EVENT_STREAM));
+        let Accepted { json: takes_json, events: takes_events } = accepted(headers);
         if !takes_json && !takes_events {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {JSON} or {EVENT_STREAM}")));
         }
@@ -199,8 +203,7 @@ impl Endpoint {
         let channel = session.as_ref().map_or_else(|| self.dispatcher.new_channel(), |session| session.channel);
         let mut peer = Peer { channel, session, caller };
 
-        let limits = &self.dispatcher.config().limits;
-        let outbox = Outbox::new(limits.max_queued_bytes, takes_events);
+        let outbox = self.new_outbox(takes_events);
         let key = self.dispatcher.receive(payload, &mut peer, outbox.slot());
         drop(bytes);
         let mut new_id = None;
@@ -228,6 +231,10 @@ impl Endpoint {
         Ok(response)
     }
 
+    fn new_outbox(&self, streams: bool) -> Arc<Outbox> {
+        Outbox::with_courier(self.dispatcher.config().limits.max_queued_bytes, streams, self.courier.clone())
+    }
+
     async fn open_session(&self, session: Arc<Session>, caller: &Caller) -> Result<String, Refusal> {
         let (id, owner) = (random::id(), caller.subject());
         let opened = match &self.shared_sessions {
@@ -239,13 +246,13 @@ impl Endpoint {
 
     async fn open_stream(&self, id: &str, headers: &HeaderMap, caller: Caller) -> Result<Response<ReplyBody>, Refusal> {
         let visit = self.visit(id, headers, &caller).await?;
-        if !accepts(headers, EVENT_STREAM) {
+        if !accepted(headers).events {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
         }
         if let Some(shared) = &self.shared_sessions {
             shared.claim_stream(id, &visit).await.map_err(unavailable)?;
         }
-        let outbox = Outbox::new(self.dispatcher.config().limits.max_queued_bytes, true);
+        let outbox = self.new_outbox(true);
         if !self.dispatcher.is_stopping() {
             visit.set_clearance(Clearance::new(&self.dispatcher.shared, &caller));
             visit.attach(outbox.slot(), &self.dispatcher.shared.hub);
@@ -280,32 +287,4 @@ fn reply(verdict: Verdict, bytes: Vec<u8>, headers: &HeaderMap, bearer: Option<B
             response::with(json(StatusCode::TOO_MANY_REQUESTS, bytes), header::RETRY_AFTER, seconds)
         }
     }
-}
-
-/// The most specific range that covers the type decides. Without any range, everything is taken.
-fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
-    let values = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    let mut ranges =
-        values.flat_map(|value| value.split(',')).map(str::trim_ascii).filter(|r| !r.is_empty()).peekable();
-    let rank = |range: &str| {
-        let (name, parameters) = range.split_once(';').unwrap_or((range, ""));
-        let specificity = match name.trim_ascii_end() {
-            name if name.eq_ignore_ascii_case(media_type) => 2,
-            "*/*" => 0,
-            name => name.strip_suffix('*').filter(|family| media_type.starts_with(family)).map(|_| 1)?,
-        };
-        let quality = parameters.split(';').find_map(|parameter| parameter.trim_ascii().strip_prefix("q="));
-        Some((specificity, quality.is_none_or(|quality| quality.parse() != Ok(0.0))))
-    };
-    ranges.peek().is_none() || ranges.filter_map(rank).max().is_some_and(|(_, wanted)| wanted)
-}
-
-/// A web page can send a form or plain text to any address without asking first, but not JSON.
-fn check_content_type(headers: &HeaderMap) -> Result<(), Refusal> {
-    let Some(value) = headers.get(header::CONTENT_TYPE) else { return Ok(()) };
-    let value = String::from_utf8_lossy(value.as_bytes());
-    if value.split(';').next().is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(JSON)) {
-        return Ok(());
-    }
-    Err(refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Type must be {JSON}, not {}", quoted(&value))))
 }

@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 use super::socket::{Socket, Stream};
 use super::stall::Impatient;
 use super::{Arrival, Endpoint, HttpOptions, ReplyBody, response, tidy_path};
+use crate::courier::Courier;
 use crate::dispatch::{Dispatcher, Shared};
 use crate::error::{Error, RpcError};
 use crate::jsonrpc;
@@ -43,7 +44,8 @@ struct Listener {
 
 pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Serving, Error> {
     let io = IoThread::start()?;
-    let endpoint = Endpoint::new(Dispatcher::new(shared.clone(), io.handle().clone()), options)?;
+    let mut endpoint = Endpoint::new(Dispatcher::new(shared.clone(), io.handle().clone()), options)?;
+    endpoint.courier = Some(Courier::start(io.handle()));
     let socket = {
         let _entered = io.handle().enter();
         Socket::open(options, shared.authenticator.is_some() || options.allow_unauthenticated)?

@@ -6,14 +6,15 @@ mod endpoint;
 mod guard;
 mod listener;
 mod location;
+mod media;
 mod response;
 mod sessions;
 mod shared_sessions;
 mod socket;
+mod stall;
 
 use std::os::fd::RawFd;
 use std::path::PathBuf;
-mod stall;
 
 use serde::Deserialize;
 

@@ -13,6 +13,8 @@ use crate::budget::{Budget, Charge};
 
 /// While the budget is spent, this is all the time that a stalled client gets.
 const SHORT_PATIENCE: Duration = Duration::from_secs(1);
+/// Up to this size, copying a head and a body together costs less than a vectored write.
+const JOINED_BYTES: usize = 2048;
 
 /// A stream whose writes fail once they have made no progress for too long.
 pub(super) struct Impatient<S> {
@@ -71,7 +73,12 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let unsent = parts.iter().map(|part| part.len()).sum();
-        self.watch(task, unsent, |stream, task| stream.poll_write_vectored(task, parts))
+        if unsent > JOINED_BYTES {
+            return self.watch(task, unsent, |stream, task| stream.poll_write_vectored(task, parts));
+        }
+        let mut joined = Vec::with_capacity(unsent);
+        parts.iter().for_each(|part| joined.extend_from_slice(part));
+        self.poll_write(task, &joined)
     }
 
     fn is_write_vectored(&self) -> bool {
