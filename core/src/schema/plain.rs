@@ -18,7 +18,7 @@ fn is_plain_within(schema: &Value, depth: usize) -> bool {
     let Some((keywords, depth)) = schema.as_object().zip(depth.checked_sub(1)) else { return false };
     keywords.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
         ("type", Value::String(name)) => TYPES.contains(&name.as_str()),
-        ("title" | "description", Value::String(_))
+        ("title" | "description" | "format", Value::String(_))
         | ("minimum" | "maximum", Value::Number(_))
         | ("additionalProperties", Value::Bool(_)) => true,
         ("default", value) => !value.is_object() && !value.is_array(),
