@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--servers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--rounds", type=int, default=5, help="turns of each server, after one to warm up")
+    parser.add_argument("--rounds", type=int, default=9, help="turns of each server, after one to warm up")
     parser.add_argument("--seconds", type=int, default=1, help="the length of a turn under wrk; others scale with it")
     parser.add_argument("--write", action="store_true", help="rewrite the figures and the chart in docs/")
     options = parser.parse_args()

@@ -2,7 +2,7 @@
 # `make bench-docs` measures everything and rewrites the table and the chart of docs/performance.md.
 ROWS ?=
 SERVERS ?= rust c cli def async mcp fastmcp node rmcp hyper
-ROUNDS ?= 5
+ROUNDS ?= 9
 SECONDS_EACH ?= 1
 
 BENCH := target/bench
