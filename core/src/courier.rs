@@ -93,3 +93,50 @@ pub fn gather_replies(more_to_come: bool) {
         }
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, Sender, channel};
+    use std::task::Wake;
+
+    use super::*;
+    use crate::runtime::IoThread;
+
+    struct Reader(Sender<()>);
+
+    impl Wake for Reader {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+        }
+    }
+
+    fn reader() -> (Waker, Receiver<()>) {
+        let (sender, woken) = channel();
+        (Arc::new(Reader(sender)).into(), woken)
+    }
+
+    /// A reader is woken after the courier has promised to come back, so each next one is held.
+    #[test]
+    fn a_thread_that_never_stops_gathering_keeps_no_reader_waiting() {
+        let io = IoThread::start().unwrap();
+        let courier = Courier::start(io.handle());
+        gather_replies(true);
+        for _ in 0..20 {
+            let (waker, woken) = reader();
+            courier.carry(waker);
+            woken.recv_timeout(Duration::from_secs(20)).unwrap();
+        }
+    }
+
+    #[test]
+    fn held_news_is_rung_for_when_the_gathering_ends() {
+        let courier = Arc::new(Courier::default());
+        let has_rung = || std::pin::pin!(courier.bell.notified()).enable();
+        courier.state.lock().will_come_back = true;
+        gather_replies(true);
+        courier.carry(Waker::noop().clone());
+        assert!(!has_rung());
+        gather_replies(false);
+        assert!(has_rung());
+    }
+}

@@ -144,7 +144,8 @@ fn pretty_json_becomes_the_same_value_on_one_line() {
 
 /// Common keywords, with values that are often right and sometimes not.
 fn sloppy_schema(random: &mut Rng, depth: u8) -> Value {
-    let keywords = ["type", "format", "minimum", "additionalProperties", "default", "required", "enum", "items"];
+    let keywords = "type title description format minimum maximum additionalProperties default required enum items";
+    let keywords: Vec<_> = keywords.split(' ').collect();
     let keyword = |random: &mut Rng| match random.u8(..if depth == 0 { 3 } else { 5 }) {
         0 => (pick(random, &keywords), any_value(random, 1)),
         1 => ("type", pick(random, &["integer", "object", "int"]).into()),

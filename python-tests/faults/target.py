@@ -92,8 +92,9 @@ for name, pattern in {"nested": "^(a+)+$", "lookahead": "^((?=a)a+)+$", "backref
     words = {"type": "array", "items": {"type": "string", "pattern": pattern}}
     server.register_tool(lambda words: "ok", name=name, input_schema={"type": "object", "properties": {"words": words}})
     table = {"type": "object", "patternProperties": {pattern: {"type": "integer"}}, "additionalProperties": False}
-    schema = {"type": "object", "properties": {"table": table}}
-    server.register_tool(lambda table: "ok", name=f"{name}_names", input_schema=schema)
+    tables = {"type": "array", "items": {"anyOf": [{"type": "null"}, {"$ref": "#/properties/table"}]}}
+    schema = {"type": "object", "properties": {"table": table, "tables": tables, "free": {"type": "object"}}}
+    server.register_tool(lambda **_: "ok", name=f"{name}_names", input_schema=schema)
 
 if "port" in settings:
     server.run("http", port=settings["port"])

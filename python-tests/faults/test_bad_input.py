@@ -87,6 +87,8 @@ def test_a_pattern_that_backtracks(tool, first):
 @pytest.mark.timeout(PATIENCE)
 def test_a_pattern_for_names_that_backtracks(tool, send):
     with over_stdio() as target, target.growing_less_than(50 * MB):
-        assert target.use(tool, table=send({"aaaa": 1})) == "ok"
-        assert "Invalid arguments" in target.use(tool, table=send({f"{'a' * 64}!{n}": n for n in range(5000)}))
+        hurtful = {f"{'a' * 64}!{n}": n for n in range(5000)}
+        assert target.use(tool, table=send({"aaaa": 1}), free=send(hurtful)) == "ok"
+        assert "Invalid arguments" in target.use(tool, table=send(hurtful))
+        assert "Invalid arguments" in target.use(tool, tables=[None, send(hurtful)])
         assert target.serves()

@@ -3,6 +3,7 @@
 mod explain;
 mod header_params;
 mod lint;
+mod name_patterns;
 mod patterns;
 mod plain;
 mod portable;
@@ -17,7 +18,7 @@ use serde_json::Value;
 
 pub(crate) use header_params::{HeaderParam, HeaderType, header_params};
 pub use lint::portability_problems;
-use patterns::NamePatterns;
+use name_patterns::NamePatterns;
 pub use portable::form_schema;
 pub(crate) use portable::{checking_schema, input_schema, output_schema};
 pub(crate) use questions::{check_answer, check_question, withhold_unaccepted};
@@ -81,11 +82,11 @@ impl Schema {
     }
 
     fn takes(&self, value: &Value) -> Result<bool, String> {
-        Ok(self.name_patterns.match_in_time(value) && self.validator()?.is_valid(value))
+        Ok(self.name_patterns.match_in_time(&self.source, "", value) && self.validator()?.is_valid(value))
     }
 
     fn refuse<T>(&self, value: &Value) -> Result<T, String> {
-        if !self.name_patterns.match_in_time(value) {
+        if !self.name_patterns.match_in_time(&self.source, "", value) {
             return Err(patterns::TOO_SLOW.into());
         }
         Err(explain::problems(&self.source, self.validator()?, value))

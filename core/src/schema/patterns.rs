@@ -3,15 +3,14 @@
 //! The validator bounds each match, but one message can hold a million strings.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 pub(super) const TOO_SLOW: &str = "matching the strings against their patterns takes too long";
 const ALLOWANCE: Duration = Duration::from_millis(500);
-/// Each byte that is matched adds this, which is more than a match takes that does not run away.
+/// Each byte that is matched tops the allowance up by this, which is more than a match takes that does not run away.
 const EARNED_BY_A_BYTE: Duration = Duration::from_nanos(250);
 
 thread_local! {
@@ -20,7 +19,7 @@ thread_local! {
 }
 
 /// Whether a pattern may have a lookaround or a backreference. All others are matched in linear time.
-fn is_fancy(pattern: &str) -> bool {
+pub(super) fn is_fancy(pattern: &str) -> bool {
     ["(?=", "(?!", "(?<", r"\k"].iter().any(|mark| pattern.contains(mark))
         || pattern.split('\\').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
@@ -51,48 +50,16 @@ pub(super) fn timed<T>(check: impl FnOnce() -> Result<T, String>) -> Result<T, S
     }
 }
 
-/// The keys of a schema's `patternProperties` that may backtrack. The validator matches those off the clock, so each
-/// name in a value is first tried against them on it.
-#[derive(Clone, Default)]
-pub(super) struct NamePatterns(Vec<Validator>);
-
-impl NamePatterns {
-    pub(super) fn of(schema: &Value) -> Self {
-        let (mut patterns, mut pending) = (BTreeSet::new(), vec![schema]);
-        while let Some(part) = pending.pop() {
-            let keys = part["patternProperties"].as_object().into_iter().flat_map(Map::keys);
-            patterns.extend(keys.filter(|pattern| is_fancy(pattern)));
-            pending.extend(part.as_array().into_iter().flatten());
-            pending.extend(part.as_object().into_iter().flat_map(Map::values));
-        }
-        let compile = |pattern| jsonschema::validator_for(&json!({"pattern": pattern})).ok();
-        Self(patterns.into_iter().filter_map(compile).collect())
-    }
-
-    /// False if the time is over.
-    pub(super) fn match_in_time(&self, value: &Value) -> bool {
-        match value {
-            _ if self.0.is_empty() => true,
-            Value::Array(items) => items.iter().all(|item| self.match_in_time(item)),
-            Value::Object(members) => members.iter().all(|(name, member)| {
-                let name = Value::from(name.as_str());
-                self.0.iter().all(|pattern| on_the_clock(&name, || pattern.is_valid(&name)).is_some())
-                    && self.match_in_time(member)
-            }),
-            _ => true,
-        }
-    }
-}
-
 struct Clocked(Validator);
 
 /// `None` if the time is over.
-fn on_the_clock<T>(instance: &Value, matching: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn on_the_clock<T>(instance: &Value, matching: impl FnOnce() -> T) -> Option<T> {
     let Some(left) = TIME_LEFT.get() else { return Some(matching()) };
     (!left.is_zero()).then(|| {
         let (start, bytes) = (Instant::now(), instance.as_str().map_or(0, str::len));
         let result = matching();
-        TIME_LEFT.set(Some((left + EARNED_BY_A_BYTE.mul_f64(bytes as f64)).saturating_sub(start.elapsed())));
+        let left = (left + EARNED_BY_A_BYTE.mul_f64(bytes as f64)).saturating_sub(start.elapsed());
+        TIME_LEFT.set(Some(left.min(ALLOWANCE)));
         result
     })
 }

@@ -6,7 +6,7 @@ use jsonschema::ValidatorMap;
 use serde_json::Value;
 
 use super::Schema;
-use super::patterns::NamePatterns;
+use super::name_patterns::NamePatterns;
 use super::walk::{self, escape};
 use crate::json;
 
@@ -76,7 +76,9 @@ impl Repair<'_> {
     fn accepts(&self, pointer: &str, value: &Value) -> bool {
         // A part without a validator is left alone.
         let part = self.parts.get(&format!("#{pointer}"));
-        part.is_none_or(|validator| self.name_patterns.match_in_time(value) && validator.is_valid(value))
+        part.is_none_or(|validator| {
+            self.name_patterns.match_in_time(self.root, pointer, value) && validator.is_valid(value)
+        })
     }
 
     fn spend(&mut self, work: usize) -> bool {
