@@ -1,12 +1,14 @@
 """The manual's examples run as printed."""
 
+import os
 import re
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from support import PATIENCE, ROOT, process, program, script
+from support import PATIENCE, ROOT, Pipe, call, post, process, program, script, text_of
 
 
 def blocks(page, language):
@@ -40,3 +42,34 @@ def test_links_between_pages_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+GUNICORN_APP = """
+import os
+from ferrule import Server
+
+server = Server("desk")
+server.register_tool(lambda: os.getpid(), name="pid")
+application = print
+"""
+ANNOUNCEMENT = """
+def post_worker_init(worker, documented=post_worker_init):
+    documented(worker)
+    print(f'["{worker.mcp.url}", {worker.pid}]', flush=True)
+"""
+
+
+def test_the_gunicorn_configuration_keeps_its_listener_through_a_reload(tmp_path):
+    [hooks] = [block for block in blocks("docs/deploying.md", "python") if block.startswith("# gunicorn.conf.py")]
+    (tmp_path / "app.py").write_text(GUNICORN_APP)
+    (tmp_path / "gunicorn.conf.py").write_text(hooks.replace("8001", "0") + ANNOUNCEMENT)
+    command = [sys.executable, "-m", "gunicorn", "--bind=127.0.0.1:0", "app"]
+    with process(*command, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path)}, stderr=None) as master:
+        started = Pipe(master.stdin, master.stdout)
+        url, first = started.receive()
+        assert text_of(post(url, call("pid")).json()) == str(first)
+        master.send_signal(signal.SIGHUP)
+        same_url, second = started.receive()
+        assert same_url == url and second != first
+        master.terminate()
+        assert master.wait(PATIENCE) == 0

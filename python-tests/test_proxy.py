@@ -49,18 +49,20 @@ def listening(server):
 def test_the_documented_proxy_names_public_urls_and_streams(serve, tmp_path):
     server, seen = Server("desk", auth=Auth(tokens=TOKEN)), threading.Event()
 
-    @server.tool
-    def slow(ctx: Context):
+    user = {"type": "string", "x-mcp-header": "user_id"}
+
+    @server.tool(input_schema={"type": "object", "properties": {"user": user}})
+    def slow(user, ctx: Context):
         ctx.report_progress(1)
         return f"progress came first: {seen.wait(PATIENCE)}"
 
-    message = call("slow", meta={"progressToken": 1})
+    message = call("slow", {"user": "ann"}, meta={"progressToken": 1})
     with serve(server) as url, proxy_to(urlsplit(url).netloc, tmp_path) as client:
         named = "/mcp/.well-known/oauth-protected-resource"
         assert f'"https://mcp.example{named}"' in client.post("/mcp", json=message).headers["www-authenticate"]
         for path in (named, "/.well-known/oauth-protected-resource/mcp"):
             assert client.get(path).json()["resource"] == "https://mcp.example/mcp"
-        headers = headers_for(message) | {"authorization": f"Bearer {TOKEN}"}
+        headers = headers_for(message) | {"authorization": f"Bearer {TOKEN}", "mcp-param-user_id": "ann"}
         with client.stream("POST", "/mcp", json=message, headers=headers) as reply:
             events = (line for line in reply.iter_lines() if line.startswith("data:"))
             assert "notifications/progress" in next(events)

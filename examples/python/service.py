@@ -1,7 +1,9 @@
 """A help desk: a FastAPI application on SQLite, with an MCP endpoint at /mcp.
 
+pip install fastapi uvicorn
 export DESK_AGENT_TOKEN=$(openssl rand -hex 16) DESK_ADMIN_TOKEN=$(openssl rand -hex 16)
-uvicorn --app-dir examples/python --factory service:from_environment
+uvicorn --app-dir examples/python --factory service:from_environment &
+ferrule call localhost:8000/mcp open_ticket title=Hello --token $DESK_AGENT_TOKEN
 """
 
 import contextlib

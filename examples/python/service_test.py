@@ -1,4 +1,4 @@
-"""The help desk's tests, with FastAPI's test client: pytest examples/python/service_test.py"""
+"""The help desk's tests: pip install fastapi httpx2 pytest && pytest examples/python/service_test.py"""
 
 import logging
 
