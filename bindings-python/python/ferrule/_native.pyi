@@ -19,6 +19,7 @@ __all__ = [
     "Serving",
     "add_shell",
     "form_schema",
+    "gather_replies",
     "plain_json",
     "protect_stdio",
     "run_cli",
