@@ -53,7 +53,9 @@ server.register_tool(lambda: os.getpid(), name="pid")
 application = print
 """
 ANNOUNCEMENT = """
-def post_worker_init(worker, documented=post_worker_init):
+documented = post_worker_init
+
+def post_worker_init(worker):
     documented(worker)
     print(f'["{worker.mcp.url}", {worker.pid}]', flush=True)
 """
