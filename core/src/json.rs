@@ -171,7 +171,7 @@ pub(crate) fn has_rounded_number(value: &Value) -> bool {
 }
 
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(crate) struct Text<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
 
 /// The string that valid JSON stands for, if it is one.
 pub(crate) fn as_string(raw: &str) -> Option<Cow<'_, str>> {
@@ -189,6 +189,10 @@ pub(crate) struct Members<'a>(Vec<(Cow<'a, str>, &'a str)>);
 impl<'a> Members<'a> {
     pub(crate) fn parse(raw: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(raw)
+    }
+
+    pub(crate) fn push(&mut self, name: Cow<'a, str>, raw: &'a str) {
+        self.0.push((name, raw));
     }
 
     /// The last member of that name, as in every common JSON parser.

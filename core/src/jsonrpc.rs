@@ -2,8 +2,9 @@
 
 use serde_json::value::RawValue;
 
+use crate::envelope::{Envelope, Params};
 use crate::error::RpcError;
-use crate::json::{self, Members, ObjectWriter};
+use crate::json::{self, ObjectWriter};
 
 /// A request's id, or a progress token, exactly as it was sent.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -41,8 +42,8 @@ impl From<u64> for RequestId {
 /// One message from a peer.
 #[derive(Debug)]
 pub(crate) enum Message<'a> {
-    Request { id: RequestId, method: String, params: Option<&'a str> },
-    Notification { method: String, params: Option<&'a str> },
+    Request { id: RequestId, method: String, params: Params<'a> },
+    Notification { method: String, params: Params<'a> },
     Response { id: Option<RequestId>, result: Result<&'a str, RpcError> },
 }
 
@@ -72,8 +73,8 @@ pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Result<Payload<'_>, Rejec
     let text = std::str::from_utf8(bytes).map_err(|cause| not_json(&cause))?;
     let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
     if text.starts_with('{') {
-        let members = Members::parse(text).map_err(|cause| not_json(&cause))?;
-        return classify(&members, json::deeper_than(text, max_depth).then_some(max_depth)).map(Payload::Single);
+        let envelope = serde_json::from_str(text).map_err(|cause| not_json(&cause))?;
+        return classify(envelope, json::deeper_than(text, max_depth).then_some(max_depth)).map(Payload::Single);
     }
     serde_json::from_str::<&RawValue>(text).map_err(|cause| not_json(&cause))?;
     if !text.starts_with('[') {
@@ -106,8 +107,8 @@ pub(crate) fn parse_batch(text: &str, most: usize) -> Result<Vec<Result<Message<
             "A batch must hold from 1 to {most} messages (max_calls_in_flight)"
         )));
     }
-    let read = |item| match Members::parse(RawValue::get(item)) {
-        Ok(members) => classify(&members, None),
+    let read = |item| match serde_json::from_str(RawValue::get(item)) {
+        Ok(envelope) => classify(envelope, None),
         Err(_) => Err(RpcError::invalid_request("A message must be a JSON object").into()),
     };
     Ok(items.into_iter().map(read).collect())
@@ -117,7 +118,8 @@ fn too_deep(limit: usize) -> RpcError {
     RpcError::invalid_request(format!("The message is nested more than {limit} deep (max_depth)"))
 }
 
-fn classify<'a>(members: &Members<'a>, exceeded_depth: Option<usize>) -> Result<Message<'a>, Rejection> {
+fn classify(envelope: Envelope<'_>, exceeded_depth: Option<usize>) -> Result<Message<'_>, Rejection> {
+    let Envelope { members, params } = envelope;
     let id = members.get("id").and_then(RequestId::from_raw);
     if members.get("method").is_none() && (members.get("result").is_some() || members.get("error").is_some()) {
         let result = match (exceeded_depth, members.given("error")) {
@@ -137,7 +139,6 @@ fn classify<'a>(members: &Members<'a>, exceeded_depth: Option<usize>) -> Result<
     let Some(method) = members.string("method").map(String::from) else {
         return refuse(RpcError::invalid_request("A request needs a method that is a string"));
     };
-    let params = members.given("params");
     match id {
         Some(id) => Ok(Message::Request { id, method, params }),
         None if members.get("id").is_none() => Ok(Message::Notification { method, params }),

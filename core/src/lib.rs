@@ -19,6 +19,7 @@
 
 mod budget;
 mod courier;
+mod envelope;
 mod error;
 #[cfg(feature = "fetch")]
 mod fetch;

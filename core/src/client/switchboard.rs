@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::jobs::{Job, Jobs};
 use super::{Change, ClientError, ClientOptions, Event, Watch, question};
+use crate::envelope::Params;
 use crate::error::{RpcError, quoted};
 use crate::json::{self, Json, Members};
 use crate::jsonrpc::{self, Message, Payload, RequestId};
@@ -129,8 +130,10 @@ impl Switchboard {
             }
             Message::Response { id: None, result: Err(error) } => return self.take_anonymous(error, origin),
             Message::Response { .. } => return false,
-            Message::Notification { method, params } => self.take_notification(&method, params.unwrap_or("{}"), origin),
-            Message::Request { id, method, params } => self.take_request(id, &method, params, origin),
+            Message::Notification { method, params } => {
+                self.take_notification(&method, text_of(params).as_str(), origin)
+            }
+            Message::Request { id, method, params } => self.take_request(id, &method, text_of(params).as_str(), origin),
         }
         true
     }
@@ -209,7 +212,7 @@ impl Switchboard {
         overwhelmed.for_each(|(_, waiter)| _ = waiter.reply.send(Err(reason())));
     }
 
-    fn take_request(&self, id: RequestId, method: &str, params: Option<&str>, origin: Option<u64>) {
+    fn take_request(&self, id: RequestId, method: &str, params: &str, origin: Option<u64>) {
         let Ok(room) = self.answers.clone().try_reserve_owned() else { return };
         let respond = move |answer: Result<serde_json::Value, RpcError>| {
             room.send(match answer {
@@ -222,7 +225,7 @@ impl Switchboard {
         if method == "ping" {
             return respond(Ok(json!({})));
         }
-        let request = match question::read(method, params, &self.options) {
+        let request = match question::read(method, Some(params), &self.options) {
             Ok(request) => request,
             Err(error) => return respond(Err(RpcError::new(RpcError::METHOD_NOT_FOUND, error.to_string()))),
         };
@@ -238,4 +241,9 @@ impl Switchboard {
             drop(holds);
         });
     }
+}
+
+fn text_of(params: Params<'_>) -> Json {
+    let join = |members: Members<'_>| Json::object(|out| members.iter().for_each(|(name, raw)| out.raw(name, raw)));
+    params.map_or_else(|| Json::from(&serde_json::Value::Null), join)
 }

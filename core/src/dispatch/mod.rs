@@ -36,7 +36,7 @@ use crate::budget::Budget;
 use crate::call::Caller;
 use crate::config::Config;
 use crate::error::{Error, RpcError};
-use crate::json::{self, Members};
+use crate::json;
 use crate::jsonrpc::{self, Message, Payload, Rejection, RequestId};
 use crate::legacy::{Deed, Session};
 use crate::outbox::{Batch, Slot, Verdict};
@@ -223,7 +223,7 @@ impl Dispatcher {
                 }
             }
             Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
-                let id = Members::parse(params?).ok()?.get("requestId")?;
+                let id = params?.get("requestId")?;
                 if !self.cancel_request(peer.channel, id) {
                     peer.session.as_ref()?.note(|| Deed::Cancel { id: id.into() });
                 }

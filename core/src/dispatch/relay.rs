@@ -14,7 +14,7 @@ use super::replica::Message;
 use super::{Dispatcher, FlightKey, input};
 use crate::call::{Call, Outcome, Output};
 use crate::error::RpcError;
-use crate::json::{self, Json, Members};
+use crate::json::{self, Json};
 use crate::jsonrpc::{self, Payload};
 use crate::log::LogLevel;
 use crate::model::Object;
@@ -156,7 +156,7 @@ fn pass_on(line: &str, call: &Call) -> Option<Outcome> {
             return Some(result.map(|result| Output::Full(Json::compact(result))).into());
         }
         Payload::Single(jsonrpc::Message::Notification { method, params }) => {
-            let params = Members::parse(params?).ok()?;
+            let params = params?;
             if method == "notifications/progress" {
                 let number = |name| json::from_str(params.get(name)?).ok();
                 call.report_progress(number("progress")?, number("total"), params.string("message").as_deref());

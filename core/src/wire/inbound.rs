@@ -4,6 +4,7 @@ use http::HeaderMap;
 use serde_json::json;
 
 use super::headers;
+use crate::envelope::Params;
 use crate::error::{RpcError, quoted};
 use crate::json::Members;
 use crate::jsonrpc::RequestId;
@@ -33,10 +34,10 @@ pub(crate) fn supported_versions(legacy_compat: bool) -> Vec<&'static str> {
     Revision::ALL.into_iter().filter(|known| legacy_compat || !known.is_legacy()).map(Revision::as_str).collect()
 }
 
-pub(crate) fn admit<'a>(method: &str, params: Option<&'a str>, sender: Sender<'_>) -> Result<Inbound<'a>, RpcError> {
-    let params = object("params", params)?;
+pub(crate) fn admit<'a>(method: &str, params: Params<'a>, sender: Sender<'_>) -> Result<Inbound<'a>, RpcError> {
+    let params = params.ok_or_else(|| no_object("params"))?;
     let raw_meta = params.given("_meta");
-    let meta = object("_meta", raw_meta)?;
+    let meta = raw_meta.map_or(Ok(Members::default()), Members::parse).map_err(|_| no_object("_meta"))?;
     let version = meta.string(meta_keys::PROTOCOL_VERSION);
     let has_envelope = match version.as_deref().map(Revision::parse) {
         Some(Some(named)) if named.is_legacy() => sender.session.is_none(),
@@ -68,9 +69,8 @@ pub(crate) fn read_log_level(members: &Members<'_>, name: &str) -> Result<LogLev
     })
 }
 
-fn object<'a>(name: &str, raw: Option<&'a str>) -> Result<Members<'a>, RpcError> {
-    let members = raw.map_or(Ok(Members::default()), Members::parse);
-    members.map_err(|_| RpcError::invalid_params(format!("{name} must be an object")))
+fn no_object(name: &str) -> RpcError {
+    RpcError::invalid_params(format!("{name} must be an object"))
 }
 
 fn missing(key: &str, what: &str) -> RpcError {
