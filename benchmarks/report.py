@@ -11,7 +11,7 @@ from pathlib import Path
 from chart import chart
 from contenders import CONTENDERS, HERE, ROOT
 from goals import GOALS, Results
-from rows import FIGURES
+from rows import FIGURES, ROUNDS_FACTOR
 
 PAGE = ROOT / "docs/performance.md"
 GENERATED = re.compile(r"(?<=<!-- make bench-docs -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -39,7 +39,8 @@ def goals_table(results: Results) -> str:
 
 
 def write_docs(results: Results, rounds: int) -> None:
-    parts = [f"Medians of {rounds} rounds. {_conditions()}", figures_table(results), goals_table(results)]
+    longer = ", ".join(f"{rounds * factor} for the `{name}` row" for name, factor in ROUNDS_FACTOR.items())
+    parts = [f"Medians of {rounds} rounds ({longer}).\n{_conditions()}", figures_table(results), goals_table(results)]
     PAGE.write_text(GENERATED.sub(lambda _: "\n" + "\n\n".join(parts) + "\n\n", PAGE.read_text()))
     PAGE.with_suffix(".svg").write_text(chart(results, number))
 

@@ -13,6 +13,8 @@ from contenders import CORES, FERRULE, PEERS, PYTHON, cpu_seconds, peak_mebibyte
 MANY_TOOLS = 1000
 # A median of times settles sooner than a rate, so it gets this share of a round.
 TIMING_SHARE = 0.25
+# These rows decide ratios that lie within a shared machine's noise of their targets, so they get more rounds.
+ROUNDS_FACTOR = {"http": 3, "mounted": 3}
 
 Sampler = Callable[[int], dict[str, float]]
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from contenders import CONTENDERS, Failed
 from goals import Results
 from report import figures_table, goals_table, write_docs
-from rows import ROWS, Row
+from rows import ROUNDS_FACTOR, ROWS, Row
 
 
 def measure(row: Row, chosen: list[str], rounds: int, seconds: int) -> Results:
@@ -43,7 +43,8 @@ def main() -> None:
     results: Results = {}
     for name in options.rows:
         print(f"Measuring {name}", file=sys.stderr)
-        results |= measure(ROWS[name], options.servers, options.rounds, options.seconds)
+        rounds = options.rounds * ROUNDS_FACTOR.get(name, 1)
+        results |= measure(ROWS[name], options.servers, rounds, options.seconds)
     print(figures_table(results), goals_table(results), sep="\n\n")
     if options.write:
         write_docs(results, options.rounds)
