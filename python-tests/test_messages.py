@@ -176,6 +176,12 @@ def test_unknown_targets(server):
     assert (error["code"], error["data"]) == (-32602, {"uri": "notes://never"})
 
 
+@pytest.mark.parametrize("params", [r'{"\ud800": 1}', r'"\ud800"', "1e999"])
+def test_params_that_cannot_be_decoded_are_refused_under_their_id(server, params):
+    response = json.loads(server.handle(f'{{"jsonrpc": "2.0", "method": "ping", "params": {params}, "id": 9}}'))
+    assert (response["id"], response["error"]["code"]) == (9, -32602)
+
+
 @pytest.mark.parametrize("wrong", [[1, 2], "{}", 5, False])
 def test_params_and_arguments_must_be_objects(server, wrong):
     for message in [request("tools/call", 9, name="add", arguments=wrong), older("tools/call", 9) | {"params": wrong}]:

@@ -12,9 +12,15 @@ use crate::json::{Members, Text};
 pub(crate) type Params<'a> = Option<Members<'a>>;
 
 pub(crate) struct Envelope<'a> {
-    /// All but `params`.
     pub(crate) members: Members<'a>,
     pub(crate) params: Params<'a>,
+}
+
+impl<'a> Envelope<'a> {
+    pub(crate) fn parse(text: &'a str) -> serde_json::Result<Self> {
+        // Valid JSON can be undecodable, as half a surrogate pair is. A refusal of such `params` still needs the id.
+        serde_json::from_str(text).or_else(|_| Ok(Self { members: Members::parse(text)?, params: None }))
+    }
 }
 
 impl<'de> Deserialize<'de> for Envelope<'de> {

@@ -73,7 +73,7 @@ pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Result<Payload<'_>, Rejec
     let text = std::str::from_utf8(bytes).map_err(|cause| not_json(&cause))?;
     let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
     if text.starts_with('{') {
-        let envelope = serde_json::from_str(text).map_err(|cause| not_json(&cause))?;
+        let envelope = Envelope::parse(text).map_err(|cause| not_json(&cause))?;
         return classify(envelope, json::deeper_than(text, max_depth).then_some(max_depth)).map(Payload::Single);
     }
     serde_json::from_str::<&RawValue>(text).map_err(|cause| not_json(&cause))?;
@@ -107,7 +107,7 @@ pub(crate) fn parse_batch(text: &str, most: usize) -> Result<Vec<Result<Message<
             "A batch must hold from 1 to {most} messages (max_calls_in_flight)"
         )));
     }
-    let read = |item| match serde_json::from_str(RawValue::get(item)) {
+    let read = |item| match Envelope::parse(RawValue::get(item)) {
         Ok(envelope) => classify(envelope, None),
         Err(_) => Err(RpcError::invalid_request("A message must be a JSON object").into()),
     };
