@@ -144,12 +144,9 @@ def test_a_header_cannot_hold_a_second_one():
 def test_auto_falls_back_to_initialize(refusal):
     with older({"server/discover": refusal}) as mock, Client(mock.url) as client:
         assert client.protocol_version == "2025-11-25"
-    last = mock.seen[-1]
-    assert (last.method, last.headers["mcp-session-id"], last.headers["mcp-protocol-version"]) == (
-        "DELETE",
-        "one",
-        "2025-11-25",
-    )
+    # The GET stream has a connection of its own, so the mock may see it before or after this.
+    [ending] = [each.headers for each in mock.seen if each.method == "DELETE"]
+    assert (ending["mcp-session-id"], ending["mcp-protocol-version"]) == ("one", "2025-11-25")
 
 
 @pytest.mark.parametrize(
