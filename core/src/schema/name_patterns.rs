@@ -4,10 +4,10 @@
 use std::collections::{HashMap, HashSet};
 
 use jsonschema::Validator;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::patterns::{is_fancy, on_the_clock};
-use super::walk;
+use super::walk::{self, objects_in, patterns_of};
 
 /// Keywords whose schemas apply to the value itself, and those whose schemas apply to its items.
 const FOR_THE_VALUE: [&str; 8] = ["allOf", "anyOf", "dependentSchemas", "else", "if", "not", "oneOf", "then"];
@@ -63,10 +63,6 @@ impl NamePatterns {
     }
 }
 
-fn patterns_of(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["patternProperties"].as_object().into_iter().flatten()
-}
-
 fn under<'a>(schema: &'a Value, keywords: &[&str]) -> impl Iterator<Item = &'a Value> {
     walk::children(schema).into_iter().filter(|child| keywords.contains(&child.keyword)).map(|child| child.schema)
 }
@@ -85,16 +81,6 @@ fn applying<'a>(root: &'a Value, mut pending: Vec<&'a Value>) -> Vec<&'a Value> 
         }
         pending.extend(under(schema, &FOR_THE_VALUE));
         found.push(schema);
-    }
-    found
-}
-
-fn objects_in(root: &Value) -> Vec<&Value> {
-    let (mut found, mut pending) = (Vec::new(), vec![root]);
-    while let Some(part) = pending.pop() {
-        found.extend(part.is_object().then_some(part));
-        pending.extend(part.as_array().into_iter().flatten());
-        pending.extend(part.as_object().into_iter().flat_map(Map::values));
     }
     found
 }

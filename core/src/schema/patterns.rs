@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
 use serde_json::{Value, json};
 
+use super::walk;
+
 pub(super) const TOO_SLOW: &str = "matching the strings against their patterns takes too long";
 const ALLOWANCE: Duration = Duration::from_millis(500);
 /// Each byte that is matched tops the allowance up by this, which is more than a match takes that does not run away.
@@ -25,13 +27,7 @@ pub(super) fn is_fancy(pattern: &str) -> bool {
 }
 
 pub(super) fn may_backtrack(schema: &Value) -> bool {
-    match schema {
-        Value::Array(items) => items.iter().any(may_backtrack),
-        Value::Object(members) => {
-            schema["pattern"].as_str().is_some_and(is_fancy) || members.values().any(may_backtrack)
-        }
-        _ => false,
-    }
+    walk::objects_in(schema).into_iter().any(|part| part["pattern"].as_str().is_some_and(is_fancy))
 }
 
 pub(super) fn with_clock(options: ValidationOptions<'static>) -> ValidationOptions<'static> {

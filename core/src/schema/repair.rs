@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Schema;
 use super::name_patterns::NamePatterns;
-use super::walk::{self, escape};
+use super::walk::{self, escape, patterns_of};
 use crate::json;
 
 /// Whole numbers below this are exact as floats.
@@ -155,8 +155,7 @@ impl Repair<'_> {
                 self.mend(member, &pointer, property);
                 return !says_nothing || required(name) || self.accepts(&pointer, member);
             }
-            let patterns = schema["patternProperties"].as_object();
-            for (pattern, property) in patterns.into_iter().flatten() {
+            for (pattern, property) in patterns_of(schema) {
                 if self.spend(1000) && regex::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(name)) {
                     self.mend(member, &format!("{pointer}/patternProperties/{}", escape(pattern)), property);
                     return true;

@@ -1,6 +1,6 @@
 //! Finding the subschemas of a schema.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Keywords whose value maps names to schemas.
 const NAMED: [&str; 5] = ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
@@ -71,6 +71,22 @@ pub(super) fn change_children(schema: &mut Value, mut change: impl FnMut(&str, &
             single => change(keyword, single),
         }
     }
+}
+
+/// Every object at any depth, so every subschema, even under a keyword that is not known here.
+pub(super) fn objects_in(root: &Value) -> Vec<&Value> {
+    let (mut found, mut pending) = (Vec::new(), vec![root]);
+    while let Some(part) = pending.pop() {
+        found.extend(part.is_object().then_some(part));
+        pending.extend(part.as_array().into_iter().flatten());
+        pending.extend(part.as_object().into_iter().flat_map(Map::values));
+    }
+    found
+}
+
+/// Each key of `patternProperties`, with its schema.
+pub(super) fn patterns_of(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["patternProperties"].as_object().into_iter().flatten()
 }
 
 /// One step of a JSON pointer.
