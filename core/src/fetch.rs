@@ -149,8 +149,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_closed_port_is_named_as_the_cause() {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let error = Fetcher::default().send(get(address)).await.unwrap_err();
+        // Bound but not listening, so that no other test can be given the port.
+        let reserved = tokio::net::TcpSocket::new_v4().unwrap();
+        reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let error = Fetcher::default().send(get(reserved.local_addr().unwrap())).await.unwrap_err();
         assert!(error.to_string().starts_with("cannot connect: Connection refused"), "{error}");
     }
 
