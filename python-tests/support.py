@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import queue
+import re
 import shutil
 import subprocess
 import sys
@@ -166,6 +167,11 @@ def script(folder, source):
     path = folder / "app.py"
     path.write_text(source)
     return [sys.executable, path]
+
+
+def blocks(page, language):
+    """The code blocks of a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
 def headers_for(message):

@@ -227,16 +227,41 @@ def test_handlers_share_the_hosts_loop_and_see_its_middleware():
 
 def test_the_request_that_starts_the_server_leaves_nothing_behind():
     server = Server("desk")
-    server.register_tool(lambda: tenant.get(), name="whose")
 
     @server.tool
-    def scope(ctx: Context):
-        return repr(ctx.scope)
+    def whose(ctx: Context):
+        return f"{tenant.get()} {ctx.scope is None}"
 
     with hosted(with_http_middleware(mounted(server)), lifespan="off") as base:
-        assert text_of(post(f"{base}/mcp", call("whose"), {"x-tenant": "first"}).json()) == "first"
-        assert [server.call_tool("whose").text, server.call_tool("scope").text] == ["nobody", "None"]
-        server.close()
+        assert text_of(post(f"{base}/mcp", call("whose"), {"x-tenant": "first"}).json()) == "first False"
+        with server.start_http(port=0) as http:
+            assert text_of(post(http.url, call("whose")).json()) == "nobody True"
+
+
+def test_a_route_that_calls_a_tool_does_not_keep_the_server_running():
+    events = []
+    server, app = calculator(lifespan=recording(events, "server")), FastAPI(lifespan=recording(events, "host"))
+    server.mount(app)
+
+    @app.get("/")
+    async def route():
+        return (await server.call_tool("negate", {"a": 1})).text
+
+    with TestClient(app) as client:
+        assert [client.get("/").json(), server.call_tool("negate", {"a": 2}).text] == ["-1", "-2"]
+    assert events == ["host up", "server up", "server down", "host down"]
+
+
+def test_a_server_that_already_runs_on_another_loop_says_so(caplog):
+    app = mounted(server := calculator())
+    with TestClient(app), server.start_http(port=0):
+        assert caplog.messages == []
+    with server.start_http(port=0), TestClient(app):
+        assert ["on a loop of their own" in message for message in caplog.messages] == [True]
+
+
+def test_middleware_can_ask_a_route_for_its_endpoints_name():
+    assert {route.endpoint.__name__ for route in mounted(calculator()).routes if "/mcp" in route.path} == {"mcp"}
 
 
 @pytest.mark.parametrize("wrap", [lambda app: app, with_http_middleware], ids=["bare", "middleware"])
@@ -299,12 +324,27 @@ def upload(base, length, sent):
 
 @pytest.mark.parametrize("wrap", [lambda app: app, with_http_middleware], ids=["bare", "middleware"])
 def test_the_limits_on_a_body_hold(wrap):
-    server = Server("desk", limits={"max_message_bytes": 1 << 20, "body_timeout": 0.2})
+    server = Server("desk", limits={"max_message_bytes": 1 << 20})
     server.register_tool(lambda text: len(text), name="measure")
-    with hosted(wrap(mounted(server))) as base:
+    with hosted(wrap(mounted(server))) as base, upload(base, 2 << 20, "") as too_long:
         assert text_of(post(f"{base}/mcp", call("measure", {"text": "x" * 900_000})).json()) == "900000"
-        with upload(base, 2 << 20, "") as too_long, upload(base, 10, "{") as stalled:
-            assert [too_long.recv(12), stalled.recv(12)] == [b"HTTP/1.1 413", b"HTTP/1.1 408"]
+        assert too_long.recv(12) == b"HTTP/1.1 413"
+    with hosted(wrap(mounted(Server("desk", limits={"body_timeout": 0.2})))) as base, upload(base, 10, "{") as stalled:
+        assert stalled.recv(12) == b"HTTP/1.1 408"
+
+
+def test_a_token_check_that_hangs_does_not_hold_up_a_stop():
+    asked = threading.Event()
+
+    async def verifier(_):
+        asked.set()
+        await asyncio.Event().wait()
+
+    with hosted(mounted(calculator(auth=Auth(verifier=verifier, timeout=10 * PATIENCE)))) as base:
+        waiting = begin(f"{base}/mcp", call("add"), {"authorization": "Bearer slow"})
+        assert asked.wait(PATIENCE)
+    with contextlib.closing(waiting):
+        assert waiting.getresponse().status == 503
 
 
 def test_a_stalled_upload_does_not_hold_up_a_stop():

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import suite
-from support import PATIENCE, ROOT, call, http_process, open_session, post, process, request, text_of
+from support import PATIENCE, ROOT, begin, blocks, call, http_process, open_session, post, process, request, text_of
 
 SERVER = """
 import asyncio, pathlib
@@ -103,6 +103,25 @@ def test_django_serves_a_call_and_stops_within_five_seconds_by_default(tmp_path)
         assert post(f"{base}/", method="GET").body() == b"from Django"
         assert text_of(post(f"{base}/mcp", call("add", {"a": 2, "b": 3})).json()) == "5"
         assert_stops_with_streams_open(child, f"{base}/mcp", tmp_path)
+
+
+MEETING = """
+import threading
+both = threading.Barrier(2)
+
+@server.tool
+async def meet():
+    await sync_to_async(both.wait)(10)
+    return "met"
+"""
+
+
+def test_the_manuals_middleware_lets_djangos_sync_code_run_in_parallel(tmp_path):
+    [recipe] = [block for block in blocks("docs/deploying.md", "python") if "ThreadSensitiveContext" in block]
+    with serving("uvicorn", DJANGO + recipe + MEETING, tmp_path) as (_, base):
+        first = begin(f"{base}/mcp", call("meet"))
+        assert text_of(post(f"{base}/mcp", call("meet")).json()) == "met"
+        first.close()
 
 
 @pytest.mark.parametrize("revision", ["2026-07-28", "2025-11-25"])

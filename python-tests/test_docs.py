@@ -8,11 +8,7 @@ import sys
 
 import pytest
 
-from support import PATIENCE, ROOT, Pipe, call, post, process, program, script, text_of
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+from support import PATIENCE, ROOT, Pipe, blocks, call, post, process, program, script, text_of
 
 
 def test_the_curl_walk(tmp_path):

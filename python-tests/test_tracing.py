@@ -116,6 +116,22 @@ with TestClient(app) as client:
     assert [link["context"]["span_id"] for link in continued["links"]] == [second["context"]["span_id"]]
 
 
+def test_a_direct_call_joins_its_callers_span_and_a_listener_forgets_the_one_that_started_it(tmp_path):
+    action = """
+import httpx2
+server.handle(given[0])
+with trace.get_tracer("app").start_as_current_span("caller"):
+    server.handle(given[0])
+    server.close()
+    http = server.start_http(port=0)
+with http:
+    httpx2.post(http.url, json=given[0], headers=given[1])
+"""
+    message = request("prompts/get", name="greet")
+    first, joined, caller, served = spans_of(tmp_path, [message, headers_for(message)], action)
+    assert [span["parent_id"] for span in (first, joined, served)] == [None, caller["context"]["span_id"], None]
+
+
 def test_a_program_that_uses_none_of_this_imports_none_of_it(tmp_path):
     source = """
 import sys, ferrule

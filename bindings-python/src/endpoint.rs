@@ -61,9 +61,9 @@ impl Endpoint {
         Ok(Exchange { stage: Mutex::new(Stage::Head(response)), upload, waker: self.wakes.waker(tag) })
     }
 
-    /// Whether an exchange started a task that has not ended. If so, its tag arrives when that does.
-    fn is_outlasted(&self, exchange: &Exchange, tag: u64) -> bool {
-        self.core.is_outlasted(tag, &exchange.waker)
+    /// Whether a request left work behind. If so, its tag arrives in `notices` when that ends.
+    fn is_outlasted(&self, tag: u64, notices: &Mailbox) -> bool {
+        self.core.is_outlasted(tag, || notices.0.waker(tag))
     }
 }
 

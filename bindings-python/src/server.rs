@@ -163,22 +163,32 @@ pub(crate) struct Connection(Mutex<Option<ferrule_core::Connection>>);
 impl Connection {
     fn exchange(
         &self,
+        tag: u64,
         send: impl FnOnce(&ferrule_core::Connection) -> Result<Reply, ferrule_core::Error>,
     ) -> PyResult<Pending> {
-        let reply = self.0.lock().as_ref().map(send).ok_or_else(|| value_error("the connection is closed"))?;
+        let reply = self.0.lock().as_mut().map(|connection| {
+            connection.set_host_tag(tag);
+            send(connection)
+        });
+        let reply = reply.ok_or_else(|| value_error("the connection is closed"))?;
         Ok(Pending::new(reply.map_err(library_error)?, |py, reply| reply.into_py_any(py)))
     }
 }
 
 #[pymethods]
 impl Connection {
-    fn handle(&self, message: &[u8]) -> PyResult<Pending> {
-        self.exchange(|connection| connection.handle(message))
+    fn handle(&self, tag: u64, message: &[u8]) -> PyResult<Pending> {
+        self.exchange(tag, |connection| connection.handle(message))
     }
 
-    fn request(&self, method: &str, params: &Bound<'_, PyAny>) -> PyResult<Pending> {
+    fn request(&self, tag: u64, method: &str, params: &Bound<'_, PyAny>) -> PyResult<Pending> {
         let params = to_json(params)?;
-        self.exchange(|connection| connection.request(method, &params))
+        self.exchange(tag, |connection| connection.request(method, &params))
+    }
+
+    /// Whether a message left work behind. If so, its tag arrives in `notices` when that ends.
+    fn is_outlasted(&self, tag: u64, notices: &Mailbox) -> bool {
+        self.0.lock().as_ref().is_some_and(|connection| connection.is_outlasted(tag, || notices.0.waker(tag)))
     }
 
     fn close(&self, py: Python<'_>) {

@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 from ferrule._listeners import Listeners
 from ferrule._log import logger
-from ferrule._loop import Bridge, tokens
+from ferrule._loop import Bridge
 from ferrule._native import Endpoint, Exchange, Mailbox
-from ferrule._visit import VISITS, Scope
+from ferrule._visit import VISITS, Scope, tokens
 
 if TYPE_CHECKING:
     from ferrule._host import Host
@@ -31,6 +31,10 @@ _TICK_SECONDS = 0.05
 _LAST_WORDS_SECONDS = 0.25
 # For a client that has gone. The host's middleware expects a response, and its log shows this.
 _CLIENT_CLOSED_REQUEST = 499
+_ON_ANOTHER_LOOP = (
+    "server %r was started before its application, so its async handlers run on a loop of their own; "
+    "use `async with server.start_http()` in the application's lifespan, or `server.close()` after `call_tool`"
+)
 
 
 class _Request:
@@ -59,7 +63,7 @@ class Gateway:
         self._address: Any = ()
         self._on_loopback = False
         self._listeners = Listeners()
-        self._outlasting: dict[int, asyncio.Task[None]] = {}
+        self._notices = server._table.for_threads
         self._is_drained = False
         self._opening = asyncio.Event()
         self._draining = asyncio.Event()
@@ -111,24 +115,8 @@ class Gateway:
             exchange.close()
             if request.watcher is not None:
                 request.watcher.cancel()
-            if self._is_outlasted(exchange, tag):
-                self._keep_visit(exchange, tag)
-            else:
+            if not self._is_outlasted(tag, self._notices):
                 del VISITS[tag]
-
-    def _keep_visit(self, exchange: Exchange, tag: int) -> None:
-        """The handler of a task starts after its request has been answered, and needs that request's scope."""
-
-        async def wait() -> None:
-            while self._is_outlasted(exchange, tag):
-                await self._bridge.sleep(tag)
-
-        def forget(_: object) -> None:
-            del VISITS[tag], self._outlasting[tag]
-            self._bridge.forget(tag)
-
-        self._outlasting[tag] = asyncio.ensure_future(wait())
-        self._outlasting[tag].add_done_callback(forget)
 
     def _arrive_at(self, address: Any) -> None:
         self._address = address
@@ -177,6 +165,8 @@ class Gateway:
         async with contextlib.AsyncExitStack() as stack:
             lease = await server._lease_async()
             stack.push_async_callback(lease.release_async)
+            if lease.host.has_own_loop:
+                logger.warning(_ON_ANOTHER_LOOP, server.name)
             wakes = Mailbox()
             endpoint = Endpoint(server._core, options, wakes)
             stack.callback(endpoint.serving.close)
@@ -204,8 +194,6 @@ class Gateway:
         for tag, request in self._requests.items():
             request.exchange.close()
             self._bridge.wake(tag)
-        for waiting in self._outlasting.values():
-            waiting.cancel()
         self._bridge.detach()
 
     def _keeper_ended(self, keeper: asyncio.Task[None]) -> None:

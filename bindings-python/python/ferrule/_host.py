@@ -21,7 +21,7 @@ from ferrule._pool import Pool
 from ferrule._table import Table
 from ferrule._tracing import configured_tracer
 from ferrule._visit import VISITS
-from ferrule.middleware import Wrapped
+from ferrule.middleware import INCLUDERS, Wrapped
 
 if TYPE_CHECKING:
     import asyncio
@@ -71,6 +71,10 @@ class Host:
     @property
     def is_stopping(self) -> bool:
         return self.is_unwanted or (self._loop is not None and self._loop.is_closed())
+
+    @property
+    def has_own_loop(self) -> bool:
+        return self._loop_thread is not None
 
     def start(self, lifespan: Callable[[], Any] | None, *, on_running_loop: bool) -> None:
         """Begins to start. Async handlers will run on the running loop, or else on one of our own."""
@@ -158,20 +162,18 @@ class Host:
     def _on_thread(self, delivery: Any) -> None:
         if (table := self._table()) is None:
             return
-        if type(delivery) is Call:
-            context = self._context_of(delivery) if VISITS else self._context.copy()
-            context.run(self._handler_of(delivery, table).run, delivery, self)
-        else:
+        if type(delivery) is not Call:
             table.take_notice(delivery)
+        elif (context := self._context_of(delivery) if delivery.host_tag else self._context.copy()) is not None:
+            context.run(self._handler_of(delivery, table).run, delivery, self)
 
     def _on_loop(self, delivery: Any) -> None:
         if (table := self._table()) is None or self._bridge is None:
             return
-        if type(delivery) is Call:
-            context = self._context_of(delivery) if VISITS else self._context.copy()
-            self._bridge.start(delivery, context, self._handler_of(delivery, table), self)
-        else:
+        if type(delivery) is not Call:
             table.take_notice(delivery)
+        elif (context := self._context_of(delivery) if delivery.host_tag else self._context.copy()) is not None:
+            self._bridge.start(delivery, context, self._handler_of(delivery, table), self)
 
     def _handler_of(self, call: Call, table: Table) -> Runner:
         handler = table.handlers[call.token]
@@ -180,12 +182,14 @@ class Host:
             return Wrapped(handler, table, call, self)
         return handler
 
-    def _context_of(self, call: Call) -> contextvars.Context:
-        """Under an ASGI host, a handler sees the variables of its request, and those that the lifespan set."""
+    def _context_of(self, call: Call) -> contextvars.Context | None:
+        """The variables of the caller, then those that the lifespans set. None if the caller has just gone."""
         if (visit := VISITS.get(call.host_tag)) is None:
-            return self._context.copy()
-        context = visit[1].copy()
-        for variable, value in self._lifespan_variables:
+            return None
+        context, variables = visit[1].copy(), self._lifespan_variables
+        for includer, _ in call.includers[::-1]:
+            variables = variables + (INCLUDERS[includer]._lessor.host or self)._lifespan_variables
+        for variable, value in variables:
             if variable not in context:
                 context.run(variable.set, value)
         return context

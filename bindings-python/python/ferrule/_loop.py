@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib.util
-import itertools
 import os
 import threading
 from collections.abc import Callable
@@ -15,13 +14,13 @@ from typing import TYPE_CHECKING, Any, cast
 from ferrule._handler import Runner, fail
 from ferrule._log import logger
 from ferrule._native import Call, Mailbox, Pending, gather_replies
+from ferrule._visit import tokens
 
 if TYPE_CHECKING:
     from ferrule._host import Host
 
 # The loop gets a turn after this many deliveries, however fast they come.
 _BATCH = 128
-tokens = itertools.count(1)
 
 
 class Bridge:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ferrule._log import LEVELS, logger
 from ferrule._native import Mailbox
+from ferrule._visit import VISITS, tokens
 
 if TYPE_CHECKING:
     from ferrule._handler import Handler
@@ -29,18 +29,17 @@ class Table:
         # What starts each included server.
         self.included: list[Callable[[], Awaitable[Lease]]] = []
         self._errands: dict[int, Callable[[], None]] = {}
-        self._tokens = itertools.count(1)
 
     def add(self, handler: Handler) -> tuple[Mailbox, int]:
         """Where the core should queue the handler's calls, and under which token."""
-        token = next(self._tokens)
+        token = next(tokens)
         self.handlers[token] = handler
         return self.for_loop if handler.is_async else self.for_threads, token
 
     @contextlib.contextmanager
     def errand(self, work: Callable[[], None]) -> Iterator[None]:
         """Has a worker thread do `work`, unless the block is left first."""
-        token = next(self._tokens)
+        token = next(tokens)
         self._errands[token] = work
         try:
             self.for_threads.wake(token)
@@ -50,6 +49,8 @@ class Table:
 
     def take_notice(self, notice: tuple[str, Any] | int) -> None:
         if isinstance(notice, int):
+            # An errand's token, or the tag of a request whose last work has ended.
+            VISITS.pop(notice, None)
             if (work := self._errands.pop(notice, None)) is not None:
                 work()
             return
@@ -63,7 +64,7 @@ class Table:
         """Deals with notices now, for when nothing else may be taking them."""
         for mailbox in mailboxes:
             for notice in list(iter(mailbox.take_notice, None)):
-                if isinstance(notice, tuple):
-                    self.take_notice(notice)
-                elif mailbox is self.for_threads and notice in self._errands:
+                if isinstance(notice, int) and notice in self._errands:
                     mailbox.wake(notice)
+                else:
+                    self.take_notice(notice)

@@ -74,9 +74,11 @@ def _begin(tracer: Tracer, call: Call) -> Span:
         attributes["gen_ai.operation.name"] = "execute_tool"
 
     # The client's span is the parent. The host's span of the HTTP request is the parent only if there is none.
-    ambient = trace.get_current_span().get_span_context()
+    # A call that has no tag has the variables from the server's start, whose span is none of its business.
+    current = context.get_current() if call.host_tag else context.Context()
+    ambient = trace.get_current_span(current).get_span_context()
     carrier = {key: value for key, value in call.meta.items() if isinstance(value, str)}
-    parent = propagate.extract(carrier, context.get_current())
+    parent = propagate.extract(carrier, current)
     is_displaced = ambient.is_valid and trace.get_current_span(parent).get_span_context() != ambient
     span = tracer.start_span(
         f"{method} {target}" if call.kind in ("tool", "prompt") else method,

@@ -1,12 +1,15 @@
-"""The ASGI requests that are being served, by the tag that the core passes on to their calls."""
+"""What Python knows of the callers that are being served, by the tag that the core passes on to their calls."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import MutableMapping
 from contextvars import Context
 from typing import Any
 
 Scope = MutableMapping[str, Any]
 
-# Each has its scope, and the context variables that the host's middleware has set.
-VISITS: dict[int, tuple[Scope, Context]] = {}
+# Each has its ASGI scope, if any, and its context variables.
+VISITS: dict[int, tuple[Scope | None, Context]] = {}
+# One series for tags and all that a mailbox can wake, so that a number has one meaning.
+tokens = itertools.count(1)

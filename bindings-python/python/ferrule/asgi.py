@@ -38,6 +38,8 @@ class AsgiApp:
             raise ValueError(f"the endpoint needs a plain path such as /mcp, not {path!r}")
         if not 0 <= shutdown_grace < 1e8:
             raise ValueError("shutdown_grace must be a number of seconds")
+        # Middleware such as slowapi's asks a route's endpoint for its name.
+        self.__name__ = "mcp"
         self._server = server
         self._path = f"/{path.strip('/')}".rstrip("/")
         self._fallback = fallback

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import os
 import re
@@ -14,6 +15,7 @@ from ferrule._answering import root_to_wire
 from ferrule._driver import Driver, LogMessage, block_on, well_formed
 from ferrule._json import given, plain
 from ferrule._lease import Lease
+from ferrule._visit import VISITS, tokens
 from ferrule.errors import ClientError
 from ferrule.questions import Elicit, Root, Sample
 from ferrule.results import PromptResult, ResourceResult, ToolResult
@@ -215,7 +217,7 @@ class Client(_Connected):
     async def _open(self, *, blocking: bool) -> dict[str, Any]:
         if self._line is not None:
             raise RuntimeError("this client is open already")
-        line = self._line = _Line(_native.Client(self._target, self._options), self._new_driver, blocking)
+        line = self._line = _Line(self._target, self._options, self._new_driver(blocking=blocking), blocking)
         try:
             if self._server is not None:
                 await line.keep_running(self._server)
@@ -260,17 +262,19 @@ class Client(_Connected):
 class _Line:
     """An open client: its core, and for a server in memory the lease that keeps the handlers running."""
 
-    def __init__(self, core: _native.Client, new_driver: Callable[..., Driver], blocking: bool) -> None:
-        self.core = core
-        self.driver = new_driver(blocking=blocking)
+    def __init__(self, target: object, options: dict[str, Any], driver: Driver, blocking: bool) -> None:
+        self._tag = next(tokens)
+        self.core = _native.Client(target, options | {"host_tag": self._tag})
+        self.driver = driver
         self._blocking = blocking
         self._lease: Lease | None = None
         self._process = os.getpid()
         # Also at exit, so that a client that was never closed leaves no child behind.
-        self._release = weakref.finalize(self, core.release)
+        self._release = weakref.finalize(self, _release, self.core, self._tag)
 
     async def keep_running(self, server: Server) -> None:
         self._lease = server._lease() if self._blocking else await server._lease_async()
+        VISITS[self._tag] = None, contextvars.copy_context()
         if self._blocking and self._lease.host.owns_running_loop():
             raise RuntimeError("this would block the loop that runs the server's handlers; use `async with`")
 
@@ -286,6 +290,11 @@ class _Line:
                 self._lease.release()
             elif self._lease is not None:
                 await self._lease.release_async()
+
+
+def _release(core: _native.Client, tag: int) -> None:
+    core.release()
+    VISITS.pop(tag, None)
 
 
 def _target_of(target: str | Sequence[Path] | Server, env: Mapping[str, Path] | None, cwd: Path | None) -> Any:

@@ -96,7 +96,12 @@ impl Authenticator {
         Ok(())
     }
 
-    pub(crate) async fn authenticate(&self, token: &str, runtime: &Handle) -> Result<Arc<Principal>, Denial> {
+    pub(crate) async fn authenticate(
+        &self,
+        token: &str,
+        host_tag: u64,
+        runtime: &Handle,
+    ) -> Result<Arc<Principal>, Denial> {
         let digest = digest(token);
         let known = self.tokens.get(&digest).cloned().ok_or(UNKNOWN);
         #[cfg(feature = "jwt")]
@@ -107,7 +112,7 @@ impl Authenticator {
         let principal = match known {
             Err(denial @ Denial::Foreign(_)) => {
                 let verifier = self.verifier.read().clone().ok_or(denial)?;
-                scopes::widened(Box::pin(verifier.verify(token, runtime)).await?, &self.settings)
+                scopes::widened(Box::pin(verifier.verify(token, host_tag, runtime)).await?, &self.settings)
             }
             decided => decided?,
         };

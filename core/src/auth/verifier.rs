@@ -31,14 +31,14 @@ impl Verifier {
         Self { handler, timeout, room, logger: config.logger.clone() }
     }
 
-    pub(super) async fn verify(&self, token: &str, runtime: &Handle) -> Result<Principal, Denial> {
+    pub(super) async fn verify(&self, token: &str, host_tag: u64, runtime: &Handle) -> Result<Principal, Denial> {
         // These would be escaped in an error's text, where the token could then not be found and removed.
         if !token.bytes().all(is_quotable) {
             return Err(UNKNOWN);
         }
         let answer = async {
             let _permit = self.room.acquire().await;
-            invoke(&*self.handler, "verifier", json!({"token": token}), runtime).await
+            invoke(&*self.handler, "verifier", json!({"token": token}), host_tag, runtime).await
         };
         let answer = {
             let _entered = runtime.enter();

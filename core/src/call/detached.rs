@@ -19,8 +19,9 @@ struct Detached {
     runtime: Handle,
 }
 
-/// Calls `handler` with [`Kind::Callback`] and waits for its outcome. Dropping the future cancels the call.
-pub async fn invoke(handler: &dyn Handler, name: &str, arguments: Value, runtime: &Handle) -> Outcome {
+/// Calls `handler` with [`Kind::Callback`], on behalf of the request that has `host_tag`, and waits for its outcome.
+/// Dropping the future cancels the call.
+pub async fn invoke(handler: &dyn Handler, name: &str, arguments: Value, host_tag: u64, runtime: &Handle) -> Outcome {
     struct CancelOnDrop(Arc<Detached>);
     impl Drop for CancelOnDrop {
         fn drop(&mut self) {
@@ -33,7 +34,8 @@ pub async fn invoke(handler: &dyn Handler, name: &str, arguments: Value, runtime
     let outcome = Mutex::new(Some(sender));
     let link = Arc::new(Detached { outcome, cancellation: Cancellation::default(), runtime: runtime.clone() });
     let _guard = CancelOnDrop(link.clone());
-    let request = Request::internal(Kind::Callback, name, arguments);
+    let mut request = Request::internal(Kind::Callback, name, arguments);
+    request.caller.tag = host_tag;
     handler.call(Call::new(Arc::new(request), None, link));
     receiver.await.unwrap_or_else(|_| Failure::new("the callback was lost").into())
 }

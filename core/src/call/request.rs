@@ -147,7 +147,7 @@ impl Request {
         self.caller.principal.as_deref()
     }
 
-    /// The number that the host passed with the HTTP request, to find its own data by. Otherwise 0.
+    /// The number that the host passed with the request, to find its own data by. Otherwise 0.
     pub fn host_tag(&self) -> u64 {
         self.caller.tag
     }

@@ -17,7 +17,9 @@ fn failed(error: Error) -> ClientError {
 
 impl Memory {
     pub(super) fn open(server: &Server, board: Arc<Switchboard>) -> Result<Self, ClientError> {
-        let connection = Arc::new(Mutex::new(Some(server.connect().map_err(failed)?)));
+        let mut connection = server.connect().map_err(failed)?;
+        connection.set_host_tag(board.options.host_tag);
+        let connection = Arc::new(Mutex::new(Some(connection)));
         let weak = Arc::downgrade(&connection);
         let receive = move || weak.upgrade()?.lock().as_ref().map(Connection::receive);
         tokio::spawn(async move {

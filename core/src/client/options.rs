@@ -101,6 +101,8 @@ pub struct ClientOptions {
     pub roots: Option<Vec<Object>>,
     /// The least severe log messages to ask for.
     pub log_level: Option<LogLevel>,
+    /// What the handlers of a server in memory read as [`host_tag`](crate::Request::host_tag).
+    pub host_tag: u64,
 }
 
 impl Default for ClientOptions {
@@ -117,6 +119,7 @@ impl Default for ClientOptions {
             sampling: false,
             roots: None,
             log_level: None,
+            host_tag: 0,
         }
     }
 }

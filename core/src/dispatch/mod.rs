@@ -11,12 +11,12 @@ mod replica;
 mod result;
 mod route;
 mod run;
+mod tags;
 mod tasks;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -30,6 +30,7 @@ pub(crate) use self::replica::Message as ReplicaMessage;
 use self::replica::Replica;
 pub(crate) use self::route::is_protocol_method;
 use self::run::Run;
+use self::tags::Tags;
 use self::tasks::Job;
 use crate::auth::{Authenticator, RateLimiter};
 use crate::budget::Budget;
@@ -119,8 +120,7 @@ pub(crate) struct Dispatcher {
     paused: Mutex<HashMap<String, Arc<Run>>>,
     /// The tasks that run here, by id.
     jobs: Mutex<HashMap<String, Arc<Job>>>,
-    /// The host's tags of the requests that started them, and who waits for each to end.
-    job_tags: Mutex<HashMap<u64, Option<Waker>>>,
+    pub(crate) tags: Arc<Tags>,
     last_channel: AtomicU64,
     stopping: AtomicBool,
 }
@@ -139,7 +139,7 @@ impl Dispatcher {
             listens: Mutex::default(),
             paused: Mutex::default(),
             jobs: Mutex::default(),
-            job_tags: Mutex::default(),
+            tags: Arc::default(),
             last_channel: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
         });
@@ -355,7 +355,7 @@ fn refuse(slot: Slot, id: Option<&RequestId>, error: &RpcError) {
     slot.reply(bytes, verdict);
 }
 
-fn stopping() -> RpcError {
+pub(crate) fn stopping() -> RpcError {
     RpcError::internal("The server is stopping")
 }
 

@@ -27,12 +27,18 @@ impl Pipe {
     }
 
     pub(crate) fn receive(&self, message: &[u8]) {
-        self.receive_into(self.dispatcher.parse(message), self.outbox.slot());
+        self.receive_into(self.dispatcher.parse(message), 0, self.outbox.slot());
     }
 
-    pub(crate) fn receive_into(&self, payload: Result<Payload<'_>, Rejection>, slot: Slot) -> Option<FlightKey> {
+    pub(crate) fn receive_into(
+        &self,
+        payload: Result<Payload<'_>, Rejection>,
+        tag: u64,
+        slot: Slot,
+    ) -> Option<FlightKey> {
         let before = self.session.lock().clone();
-        let mut peer = Peer { channel: self.channel, session: before.clone(), caller: Caller::default() };
+        let mut peer =
+            Peer { channel: self.channel, session: before.clone(), caller: Caller { tag, ..Caller::default() } };
         let streams = slot.streams();
         let key = self.dispatcher.receive(payload, &mut peer, slot);
         if let Some(opened) = peer.session.filter(|now| before.is_none_or(|before| !Arc::ptr_eq(&before, now))) {

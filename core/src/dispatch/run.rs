@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 
 use super::exchange::Exchange;
 use super::input::Waiting;
+use super::tags::Claim;
 use super::{Dispatcher, FlightKey, result};
 use crate::budget::Charge;
 use crate::call::{AnswerSender, Call, Cancellation, Link, Outcome, Request, Round};
@@ -43,6 +44,7 @@ pub(super) struct State {
     time_left: Option<Duration>,
     last_progress: f64,
     dropped_messages: bool,
+    tag: Option<Claim>,
 }
 
 impl Run {
@@ -64,6 +66,8 @@ impl Run {
             time_left: entry.timeout,
             last_progress: f64::NEG_INFINITY,
             dropped_messages: false,
+            // An older client's call goes on after a disconnect.
+            tag: exchange.session.as_ref().and_then(|_| dispatcher.tags.claim(request.caller.tag)),
         });
         let run =
             Arc::new(Self { dispatcher: dispatcher.clone(), entry, cancellation: Cancellation::default(), state });
@@ -124,6 +128,7 @@ impl Run {
     pub(super) fn end(&self, mut state: MutexGuard<'_, State>, outcome: Option<Outcome>) {
         self.drop_questions(&mut state);
         state.stop_timer();
+        state.tag = None;
         let exchange = self.detach(&mut state);
         let request = state.request.clone();
         drop(state);
@@ -200,6 +205,9 @@ impl Link for Run {
     fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender) {
         let mut state = self.state.lock();
         let stays_open = state.exchange.as_ref().is_some_and(|exchange| exchange.revision.is_legacy());
+        if state.tag.is_none() && state.exchange.is_some() {
+            state.tag = self.dispatcher.tags.claim(state.request.caller.tag);
+        }
         state.queued.push_back((question, if stays_open { self.watch_for_withdrawal(answer) } else { answer }));
         self.ask_next(&mut state);
     }

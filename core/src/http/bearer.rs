@@ -44,7 +44,8 @@ impl Bearer<'_> {
         let token = token_in(headers).map_err(|text| deny(StatusCode::BAD_REQUEST, Some("invalid_request"), text))?;
         let token =
             token.ok_or_else(|| deny(StatusCode::UNAUTHORIZED, None, "Send a token as Authorization: Bearer"))?;
-        let principal = self.authenticator.authenticate(token, runtime).await.map_err(|denial| match denial {
+        let checked = self.authenticator.authenticate(token, self.arrival.tag, runtime).await;
+        let principal = checked.map_err(|denial| match denial {
             Denial::Invalid(text) | Denial::Foreign(text) => {
                 deny(StatusCode::UNAUTHORIZED, Some("invalid_token"), text)
             }

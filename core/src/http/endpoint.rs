@@ -1,6 +1,7 @@
 //! The MCP endpoint: an HTTP request in, an HTTP response out, and no socket.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +10,7 @@ use http::request::Parts;
 use http::{Method, Response, StatusCode};
 use hyper::body::Body;
 use serde_json::Value;
+use tokio::sync::watch;
 
 use super::bearer::Bearer;
 use super::body::{self, Awaited, ReplyBody};
@@ -21,7 +23,7 @@ use super::{HttpOptions, tidy_path};
 use crate::auth::{Authenticator, Clearance};
 use crate::call::Caller;
 use crate::courier::Courier;
-use crate::dispatch::{Dispatcher, Peer};
+use crate::dispatch::{Dispatcher, Peer, stopping};
 use crate::error::{Error, RpcError};
 use crate::jsonrpc::{Message, Payload};
 use crate::legacy::Session;
@@ -56,6 +58,7 @@ pub struct Endpoint {
     shared_sessions: Option<SharedSessions>,
     /// Present if the futures are polled on the I/O thread.
     pub(super) courier: Option<Arc<Courier>>,
+    is_drained: watch::Sender<bool>,
 }
 
 impl Endpoint {
@@ -72,7 +75,15 @@ impl Endpoint {
         });
         let path = tidy_path(&options.path);
         let shared_sessions = SharedSessions::start(&dispatcher, &sessions);
-        Ok(Self { dispatcher, guard, path, sessions, shared_sessions, courier: None })
+        Ok(Self {
+            dispatcher,
+            guard,
+            path,
+            sessions,
+            shared_sessions,
+            courier: None,
+            is_drained: watch::Sender::new(false),
+        })
     }
 
     /// The path that is served.
@@ -96,16 +107,21 @@ impl Endpoint {
         response
     }
 
-    /// Whether the request with this [`tag`](Arrival::tag) started a task that has not ended, whose handler may
-    /// yet look for the host's data. If so, `waker` is woken when it ends.
-    pub fn is_outlasted(&self, tag: u64, waker: &std::task::Waker) -> bool {
-        self.dispatcher.is_outlasted(tag, waker)
+    /// Whether the request with this [`tag`](Arrival::tag) left work behind, such as a task, whose handler may yet
+    /// look for the host's data. If so, a waker is made, and woken when that work ends.
+    pub fn is_outlasted(&self, tag: u64, waker: impl FnOnce() -> Waker) -> bool {
+        self.dispatcher.tags.is_outlasted(tag, waker)
     }
 
     /// Ends streams, and waits for calls in flight until `grace_over`.
     pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
         self.sessions.end_streams();
         self.dispatcher.drain(grace_over).await;
+        self.is_drained.send_replace(true);
+    }
+
+    async fn drained(&self) {
+        let _ = self.is_drained.subscribe().wait_for(|is_drained| *is_drained).await;
     }
 
     async fn route<B>(&self, head: Parts, body: &mut B, arrival: &Arrival) -> Result<Response<ReplyBody>, Refusal>
@@ -128,9 +144,14 @@ impl Endpoint {
         }
         let mut headers = head.headers;
         let principal = match &bearer {
-            Some(bearer) => match bearer.admit(&mut headers, &self.dispatcher.runtime).await {
-                Ok(principal) => Some(principal),
-                Err(refusal) => return Ok(*refusal),
+            Some(bearer) => tokio::select! {
+                biased;
+                admitted = bearer.admit(&mut headers, &self.dispatcher.runtime) => match admitted {
+                    Ok(principal) => Some(principal),
+                    Err(refusal) => return Ok(*refusal),
+                },
+                // An issuer that hangs must not hold up a host that waits for its last response.
+                () = self.drained() => return Err(unavailable(stopping())),
             },
             None => None,
         };

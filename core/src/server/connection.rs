@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use crate::dispatch::{Dispatcher, FlightKey, Pipe, Shared};
 use crate::error::Error;
@@ -16,12 +16,23 @@ use crate::runtime::IoThread;
 pub struct Connection {
     pipe: Arc<Pipe>,
     io: IoThread,
+    tag: u64,
 }
 
 impl Connection {
     pub(super) fn open(shared: Arc<Shared>) -> Result<Self, Error> {
         let io = IoThread::start()?;
-        Ok(Self { pipe: Arc::new(Pipe::new(Dispatcher::new(shared, io.handle().clone()))), io })
+        Ok(Self { pipe: Arc::new(Pipe::new(Dispatcher::new(shared, io.handle().clone()))), io, tag: 0 })
+    }
+
+    /// Sets the [`host_tag`](crate::Request::host_tag) of the messages that follow.
+    pub fn set_host_tag(&mut self, tag: u64) {
+        self.tag = tag;
+    }
+
+    /// As [`Endpoint::is_outlasted`](crate::http::Endpoint::is_outlasted).
+    pub fn is_outlasted(&self, tag: u64, waker: impl FnOnce() -> Waker) -> bool {
+        self.pipe.dispatcher.tags.is_outlasted(tag, waker)
     }
 
     /// Takes one message and gives its response. Progress and log messages are not sent.
@@ -29,7 +40,7 @@ impl Connection {
         self.io.check_process()?;
         let dispatcher = self.pipe.dispatcher.clone();
         let outbox = Outbox::new(dispatcher.config().limits.max_queued_bytes, false);
-        let key = self.pipe.receive_into(dispatcher.parse(message), outbox.slot());
+        let key = self.pipe.receive_into(dispatcher.parse(message), self.tag, outbox.slot());
         Ok(Reply { dispatcher, outbox, key })
     }
 
@@ -49,7 +60,7 @@ impl Connection {
     /// Takes one message. Everything that the server says in turn comes from [`receive`](Self::receive).
     pub fn send(&self, message: &[u8]) -> Result<(), Error> {
         self.io.check_process()?;
-        self.pipe.receive(message);
+        self.pipe.receive_into(self.pipe.dispatcher.parse(message), self.tag, self.pipe.outbox.slot());
         Ok(())
     }
 

@@ -146,7 +146,7 @@ impl Runner {
     async fn validate(&self, validator: &dyn Handler, job: &Job, call: &Context) -> Result<(), String> {
         let directory = job.directory.to_str().ok_or("the working directory's real path is not UTF-8.")?;
         let arguments = json!({"command": job.command, "working_directory": directory});
-        let verdict = invoke(validator, "validator", arguments, call.runtime());
+        let verdict = invoke(validator, "validator", arguments, call.host_tag(), call.runtime());
         let verdict = tokio::time::timeout(Duration::from_secs_f64(self.options.most_seconds()), verdict).await;
         match verdict.map_err(|_| "the server's validator did not answer in time.")? {
             Outcome::Complete(Output::Data(data)) if data.as_str().trim() == "true" => Ok(()),

@@ -1,7 +1,7 @@
 //! The running side of a task, which keeps its record and its handler in step.
 
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -13,6 +13,7 @@ use super::job::{Event, Job};
 use super::record::{self, End, Task};
 use crate::call::{AnswerSender, Call, Link, Outcome, Output, Request, Round};
 use crate::dispatch::exchange::Exchange;
+use crate::dispatch::tags::Claim;
 use crate::dispatch::{Dispatcher, FlightKey, input, result, run, stopping};
 use crate::error::{RpcError, quoted};
 use crate::log::LogLevel;
@@ -44,6 +45,7 @@ struct Keeper {
     end: Option<End>,
     /// Whether the handler has been entered and has not answered.
     is_running: bool,
+    _tag: Option<Claim>,
 }
 
 struct Question {
@@ -59,10 +61,6 @@ enum Asker {
 }
 
 impl Dispatcher {
-    pub(crate) fn is_outlasted(&self, tag: u64, waker: &Waker) -> bool {
-        self.job_tags.lock().get_mut(&tag).map(|host| host.replace(waker.clone())).is_some()
-    }
-
     /// Answers a call with a task, and then runs it.
     pub(in crate::dispatch) fn start_task(
         self: &Arc<Self>,
@@ -111,8 +109,8 @@ impl Keeper {
         }
         jobs.insert(id.clone(), job.clone());
         drop(jobs);
-        dispatcher.job_tags.lock().insert(request.caller.tag, None);
         Ok(Self {
+            _tag: dispatcher.tags.claim(request.caller.tag),
             seed: Task::new(request.caller.subject(), &entry.scopes, &dispatcher.replica.id, limits.task_ttl),
             dispatcher,
             entry,
@@ -320,8 +318,6 @@ impl Drop for Keeper {
             self.dispatcher.config().logger.log(LogLevel::Error, &text);
         }
         self.dispatcher.jobs.lock().remove(&self.id);
-        let host = self.dispatcher.job_tags.lock().remove(&self.request.caller.tag);
-        host.flatten().into_iter().for_each(Waker::wake);
         self.dispatcher.note_landing();
     }
 }
