@@ -1,8 +1,16 @@
+import gc
+
 import pytest
 
 from ferrule import Server
 from fleet import Fleet
 from tasks_support import Redis
+
+
+def pytest_collection_finish():
+    # A full collection holds the GIL while the core's timers run on. This keeps the imports out of it.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
