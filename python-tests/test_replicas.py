@@ -172,18 +172,28 @@ def test_an_older_clients_answers_and_cancellations_reach_the_call(fleet):
     fleet.notes("cancelled ended")
 
 
-def test_shared_sessions_expire_unless_in_use_and_are_bounded(fleet):
-    first, second = fleet.pair("--session-timeout", 1.5, "--max-sessions", 3)
+def stored_sessions(fleet):
+    return {key.rpartition(":")[2] for key in fleet.redis.ask("KEYS", f"{NAMESPACE}session:*").split()}
+
+
+def test_shared_sessions_expire_unless_in_use(fleet):
+    first, second = fleet.pair("--session-timeout", 1.5)
     streaming = open_session(first.url)
     stream = post(first.url, None, streaming, "GET")
-    idle = [open_session(first.url) for _ in range(5)][-1]
-
-    def stored():
-        return fleet.redis.ask("KEYS", f"{NAMESPACE}session:*").split()
-
-    assert len(stored()) <= 3
-    eventually(lambda: len(stored()) == 1)
+    idle = open_session(first.url)
+    eventually(lambda: len(stored_sessions(fleet)) == 1)
     assert [post(second.url, older("ping"), session).status for session in (idle, streaming)] == [404, 200]
+    stream.close()
+
+
+def test_shared_sessions_are_bounded_and_one_in_use_stays(fleet):
+    replica = fleet.start("--session-timeout", 3600, "--max-sessions", 3)
+    streaming = open_session(replica.url)
+    stream = post(replica.url, None, streaming, "GET")
+    idle = [open_session(replica.url) for _ in range(5)]
+    kept = {session["mcp-session-id"] for session in [streaming, *idle[-2:]]}
+    # The key of a session that made room lasts another millisecond.
+    eventually(lambda: stored_sessions(fleet) == kept)
     stream.close()
 
 
@@ -196,7 +206,7 @@ def test_a_session_ends_for_want_of_room_only_when_no_replica_has_it(fleet):
     assert post(second.url, older("ping"), session).status == 200
     for _ in range(3):
         open_session(second.url)
-    eventually(lambda: len(fleet.redis.ask("KEYS", f"{NAMESPACE}session:*").split()) == 4)
+    eventually(lambda: len(stored_sessions(fleet)) == 4)
     assert post(first.url, older("ping"), session).status == 404
 
 
