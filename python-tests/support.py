@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -39,6 +40,15 @@ def need(present, what):
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
     return present
+
+
+def tries_until(done):
+    """Runs a loop once, and again until `done()`: a short timeout can pass before what it is to interrupt has begun."""
+    deadline = time.monotonic() + PATIENCE
+    yield
+    while not done():
+        assert time.monotonic() < deadline, "no try got far enough"
+        yield
 
 
 def program(name):

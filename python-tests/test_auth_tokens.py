@@ -13,7 +13,7 @@ import pytest
 from asgi_support import hosted
 from auth_support import bearer, challenge, protected, whoami
 from ferrule import Auth, Context, Principal, Server, ToolError
-from support import PATIENCE, call, initialize, notification, open_session, post, text_of
+from support import PATIENCE, call, initialize, notification, open_session, post, text_of, tries_until
 
 METADATA = "/.well-known/oauth-protected-resource"
 ISSUER = "https://login.example"
@@ -230,17 +230,19 @@ def test_a_mounted_handler_finds_the_token_in_its_scope_only_if_it_is_exposed(ex
 
 
 def test_a_verifier_that_hangs_is_cancelled():
-    cancelled = threading.Event()
+    started, cancelled = threading.Event(), threading.Event()
 
     async def hang(token):
+        started.set()
         try:
             await asyncio.Event().wait()
         finally:
             cancelled.set()
 
     with protected(Auth(verifier=hang, timeout=0.2)).start_http(port=0) as http:
-        reply = post(http.url, call("whoami"), bearer("any"))
-        assert (reply.status, reply.headers["retry-after"]) == (503, "5")
+        for _ in tries_until(started.is_set):
+            reply = post(http.url, call("whoami"), bearer("any"))
+            assert (reply.status, reply.headers["retry-after"]) == (503, "5")
         assert cancelled.wait(PATIENCE)
 
 

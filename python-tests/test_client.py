@@ -29,7 +29,7 @@ from ferrule import (
     Text,
     ToolError,
 )
-from support import LATEST, OLDER, PATIENCE, QUICKSTART, ROOT
+from support import LATEST, OLDER, PATIENCE, QUICKSTART, ROOT, tries_until
 
 
 @dataclass
@@ -203,8 +203,9 @@ def test_the_time_to_answer_does_not_count(desk):
 
 def test_a_timeout_cancels_the_call(desk):
     with desk.client() as client:
-        with pytest.raises(ClientTimeout, match=r"did not finish tools/call within 0\.4 s"):
-            client.call_tool("hang", timeout=0.4)
+        for _ in tries_until(desk.server.started.is_set):
+            with pytest.raises(ClientTimeout, match=r"did not finish tools/call within 0\.4 s"):
+                client.call_tool("hang", timeout=0.4)
         assert desk.server.cancelled.wait(PATIENCE)
         assert client.call_tool("add", {"a": 1, "b": 1}).text == "2"
 

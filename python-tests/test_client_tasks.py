@@ -9,13 +9,13 @@ import pytest
 
 from client_support import Mock, in_turn, said
 from ferrule import Client, ClientError, ClientTimeout, Context, McpError, Server
-from support import PATIENCE
+from support import PATIENCE, tries_until
 
 
 @pytest.fixture(params=["memory", "http"])
 def desk(request):
     server = Server("desk")
-    server.go, server.cancelled = threading.Event(), threading.Event()
+    server.go, server.started, server.cancelled = threading.Event(), threading.Event(), threading.Event()
 
     @server.tool(task=True)
     def greet(ctx: Context) -> dict[str, str]:
@@ -24,6 +24,7 @@ def desk(request):
 
     @server.tool(task=True)
     async def endless():
+        server.started.set()
         try:
             await asyncio.Event().wait()
         finally:
@@ -43,9 +44,14 @@ def test_a_task_asks_through_the_same_callbacks_and_gives_its_result(desk):
 
 def test_giving_up_on_the_call_cancels_the_task(desk):
     server, target = desk
+    statuses = []
     with Client(target) as client:
-        with pytest.raises(ClientTimeout):
-            client.call_tool("endless", timeout=0.5)
+        # A client can cancel only a task that it has heard of.
+        for _ in tries_until(lambda: statuses and server.started.is_set()):
+            statuses.clear()
+            server.started.clear()
+            with pytest.raises(ClientTimeout):
+                client.call_tool("endless", timeout=0.5, on_status=statuses.append)
         assert server.cancelled.wait(PATIENCE)
 
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from ferrule import Context, Server
-from support import PATIENCE, call, piped, post, text_of
+from support import PATIENCE, call, piped, post, text_of, tries_until
 
 variable = contextvars.ContextVar("variable", default="unset")
 
@@ -42,17 +42,19 @@ def test_sync_tools_run_side_by_side(server):
 
 
 def test_a_timeout_answers_and_cancels(server):
-    cancelled = threading.Event()
+    started, cancelled = threading.Event(), threading.Event()
 
     @server.tool(timeout=0.05)
     async def endless():
+        started.set()
         try:
             await asyncio.Event().wait()
         finally:
             cancelled.set()
 
-    result = server.call_tool("endless")
-    assert (result.is_error, result.text) == (True, "The tool did not finish within 0.05 s (timeout)")
+    for _ in tries_until(started.is_set):
+        result = server.call_tool("endless")
+        assert (result.is_error, result.text) == (True, "The tool did not finish within 0.05 s (timeout)")
     assert cancelled.wait(PATIENCE)
 
 

@@ -32,6 +32,7 @@ from support import (
     post,
     request,
     text_of,
+    tries_until,
 )
 from tasks_support import ENDED, TASKS, WITH_TASKS, Redis, Tasks, accept, eventually
 
@@ -268,8 +269,9 @@ def test_a_handler_that_returns_for_nothing_is_not_entered_for_ever(serve):
 
 def test_timeouts_end_a_task_and_the_wait_for_an_answer_is_not_the_tools(serve):
     desk, client = serve(limits={"input_timeout": 1.5})
-    timed_out, unanswered = client.start("impatient"), client.start("ask_impatiently")
-    assert "within 0.2 s (timeout)" in text_of(client.end(timed_out))
+    unanswered = client.start("ask_impatiently")
+    for _ in tries_until(desk.seen.qsize):
+        assert "within 0.2 s (timeout)" in text_of(client.end(client.start("impatient")))
     assert [desk.next_seen(), desk.next_seen()] == ["started", "cancelled"]
     assert "within 1.5 s (input_timeout)" in text_of(client.end(unanswered))
 

@@ -49,7 +49,8 @@ subtest 'a handler can call its own server' => sub {
 subtest 'a timeout cancels the Future, and a call that has ended stays harmless' => sub {
     my ($never, $kept) = ($loop->new_future);
     $server->register_tool(name => 'never', timeout => 0.3, code => sub ($, $call) { $kept = $call; $never });
-    like start('never')->get, qr/did not finish/;
+    # The timeout can pass before the handler is entered.
+    like start('never')->get, qr/did not finish/ until $kept;
     $loop->loop_once until $never->is_cancelled;
     ok $kept->is_cancelled;
     $kept->report_progress(1);
