@@ -265,13 +265,17 @@ def test_a_subscription_outlasts_the_timeout_and_ends_with_the_server():
     server = build()
 
     async def main():
-        async with contextlib.AsyncExitStack() as serving:
+        async with contextlib.AsyncExitStack() as serving, contextlib.AsyncExitStack() as listening:
             http = await serving.enter_async_context(server.start_http(port=0))
-            async with Client(http.url, timeout=0.5) as client, client.listen(tools=True) as changes:
-                await asyncio.sleep(0.6)
-                server.remove_tool("fail")
-                await serving.aclose()
-                return [change async for change in changes]
+            subscriptions = []
+            for _ in tries_until(lambda: subscriptions):
+                with contextlib.suppress(ClientTimeout):  # The timeout covers the handshake and the agreement too.
+                    client = await listening.enter_async_context(Client(http.url, timeout=0.5))
+                    subscriptions.append(await listening.enter_async_context(client.listen(tools=True)))
+            await asyncio.sleep(0.6)
+            server.remove_tool("fail")
+            await serving.aclose()
+            return [change async for change in subscriptions[0]]
 
     assert asyncio.run(main()) == [Change("tools")]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import signal
 import socket
@@ -18,6 +19,7 @@ from support import (
     begin,
     call,
     encoded,
+    initialize,
     notification,
     older,
     open_session,
@@ -26,6 +28,7 @@ from support import (
     request,
     text_of,
 )
+from tasks_support import eventually
 
 ADD = call("add", {"a": 2, "b": 3})
 
@@ -292,24 +295,32 @@ def test_a_handler_sees_the_request(server, url):
     assert json.loads(text_of(reply.json())) == expected
 
 
-def raw(http, data):
+def raw(http, rest):
+    """Sends the start of a head and the rest in one write. The answer is empty if the server has hung up."""
+    head = b"POST /mcp HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n"
     with socket.create_connection(("127.0.0.1", http.port), PATIENCE) as connection:
-        connection.sendall(data)
-        return b"".join(iter(lambda: connection.recv(65536), b"")).decode()
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(head + rest)
+            return b"".join(iter(lambda: connection.recv(65536), b"")).decode()
+        return ""
 
 
-def test_each_limit_is_named_and_the_server_carries_on():
-    limits = {"max_message_bytes": 1000, "max_depth": 8, "header_timeout": 0.3, "body_timeout": 0.3}
-    with Server("desk", limits=limits).start_http(port=0) as http:
-        head = b"POST /mcp HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n"
+@pytest.mark.parametrize(("limit", "rest"), [("header_timeout", b""), ("body_timeout", b"content-length: 10\r\n\r\n{")])
+def test_each_time_limit_is_named_and_the_server_carries_on(limit, rest):
+    body = encoded(initialize())
+    ordinary = b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
+    with Server("desk", limits={limit: 0.3}).start_http(port=0) as http:
+        # If `header_timeout` passes before the first byte, the connection is closed as idle.
+        answer = eventually(lambda: raw(http, rest))
+        assert answer.startswith("HTTP/1.1 408") and f"({limit})" in answer
+        assert '"result"' in eventually(lambda: raw(http, ordinary))
+
+
+def test_each_size_limit_is_named_and_the_server_carries_on():
+    with Server("desk", limits={"max_message_bytes": 1000, "max_depth": 8}).start_http(port=0) as http:
         chunked = b"transfer-encoding: chunked\r\n\r\n" + (b"200\r\n" + b" " * 512 + b"\r\n") * 2 + b"0\r\n\r\n"
-        for data, status, limit in [
-            (head, 408, "header_timeout"),
-            (head + b"content-length: 10\r\n\r\n{", 408, "body_timeout"),
-            (head + chunked, 413, "max_message_bytes"),
-        ]:
-            answer = raw(http, data)
-            assert answer.startswith(f"HTTP/1.1 {status}") and f"({limit})" in answer
+        answer = raw(http, chunked)
+        assert answer.startswith("HTTP/1.1 413") and "(max_message_bytes)" in answer
         long = post(http.url, b" " * 5_000_000)
         assert (long.status, "max_message_bytes" in long.json()["error"]["message"]) == (413, True)
         deep = post(http.url, request("tools/list", 4, padding=[[[[[[["[[["]]]]]]])).json()

@@ -144,5 +144,7 @@ def over_http(**settings):
         process(sys.executable, TARGET, json.dumps(settings | {"port": 0})) as child,
     ):
         target = OverHttp(child, sockets)
-        assert target.serves()
+        # In one write, unlike `serves`, so that a short `body_timeout` cannot pass between head and body.
+        with target.begin(call("add", {"a": 40, "b": 2})) as connection:
+            read_through(connection, b'"text":"42"')
         yield target

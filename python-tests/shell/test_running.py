@@ -13,6 +13,7 @@ import pytest
 
 from ferrule import McpError
 from support import PATIENCE, Pipe, call, need, notification, process, request, text_of
+from tasks_support import eventually
 
 OMITTED = re.compile(r"\n?\[\.\.\. (\d+) bytes omitted \.\.\.\]\n")
 
@@ -81,8 +82,12 @@ def test_a_timeout_ends_the_whole_group_and_keeps_the_output(run, lifeline):
 
 
 def test_sigterm_comes_first_and_sigkill_follows(run, lifeline):
-    result = run(lifeline.HOLD + "(trap '' TERM; sleep 99) & trap 'echo tidied' TERM; wait", timeout=0.5)
-    assert result.structured_content["stdout"] == "tidied\n"
+    def output_if_trapped_in_time():
+        command = "trap 'echo tidied' TERM; (trap '' TERM; echo trapped; sleep 99) & wait"
+        output = run(lifeline.HOLD + command, timeout=0.5).structured_content["stdout"]
+        return output.startswith("trapped") and output
+
+    assert eventually(output_if_trapped_in_time) == "trapped\ntidied\n"
     lifeline.wait_until_dropped()
 
 
