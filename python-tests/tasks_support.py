@@ -71,9 +71,13 @@ class Tasks:
         return stream, stream.event()["params"]["notifications"]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+@contextlib.contextmanager
+def reserved_port():
+    """A port that Linux gives to nobody else, and on which a server that sets SO_REUSEADDR can still listen."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def is_listening(port):
@@ -85,7 +89,8 @@ class Redis:
     """A redis-server that writes through to a folder, and can be killed and started again."""
 
     def __init__(self, folder, *options, password=None):
-        self.port = free_port()
+        self._reservation = contextlib.ExitStack()
+        self.port = self._reservation.enter_context(reserved_port())
         self.url = f"redis://127.0.0.1:{self.port}"
         self._folder = folder / "redis"
         self._folder.mkdir()
@@ -99,6 +104,7 @@ class Redis:
 
     def __exit__(self, *_):
         self.kill()
+        self._reservation.close()
 
     def start(self):
         own = ["--bind", "127.0.0.1", "--port", self.port, "--dir", self._folder, "--save", ""]
@@ -143,17 +149,16 @@ def nginx(folder, urls):
     """Runs the configuration that the manual gives, before two replicas. Yields its URL."""
     blocks = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)
     [site] = [block for block in blocks if "upstream replicas" in block]
-    port = free_port()
-    addresses = [f"127.0.0.1:{port}", *(url.split("/")[2] for url in urls)]
-    for documented, actual in zip(["127.0.0.1:8000", "127.0.0.1:8001", "127.0.0.1:8002"], addresses, strict=True):
-        assert site.count(f"{documented};") == 1
-        site = site.replace(f"{documented};", f"{actual};")
-    scratch = "".join(f"{use}_temp_path {folder};" for use in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
-    config = folder / "nginx.conf"
-    config.write_text(
-        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}} http {{access_log off; {scratch} {site}}}"
-    )
-    binary = need(shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin"), "nginx")
-    with process(binary, "-e", folder / "nginx.log", "-c", config):
-        eventually(lambda: is_listening(port))
-        yield f"http://127.0.0.1:{port}/mcp"
+    with reserved_port() as port:
+        addresses = [f"127.0.0.1:{port}", *(url.split("/")[2] for url in urls)]
+        for documented, actual in zip(["127.0.0.1:8000", "127.0.0.1:8001", "127.0.0.1:8002"], addresses, strict=True):
+            assert site.count(f"{documented};") == 1
+            site = site.replace(f"{documented};", f"{actual};")
+        scratch = "".join(f"{use}_temp_path {folder};" for use in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        config = folder / "nginx.conf"
+        main = f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}"
+        config.write_text(f"{main} http {{access_log off; {scratch} {site}}}")
+        binary = need(shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin"), "nginx")
+        with process(binary, "-e", folder / "nginx.log", "-c", config):
+            eventually(lambda: is_listening(port))
+            yield f"http://127.0.0.1:{port}/mcp"

@@ -22,7 +22,7 @@ from support import (
     program,
     text_of,
 )
-from tasks_support import Redis, Tasks, eventually, free_port, nginx
+from tasks_support import Redis, Tasks, eventually, nginx, reserved_port
 
 PASSWORD = "tr0ub4dor/#@%:horse"
 QUICKLY = 5  # Seconds. Redis gets 2 to answer.
@@ -259,9 +259,9 @@ def test_tls_needs_a_trusted_certificate(tmp_path):
         subprocess.run([program("openssl"), "req", "-x509", "-nodes", *kind, *subject, *files], check=True)
         return tmp_path / name
 
-    own, foreign, port = certificate("own"), certificate("foreign"), free_port()
-    tls = ["--tls-port", port, "--tls-cert-file", own, "--tls-key-file", f"{own}.key", "--tls-auth-clients", "no"]
-    with Redis(tmp_path, *tls), Fleet(tmp_path) as fleet:
+    own, foreign = certificate("own"), certificate("foreign")
+    tls = ["--tls-cert-file", own, "--tls-key-file", f"{own}.key", "--tls-auth-clients", "no"]
+    with reserved_port() as port, Redis(tmp_path, "--tls-port", port, *tls), Fleet(tmp_path) as fleet:
         trusting, wary = (
             fleet.start(store=f"rediss://127.0.0.1:{port}", env=os.environ | {"SSL_CERT_FILE": str(roots)})
             for roots in (own, foreign)
