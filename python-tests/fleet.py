@@ -10,11 +10,12 @@ from support import (
     PATIENCE,
     ROOT,
     call,
+    eventually,
     post,
     process,
     text_of,
 )
-from tasks_support import Tasks, accept, eventually
+from tasks_support import Tasks, accept
 
 NAMESPACE = "ferrule:v1:the%20desk:"
 

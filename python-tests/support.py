@@ -42,6 +42,15 @@ def need(present, what):
     return present
 
 
+def eventually(look):
+    """Looks until there is something to see. Polling is how a client learns of a task, too."""
+    deadline = time.monotonic() + PATIENCE
+    while not (seen := look()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return seen
+
+
 def tries_until(done):
     """Runs a loop once, and again until `done()`: a short timeout can pass before what it is to interrupt has begun."""
     deadline = time.monotonic() + PATIENCE

@@ -7,22 +7,12 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 
-from support import EVERYTHING, PATIENCE, ROOT, call, need, post, process, program, request
+from support import EVERYTHING, ROOT, call, eventually, need, post, process, program, request
 
 TASKS = "io.modelcontextprotocol/tasks"
 WITH_TASKS = EVERYTHING | {"extensions": {TASKS: {}}}
 ENDED = ("completed", "failed", "cancelled")
-
-
-def eventually(look):
-    """Looks until there is something to see. Polling is how a client learns of a task, too."""
-    deadline = time.monotonic() + PATIENCE
-    while not (seen := look()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
-    return seen
 
 
 def accept(**content):

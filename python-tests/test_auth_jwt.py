@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from auth_support import AUDIENCE, Issuer, bearer, challenge, protected, whoami
 from ferrule import Auth, Context, Jwt, Principal, Server
-from support import PATIENCE, call, open_session, post, request, text_of
+from support import call, eventually, open_session, post, request, text_of
 
 RSA = rsa.generate_private_key(65537, 2048)
 KEYS = dict.fromkeys(["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"], RSA) | {
@@ -60,13 +60,6 @@ def certificate(key):
 
 def encoded(data):
     return base64.urlsafe_b64encode(data if isinstance(data, bytes) else json.dumps(data).encode()).decode().strip("=")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_a_client_finds_the_issuer_and_a_tool_sees_the_claims(issuer):

@@ -19,6 +19,7 @@ from support import (
     begin,
     call,
     encoded,
+    eventually,
     initialize,
     notification,
     older,
@@ -28,7 +29,6 @@ from support import (
     request,
     text_of,
 )
-from tasks_support import eventually
 
 ADD = call("add", {"a": 2, "b": 3})
 

@@ -15,6 +15,7 @@ from ferrule import Server
 from fleet import NAMESPACE, Fleet, plain_call, shares_state
 from support import (
     EVERYTHING,
+    eventually,
     initialize,
     older,
     open_session,
@@ -22,7 +23,7 @@ from support import (
     program,
     text_of,
 )
-from tasks_support import Redis, Tasks, eventually, nginx, reserved_port
+from tasks_support import Redis, Tasks, nginx, reserved_port
 
 PASSWORD = "tr0ub4dor/#@%:horse"
 QUICKLY = 5  # Seconds. Redis gets 2 to answer.

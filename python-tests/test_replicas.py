@@ -13,6 +13,7 @@ from support import (
     ROOT,
     begin,
     call,
+    eventually,
     http_process,
     notification,
     older,
@@ -20,7 +21,7 @@ from support import (
     post,
     text_of,
 )
-from tasks_support import ENDED, Tasks, accept, eventually, frozen, nginx
+from tasks_support import ENDED, Tasks, accept, frozen, nginx
 
 
 def test_both_conformance_runs_pass_through_nginx(fleet):

@@ -137,18 +137,23 @@ def test_a_sync_lifespan_ends_on_the_thread_where_it_began():
 
 
 def test_a_cancelled_start_cancels_the_lifespan_and_the_next_works():
-    delays = [0, PATIENCE * 10]
+    began = asyncio.Event()
 
     async def lifespan(_):
-        await asyncio.sleep(delays.pop())
+        if not began.is_set():
+            began.set()
+            await asyncio.Event().wait()
         yield
 
     server = Server("desk", lifespan=lifespan)
     server.register_tool(lambda: "pong", name="ping")
 
     async def main():
-        with pytest.raises(asyncio.TimeoutError):
-            await asyncio.wait_for(server.handle_async(call("ping")), 0.05)
+        first = asyncio.create_task(server.handle_async(call("ping")))
+        await began.wait()
+        first.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await first
         return await asyncio.wait_for(server.handle_async(call("ping")), PATIENCE)
 
     assert text_of(asyncio.run(main())) == "pong"

@@ -24,6 +24,7 @@ from support import (
     ROOT,
     SUBSCRIPTION,
     call,
+    eventually,
     http_process,
     initialize,
     older,
@@ -34,7 +35,7 @@ from support import (
     text_of,
     tries_until,
 )
-from tasks_support import ENDED, TASKS, WITH_TASKS, Redis, Tasks, accept, eventually
+from tasks_support import ENDED, TASKS, WITH_TASKS, Redis, Tasks, accept
 
 NAME = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 

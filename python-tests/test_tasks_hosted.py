@@ -10,8 +10,8 @@ from asgi_support import hosted
 from ferrule import Client, Context, Elicit, InputRequired, Server
 from fleet import answering, plain_call
 from native import perl
-from support import http_process, older, open_session, post, text_of
-from tasks_support import Tasks, eventually
+from support import eventually, http_process, older, open_session, post, text_of
+from tasks_support import Tasks
 from test_asgi_hosts import HOSTS, serving
 from test_docs import blocks
 

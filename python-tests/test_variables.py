@@ -14,8 +14,8 @@ from fastapi.testclient import TestClient
 from asgi_support import hosted
 from ferrule import Auth, Client, Context, Elicit, InputRequired, Principal, Server
 from ferrule.shell import register_shell_tool
-from support import PATIENCE, begin, call, headers_for, older, open_session, post, request, text_of
-from tasks_support import accept, eventually
+from support import PATIENCE, begin, call, eventually, headers_for, older, open_session, post, request, text_of
+from tasks_support import accept
 
 tenant = contextvars.ContextVar("tenant", default="nobody")
 

@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from ferrule import McpError
-from support import PATIENCE, Pipe, call, need, notification, process, request, text_of
-from tasks_support import eventually
+from support import PATIENCE, Pipe, call, eventually, need, notification, process, request, text_of
 
 OMITTED = re.compile(r"\n?\[\.\.\. (\d+) bytes omitted \.\.\.\]\n")
 
