@@ -40,6 +40,13 @@ def test_a_match_that_was_given_up_is_no_mismatch():
     assert "takes too long" in verdict(forbidding, "a" * 64 + " secret")
 
 
+def test_one_match_has_a_greatest_number_of_steps_back():
+    schema = {"pattern": r"(?<![a-z])secret"}
+    assert verdict(schema, " secret".rjust(16 << 10, "a")) == "ok"
+    assert "does not match" in verdict({"pattern": r"^(a|aa)+\1b"}, "a" * 15)
+    assert "takes too long" in verdict({"pattern": r"^(a|aa)+\1b"}, "a" * 24)
+
+
 def test_a_possessive_quantifier_is_on_the_clock():
     assert "takes too long" in verdict({"patternProperties": {"^(a|aa)+(a++)$": True}}, HURTFUL_NAMES)
 

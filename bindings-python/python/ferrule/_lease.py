@@ -65,7 +65,7 @@ class Lessor:
                     raise RuntimeError("this server was started in another process; fork first, then start serving")
                 if not last.is_stopping:
                     self._leases += 1
-                    return Lease(self, last, is_first=False)
+                    return Lease(self, last)
                 if last.is_stranded():
                     last.stop()
                 elif on_running_loop or not last.owns_running_loop():
@@ -74,15 +74,14 @@ class Lessor:
                 last.make_way()
             self.host, self._leases = (host := Host(table, self._max_workers)), 1
         host.start(lifespan, on_running_loop=on_running_loop)
-        return Lease(self, host, is_first=True)
+        return Lease(self, host)
 
 
 class Lease:
     """Keeps a server's handlers running."""
 
-    def __init__(self, lessor: Lessor, host: Host, *, is_first: bool) -> None:
+    def __init__(self, lessor: Lessor, host: Host) -> None:
         self.host = host
-        self.is_first = is_first
         self._lessor = [lessor]
 
     def release(self) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, Literal
 
@@ -79,7 +78,6 @@ class Server(Registry, Direct, Embed):
         self._lifespan = lifespan
         self._table = Table()
         self._lessor = Lessor(max_workers)
-        self._line_lock = threading.RLock()
         config = given(
             name=name,
             version=version,

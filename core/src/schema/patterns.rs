@@ -14,8 +14,9 @@ use super::walk;
 
 pub(super) const TOO_SLOW: &str = "matching the strings against their patterns takes too long";
 const TOO_LONG: &str = "a string may have 16 KiB at most where its pattern has a lookaround or a backreference";
-/// Even an ordinary pattern can take time by the square of the length.
+/// Each step back can scan the string again, so the product of these two bounds one match.
 const LONGEST_STRING: usize = 16 << 10;
+const MOST_BACKTRACKS: usize = 100_000;
 const ALLOWANCE: Duration = Duration::from_millis(500);
 /// Each byte that is matched tops the allowance up by this, which is more than a match takes that does not run away.
 const EARNED_BY_A_BYTE: Duration = Duration::from_nanos(250);
@@ -80,7 +81,8 @@ impl Pattern {
     }
 
     pub(super) fn fancy(pattern: &Value) -> Result<Self, ValidationError<'static>> {
-        let validator = jsonschema::validator_for(&json!({"pattern": pattern}))?;
+        let engine = PatternOptions::fancy_regex().backtrack_limit(MOST_BACKTRACKS);
+        let validator = jsonschema::options().with_pattern_options(engine).build(&json!({"pattern": pattern}))?;
         Ok(Self { source: pattern.as_str().unwrap_or_default().into(), validator, is_linear: false })
     }
 
