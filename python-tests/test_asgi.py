@@ -241,15 +241,16 @@ def test_the_request_that_starts_the_server_leaves_nothing_behind():
 def test_a_route_that_calls_a_tool_does_not_keep_the_server_running():
     events = []
     server, app = calculator(lifespan=recording(events, "server")), FastAPI(lifespan=recording(events, "host"))
+    server.include(part := calculator(lifespan=recording(events, "part")), "part")
     server.mount(app)
 
     @app.get("/")
     async def route():
-        return (await server.call_tool("negate", {"a": 1})).text
+        return (await part.call_tool("negate", {"a": 1})).text
 
     with TestClient(app) as client:
         assert [client.get("/").json(), server.call_tool("negate", {"a": 2}).text] == ["-1", "-2"]
-    assert events == ["host up", "server up", "server down", "host down"]
+    assert events == ["host up", "server up", "part up", "part down", "server down", "host down"]
 
 
 def test_a_server_that_already_runs_on_another_loop_says_so(caplog):

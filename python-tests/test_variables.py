@@ -68,6 +68,41 @@ def test_a_direct_call_sees_its_own_caller_and_not_the_first(tool):
     server.close()
 
 
+def test_a_sync_lifespans_variables_reach_its_own_handlers_alone():
+    def setting(name):
+        def lifespan(_):
+            token = tenant.set(name)
+            yield
+            tenant.reset(token)
+
+        return desk(lifespan=lifespan)
+
+    one, two = setting("one"), setting("two")
+    for _ in range(2):
+        assert [server.call_tool("relay").text for server in (one, two, one)] == ["one", "two", "one"]
+        assert tenant.get() == "nobody"
+        one.close()
+        contextvars.Context().run(two.close)
+
+
+def test_a_paused_direct_call_is_forgotten_at_close_even_after_its_loop():
+    server, kept = Server("desk"), weakref.ref(name := Tenant("ann"))
+
+    @server.tool
+    def ask(ctx: Context):
+        ctx.elicit("Sure?")
+
+    async def main(name):
+        await server.handle_async(request("tools/list"))
+        asking = server.handle_async(call("ask", capabilities={"elicitation": {}}))
+        return await as_tenant(name, asyncio.create_task, asking)
+
+    assert asyncio.run(main(name))["result"]["resultType"] == "input_required"
+    del name
+    server.close()
+    eventually(lambda: gc.collect() >= 0 and kept() is None)
+
+
 def test_clients_in_memory_that_overlap_see_their_own_openers():
     async def use(name, others):
         tenant.set(name)

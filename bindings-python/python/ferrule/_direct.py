@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import json
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, overload
 
 from ferrule import _native
 from ferrule._dual import either, wait
 from ferrule._json import plain
 from ferrule._lease import Lease
+from ferrule._table import Table
+from ferrule._visit import VISITS, tokens
 from ferrule.errors import McpError
 from ferrule.results import PromptResult, ResourceResult, ToolResult
 
 T = TypeVar("T")
-Send = Callable[[_native.Connection], _native.Pending]
+Send = Callable[[_native.Connection, int], _native.Pending]
 
 
 class _Line:
@@ -34,6 +38,7 @@ def _hang_up(connection: _native.Connection, lease: Lease) -> None:
 
 class Direct:
     _core: _native.Server
+    _table: Table
     _line: _Line | None = None
 
     def _lease(self) -> Lease:
@@ -53,11 +58,11 @@ class Direct:
 
         The first message starts the server and its lifespan; `close` ends them.
         """
-        return _in_form_of(message, self._exchange(lambda connection: connection.handle(_encoded(message))))
+        return _in_form_of(message, self._exchange(_handling(message)))
 
     async def handle_async(self, message: Any) -> Any:
         """Like `handle`. Async handlers run on the caller's loop."""
-        reply = await self._exchange_async(lambda connection: connection.handle(_encoded(message)))
+        reply = await self._exchange_async(_handling(message))
         return _in_form_of(message, reply)
 
     def call_tool(self, name: str, arguments: dict[str, Any] | None = None) -> ToolResult:
@@ -77,10 +82,18 @@ class Direct:
         line, self._line = self._line, None
         if line is not None:
             line.close()
+            self._table.tidy(self._table.for_threads)
+
+    def _close_on_running_loop(self) -> None:
+        """Lets the lifespans end that direct calls would keep open on a loop whose application is stopping."""
+        if self._line is not None and self._line.lease.host.owns_running_loop():
+            self.close()
+        for other in self._table.included:
+            other._close_on_running_loop()
 
     def _request(self, method: str, params: dict[str, Any], read: Callable[[dict[str, Any]], T]) -> T:
-        def send(connection: _native.Connection) -> _native.Pending:
-            return connection.request(method, plain(params))
+        def send(connection: _native.Connection, tag: int) -> _native.Pending:
+            return connection.request(tag, method, plain(params))
 
         async def later() -> T:
             return read(_result_of(await self._exchange_async(send)))
@@ -105,12 +118,28 @@ class Direct:
         line = self._open_line() or self._adopt(self._lease())
         if line.lease.host.owns_running_loop():
             raise RuntimeError("this would block the loop that runs the handlers; await handle_async() instead")
-        with line.lease.host.pool.paused(lambda: False):
-            return wait(send(line.connection))
+        with self._sending(send, line) as reply, line.lease.host.pool.paused(lambda: False):
+            return wait(reply)
 
     async def _exchange_async(self, send: Send) -> Any:
         line = self._open_line() or self._adopt(await self._lease_async())
-        return await line.lease.host.settled(send(line.connection))
+        with self._sending(send, line) as reply:
+            return await line.lease.host.settled(reply)
+
+    @contextlib.contextmanager
+    def _sending(self, send: Send, line: _Line) -> Iterator[_native.Pending]:
+        """Sends a message, whose handler will see the caller's context variables."""
+        tag = next(tokens)
+        VISITS[tag] = None, contextvars.copy_context()
+        try:
+            yield send(line.connection, tag)
+        finally:
+            if not line.connection.is_outlasted(tag, self._table.for_threads):
+                del VISITS[tag]
+
+
+def _handling(message: Any) -> Send:
+    return lambda connection, tag: connection.handle(tag, _encoded(message))
 
 
 def _encoded(message: Any) -> bytes:

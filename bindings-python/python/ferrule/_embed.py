@@ -75,4 +75,4 @@ class Embed:
         self._core.include(other._core, prefix)
         INCLUDERS[self._core.id] = cast("Server", self)
         other._table.is_wrapped = True
-        self._table.included.append(other._lease_async)
+        self._table.included.append(other)

@@ -165,6 +165,8 @@ class Gateway:
         async with contextlib.AsyncExitStack() as stack:
             lease = await server._lease_async()
             stack.push_async_callback(lease.release_async)
+            if self._has_lifespan:
+                stack.callback(server._close_on_running_loop)
             if lease.host.has_own_loop:
                 logger.warning(_ON_ANOTHER_LOOP, server.name)
             wakes = Mailbox()

@@ -54,6 +54,8 @@ class Host:
         self._context = contextvars.copy_context()
         self._lifespan_variables: list[tuple[contextvars.ContextVar[Any], Any]] = []
         self._sync_lifespan = contextlib.ExitStack()
+        # What it sets must not reach whoever happens to start the server.
+        self._sync_lifespans_context = self._context.copy()
         self._exit_seconds = 0.1
         self._lock = threading.RLock()
         # The thread or the task that is entering the lifespan.
@@ -82,7 +84,7 @@ class Host:
             manager: Any = _as_context_manager(lifespan()) if lifespan else contextlib.nullcontext()
             if hasattr(manager, "__enter__"):
                 self._starter = threading.current_thread()
-                self._keep_lifespan(self._sync_lifespan.enter_context(manager))
+                self._sync_lifespans_context.run(self._enter_sync_lifespan, manager)
                 manager = None
             if on_running_loop or manager is not None or self._needs_loop():
                 self._start_loop(manager, on_running_loop)
@@ -194,6 +196,9 @@ class Host:
                 context.run(variable.set, value)
         return context
 
+    def _enter_sync_lifespan(self, manager: Any) -> None:
+        self._keep_lifespan(self._sync_lifespan.enter_context(manager))
+
     def _keep_lifespan(self, yielded: Any) -> None:
         before, after = self._context, contextvars.copy_context()
         self._lifespan_variables = [item for item in after.items() if before.get(item[0], before) is not item[1]]
@@ -209,7 +214,7 @@ class Host:
         from ferrule._loop import new_loop, run_in_thread
 
         self._loop = asyncio.get_running_loop() if on_running_loop else new_loop()
-        self._keeper = self._loop.create_task(self._keep(lifespan))
+        self._keeper = self._context.copy().run(self._loop.create_task, self._keep(lifespan))
         self._keeper.add_done_callback(self._keeper_ended)
         if not on_running_loop:
             self._loop_thread = run_in_thread(self._keeper)
@@ -238,9 +243,9 @@ class Host:
             self._keep_lifespan(await stack.enter_async_context(lifespan))
         if (table := self._table()) is None:
             raise RuntimeError("the server is gone")
-        for lease_included in table.included:
+        for other in table.included:
             self._exit_seconds = _LIFESPAN_EXIT_SECONDS
-            stack.push_async_callback((await lease_included()).release_async)
+            stack.push_async_callback((await other._lease_async()).release_async)
         self._bridge = Bridge(table.for_loop, self._on_loop)
         stack.push_async_callback(self._wind_down, self._bridge)
         _complete(self._loop_ready)
@@ -297,7 +302,7 @@ class Host:
         self._report(failure)
         self.make_way()
         try:
-            self._sync_lifespan.close()
+            self._sync_lifespans_context.run(self._sync_lifespan.close)
         finally:
             if (table := self._table()) is not None:
                 table.tidy(table.for_threads)

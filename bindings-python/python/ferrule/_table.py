@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ferrule._log import LEVELS, logger
@@ -12,8 +12,8 @@ from ferrule._visit import VISITS, tokens
 
 if TYPE_CHECKING:
     from ferrule._handler import Handler
-    from ferrule._lease import Lease
     from ferrule.middleware import Middleware
+    from ferrule.server import Server
 
 
 class Table:
@@ -26,8 +26,7 @@ class Table:
         self.middleware: list[Middleware] = []
         # Whether a call may meet middleware: this server's, or an includer's.
         self.is_wrapped = False
-        # What starts each included server.
-        self.included: list[Callable[[], Awaitable[Lease]]] = []
+        self.included: list[Server] = []
         self._errands: dict[int, Callable[[], None]] = {}
 
     def add(self, handler: Handler) -> tuple[Mailbox, int]:
