@@ -27,6 +27,7 @@ from support import (
     post,
     process,
     request,
+    script,
     text_of,
 )
 
@@ -368,3 +369,27 @@ def test_a_signal_ends_a_blocking_run_with_a_stream_open(number):
         child.send_signal(number)
         assert stream.event()["id"] == 1
         assert (child.wait(PATIENCE), child.stderr.read()) == (0, b"")
+
+
+PATIENT = """
+import asyncio
+from ferrule import Context, Server
+
+server = Server("desk", limits={"shutdown_grace": 3600})
+
+@server.tool
+async def nap(ctx: Context):
+    await ctx.report_progress(1)
+    await asyncio.sleep(1.5)
+    return "rested"
+
+server.run("http", port=0)
+"""
+
+
+def test_sigterm_gives_calls_the_configured_grace(tmp_path):
+    with process(*script(tmp_path, PATIENT)) as child:
+        stream = post(child.stderr.readline().split()[-1].decode(), call("nap", meta={"progressToken": 1}))
+        assert stream.event()["method"] == "notifications/progress"
+        child.terminate()
+        assert (text_of(stream.event()), child.wait(PATIENCE)) == ("rested", 0)

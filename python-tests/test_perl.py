@@ -110,6 +110,15 @@ def test_a_signal_ends_the_run_cleanly(number):
         assert (server.wait(PATIENCE), server.stderr.read()) == (0, b"after")
 
 
+def test_sigterm_gives_calls_over_http_the_configured_grace():
+    nap = "$server->register_tool(name => 'nap', code => sub ($, $call) { begun($call)->delay_future(after => 1.5) });"
+    with process(*perl("-e", WAITING + nap + "$server->run_http(port => 0)")) as server:
+        stream = post(server.stderr.readline().split()[-1].decode(), call("nap", meta={"progressToken": 1}))
+        assert stream.event()["method"] == "notifications/progress"
+        server.terminate()
+        assert ("result" in stream.event(), server.wait(PATIENCE)) == (True, 0)
+
+
 def test_a_second_signal_ends_a_handler_that_never_returns():
     with process(*perl("-e", WAITING + "$server->run_stdio")) as server:
         pipe = begin(server, "stuck")

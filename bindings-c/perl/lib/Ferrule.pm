@@ -16,7 +16,7 @@ use Ferrule::Native qw(:all);
 
 our @CARP_NOT = qw(IO::Async::Notifier IO::Async::Loop);
 
-# After Ctrl-C or SIGTERM, calls in flight get this long.
+# How long calls in flight get when a person or a stdio client is waiting for the process to end.
 use constant SIGNAL_GRACE_SECONDS => 1;
 
 # Everything that IO::Async does not want is the library's to check.
@@ -180,11 +180,11 @@ sub _exchange ($self, $send, @message) {
 # Serving until it is done
 
 sub run_stdio ($self, %streams) {
-    $self->_run(sub { $self->start_stdio(%streams) });
+    $self->_run(sub { $self->start_stdio(%streams) }, SIGNAL_GRACE_SECONDS);
 }
 
 sub run_http ($self, %options) {
-    $self->_run(sub { say STDERR 'Serving ', $self->start_http(%options) });
+    $self->_run(sub { say STDERR 'Serving ', $self->start_http(%options) }, undef);
 }
 
 sub handle ($self, $message) {
@@ -199,10 +199,10 @@ sub call_tool     ($self, $name, $args = {}) { $self->request('tools/call',     
 sub get_prompt    ($self, $name, $args = {}) { $self->request('prompts/get',    { name => $name, arguments => $args }) }
 sub read_resource ($self, $uri)              { $self->request('resources/read', { uri  => $uri }) }
 
-sub _run ($self, $start) {
+sub _run ($self, $start, $grace_after_term) {
     my $signals = 0;
     my $on_signal = sub ($name, @) {
-        return $self->stop(SIGNAL_GRACE_SECONDS) unless $signals++;
+        return $self->stop($name eq 'TERM' ? $grace_after_term : SIGNAL_GRACE_SECONDS) unless $signals++;
         # A handler may never return to the loop, so a second signal does what it would have done without us.
         $SIG{$name} = 'DEFAULT';
         kill $name, $$;

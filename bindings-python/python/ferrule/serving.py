@@ -20,7 +20,7 @@ from ferrule._lease import Lease
 if TYPE_CHECKING:
     from socket import socket
 
-# After Ctrl-C or SIGTERM, calls in flight get this long. After a second signal they get no time.
+# How long calls in flight get when a person or a stdio client is waiting for the process to end.
 _SIGNAL_GRACE_SECONDS = 1.0
 _earlier_handlers: dict[int, Any] = {}
 
@@ -155,12 +155,14 @@ def run_until_stopped(start: Callable[[], _native.Serving], lease: Callable[[], 
     serving: _native.Serving | None = None
     signals = 0
 
-    def on_signal(*_: object) -> None:
+    def on_signal(number: int, _: object) -> None:
         nonlocal signals
         signals += 1
         if serving is None:
             raise KeyboardInterrupt
-        serving.request_stop(_SIGNAL_GRACE_SECONDS if signals == 1 else 0)
+        # This is how a service is stopped, so it gets the configured grace.
+        is_service = number == signal.SIGTERM and serving.url is not None
+        serving.request_stop(0 if signals > 1 else None if is_service else _SIGNAL_GRACE_SECONDS)
 
     with contextlib.suppress(KeyboardInterrupt), _handling_signals(on_signal):
         held = lease()
