@@ -5,16 +5,7 @@ import queue
 import sys
 import threading
 
-from support import (
-    EVERYTHING,
-    PATIENCE,
-    ROOT,
-    call,
-    eventually,
-    post,
-    process,
-    text_of,
-)
+from support import EVERYTHING, PATIENCE, ROOT, call, eventually, post, process, text_of
 from tasks_support import Tasks, accept
 
 NAMESPACE = "ferrule:v1:the%20desk:"

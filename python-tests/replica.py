@@ -57,6 +57,12 @@ async def ask(ctx: Context, times: int = 1, gate: str = "/") -> str:
 
 
 @server.tool
+async def fill(size: int, ctx: Context):
+    await ctx.elicit("Who?", NAME)
+    return "x" * size
+
+
+@server.tool
 def remember(ctx: Context):
     return ctx.request_state or InputRequired({"who": Elicit("Who?", NAME)}, state="remembered")
 

@@ -142,8 +142,8 @@ def nginx(folder, urls):
     with reserved_port() as port:
         addresses = [f"127.0.0.1:{port}", *(url.split("/")[2] for url in urls)]
         for documented, actual in zip(["127.0.0.1:8000", "127.0.0.1:8001", "127.0.0.1:8002"], addresses, strict=True):
-            assert site.count(f"{documented};") == 1
-            site = site.replace(f"{documented};", f"{actual};")
+            assert site.count(documented) == 1
+            site = site.replace(documented, actual)
         scratch = "".join(f"{use}_temp_path {folder};" for use in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
         config = folder / "nginx.conf"
         main = f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}"

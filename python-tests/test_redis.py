@@ -13,16 +13,7 @@ import pytest
 
 from ferrule import Server
 from fleet import NAMESPACE, Fleet, plain_call, shares_state
-from support import (
-    EVERYTHING,
-    eventually,
-    initialize,
-    older,
-    open_session,
-    post,
-    program,
-    text_of,
-)
+from support import EVERYTHING, eventually, initialize, older, open_session, post, program, text_of
 from tasks_support import Redis, Tasks, nginx, reserved_port
 
 PASSWORD = "tr0ub4dor/#@%:horse"
@@ -161,6 +152,18 @@ def test_a_full_redis_refuses_tasks_and_still_gives_results(fleet):
     assert "maxmemory" in replica.call("work", {"label": "refused"})["error"]["message"]
     assert fleet.start().get(finished["taskId"]) == finished
     assert fleet.journal() == ["started short", "finished short"]
+
+
+def test_a_full_redis_does_not_show_a_dead_replicas_task_as_working(fleet):
+    holder, other = fleet.pair()
+    dead, living = holder.start("ask"), other.start("ask")
+    other.questions(living)
+    fleet.redis.ask("CONFIG", "SET", "maxmemory", "1")
+    holder.kill()
+    assert "maxmemory" in eventually(lambda: other.send("get", dead).get("error"))["message"]
+    assert fleet.start().get(living)["status"] == "input_required"
+    fleet.redis.ask("CONFIG", "SET", "maxmemory", "0")
+    assert other.end(dead)["status"] == "failed"
 
 
 def test_an_ordinary_call_never_touches_redis(fleet):

@@ -21,7 +21,7 @@ from support import (
     post,
     text_of,
 )
-from tasks_support import ENDED, Tasks, accept, frozen, nginx
+from tasks_support import ENDED, Tasks, accept, frozen, nginx, reserved_port
 
 
 def test_both_conformance_runs_pass_through_nginx(fleet):
@@ -120,6 +120,30 @@ def test_a_relayed_call_ends_with_its_client_or_its_holder(fleet):
     holder.kill()
     assert "out of reach" in json.load(staying.getresponse())["error"]["message"]
     assert "is gone" in plain_call(other, "ask", arguments, **answering(paused[2], "late"))["error"]["message"]
+
+
+def test_a_result_that_is_too_long_to_relay_fails_alone(fleet):
+    holder, other = fleet.pair()
+    gated, long = {"gate": str(fleet.gate)}, {"size": 35_000_000}
+    bystander = begin(other.url, call("ask", gated, **answering(plain_call(holder, "ask", gated), "bystander")))
+    fleet.notes("started bystander")
+    reply = plain_call(other, "fill", long, **answering(plain_call(holder, "fill", long), "Ada"))
+    assert "max_message_bytes" in reply["error"]["message"]
+    fleet.gate.touch()
+    assert text_of(json.load(bystander.getresponse())) == "bystander"
+
+
+def test_the_manuals_nginx_loses_no_request_in_a_quick_rolling_restart(fleet):
+    def start(port):
+        return fleet.start("--port", port)
+
+    ports = [fleet.enter_context(reserved_port()) for _ in range(2)]
+    replicas = [start(port) for port in ports]
+    front = Tasks(fleet.enter_context(nginx(fleet.folder, [replica.url for replica in replicas])))
+    for replica, port in zip(replicas, ports, strict=True):
+        replica.kill()
+        assert [post(front.url, call("process_id")).status for _ in range(4)] == [200] * 4
+        start(port)
 
 
 def test_an_older_session_is_the_same_on_every_replica(fleet):

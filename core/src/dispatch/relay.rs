@@ -18,7 +18,7 @@ use crate::json::{self, Json};
 use crate::jsonrpc::{self, Payload};
 use crate::log::LogLevel;
 use crate::model::Object;
-use crate::outbox::Outbox;
+use crate::outbox::{Frame, Outbox};
 use crate::{random, store};
 
 /// A client's answer, on its way to the holder. The sender has checked that it is this client's to give.
@@ -117,7 +117,8 @@ impl Dispatcher {
         let this = self.clone();
         self.runtime.spawn(async move {
             while let Some(frame) = outbox.next().await {
-                let output = Message::Output(relay.clone(), String::from_utf8_lossy(&frame.bytes).into());
+                let Some(line) = line_for(frame, this.config().limits.max_message_bytes) else { continue };
+                let output = Message::Output(relay.clone(), line);
                 if !this.insist(&origin, &output).await {
                     this.cancel_relayed(&relay);
                     break;
@@ -147,6 +148,15 @@ impl Dispatcher {
     pub(super) fn serves_relayed_calls(&self) -> bool {
         !self.replica.relays.incoming.lock().is_empty()
     }
+}
+
+/// Redis hangs up on a subscriber whose message is too long, which would end the other relayed calls too.
+fn line_for(Frame { mut bytes, verdict }: Frame, longest: usize) -> Option<String> {
+    if bytes.len() > longest {
+        let text = format!("The call finished, but its result is longer than {longest} bytes (max_message_bytes)");
+        bytes = verdict.map(|_| jsonrpc::error(Some(&0.into()), &RpcError::internal(text)))?;
+    }
+    Some(String::from_utf8_lossy(&bytes).into())
 }
 
 /// Says to our client what the holder said. A response ends the call.

@@ -206,19 +206,19 @@ impl Member<'_> {
             *secret = stored.unwrap_or_else(|| secret.clone());
             (self.inbox)(Event::Secret(secret));
         }
-        let mut renewal = cmd("SET");
-        renewal.arg(redis.lease_key(&redis.replica)).arg(1).arg("PX").arg(millis(redis.lease));
-        match renewal.exec_async(commands).await {
-            Ok(()) => {
-                let (mut state, now) = (redis.state.lock(), Instant::now());
-                let unbroken = state.beats.filter(|(_, latest)| now - *latest < redis.lease / 2);
-                state.beats = Some((unbroken.map_or(now, |(first, _)| first), now));
-            }
-            // A Redis that is full can still be read.
+        let (key, lease) = (redis.lease_key(&redis.replica), millis(redis.lease));
+        let is_renewed = match cmd("SET").arg(&key).arg(1).arg("PX").arg(lease).exec_async(commands).await {
+            // A Redis that is full can still be read, and can make a key last longer.
             Err(error) if error.code() == Some("OOM") => {
                 redis.complain(format!("refused a command: {}", describe(&error)));
+                cmd("PEXPIRE").arg(&key).arg(lease).query_async(commands).await?
             }
-            Err(error) => return Err(error),
+            set => set.map(|()| true)?,
+        };
+        if is_renewed {
+            let (mut state, now) = (redis.state.lock(), Instant::now());
+            let unbroken = state.beats.filter(|(_, latest)| now - *latest < redis.lease / 2);
+            state.beats = Some((unbroken.map_or(now, |(first, _)| first), now));
         }
         Ok(())
     }
