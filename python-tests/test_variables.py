@@ -86,7 +86,7 @@ def test_a_sync_lifespans_variables_reach_its_own_handlers_alone():
 
 
 def test_a_paused_direct_call_is_forgotten_at_close_even_after_its_loop():
-    server, kept = Server("desk"), weakref.ref(name := Tenant("ann"))
+    server = Server("desk")
 
     @server.tool
     def ask(ctx: Context):
@@ -97,6 +97,7 @@ def test_a_paused_direct_call_is_forgotten_at_close_even_after_its_loop():
         asking = server.handle_async(call("ask", capabilities={"elicitation": {}}))
         return await as_tenant(name, asyncio.create_task, asking)
 
+    kept = weakref.ref(name := Tenant("ann"))
     assert asyncio.run(main(name))["result"]["resultType"] == "input_required"
     del name
     server.close()
