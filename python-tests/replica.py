@@ -16,10 +16,11 @@ parser.add_argument("--journal", required=True)
 parser.add_argument("--state-key", action="append", default=[])
 parser.add_argument("--session-timeout", type=float, default=3600)
 parser.add_argument("--max-sessions", type=int, default=100)
+parser.add_argument("--replica-timeout", type=float, default=1.5)
 options = parser.parse_args()
 logging.basicConfig(level=logging.DEBUG, format="%(message)s")
 
-limits = {"replica_timeout": 1.5, "session_timeout": options.session_timeout, "max_sessions": options.max_sessions}
+limits = {name: getattr(options, name) for name in ["replica_timeout", "session_timeout", "max_sessions"]}
 server = Server("the desk", store=options.store, state_keys=options.state_key, limits=limits)
 
 
@@ -57,8 +58,9 @@ async def ask(ctx: Context, times: int = 1, gate: str = "/") -> str:
 
 
 @server.tool
-async def fill(size: int, ctx: Context):
+async def fill(size: int, ctx: Context, gate: str = "/"):
     await ctx.elicit("Who?", NAME)
+    await work("filling", ctx, gate)
     return "x" * size
 
 

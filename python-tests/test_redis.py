@@ -204,7 +204,7 @@ def test_the_stored_format_is_the_documented_one(fleet):
         "stream": None,
         "replicas": [task["holder"]],
     }
-    channels = {f"{NAMESPACE}db0:all", f"{NAMESPACE}db0:{task['holder']}"}
+    channels = {f"{NAMESPACE}db0:{to}{end}" for to in ["all", task["holder"]] for end in ["", ":ids"]}
     assert set(fleet.redis.ask("PUBSUB", "CHANNELS").split()) == channels
 
 

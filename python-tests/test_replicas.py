@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+import re
+import socket
 import sys
 
 import suite
@@ -10,6 +12,7 @@ from ferrule import Server
 from fleet import NAMESPACE, answering, plain_call
 from support import (
     LOG_LEVEL,
+    PATIENCE,
     ROOT,
     begin,
     call,
@@ -22,6 +25,8 @@ from support import (
     text_of,
 )
 from tasks_support import ENDED, Tasks, accept, frozen, nginx, reserved_port
+
+JSON_ONLY = {"accept": "application/json"}
 
 
 def test_both_conformance_runs_pass_through_nginx(fleet):
@@ -133,6 +138,51 @@ def test_a_result_that_is_too_long_to_relay_fails_alone(fleet):
     assert text_of(json.load(bystander.getresponse())) == "bystander"
 
 
+def test_many_long_results_are_relayed_at_once(fleet):
+    holder, other = fleet.pair("--replica-timeout", 60)
+    arguments = {"size": 5_000_000, "gate": str(fleet.gate)}
+    paused = [plain_call(holder, "fill", arguments) for _ in range(16)]
+    calls = [begin(other.url, call("fill", arguments, **answering(each, "Ada")), JSON_ONLY) for each in paused]
+    eventually(lambda: fleet.journal().count("started filling") == 16)
+    # A replica that is busy for a moment reads nothing.
+    with frozen(other.child):
+        fleet.gate.touch()
+        eventually(lambda: bytes_sent_to(fleet.redis) > 40_000_000)
+    replies = [json.load(each.getresponse()) for each in calls]
+    assert [reply.get("error") or len(text_of(reply)) for reply in replies] == [5_000_000] * 16
+    assert not fleet.redis.ask("KEYS", f"{NAMESPACE}message:*")
+
+
+def bytes_sent_to(redis):
+    return int(re.search(r"total_net_input_bytes:(\d+)", redis.ask("INFO", "stats"))[1])
+
+
+def test_a_long_answer_reaches_every_replica_and_one_that_takes_no_ids(fleet):
+    holder, other = fleet.pair()
+    session, name = open_session(other.url), "Ada" * 20_000
+
+    def ask():
+        asking = post(holder.url, older("tools/call", name="ask"), session)
+        post(other.url, {"jsonrpc": "2.0", "id": asking.event()["id"], "result": accept(name=name)}, session).body()
+        assert text_of([asking.event(), asking.event()][1]) == name
+
+    ask()
+    assert fleet.redis.ask("KEYS", f"{NAMESPACE}message:*")
+    with socket.create_connection(("127.0.0.1", fleet.redis.port), PATIENCE) as listener:
+        listener.sendall(f"SUBSCRIBE {NAMESPACE}db0:all\r\n".encode())
+        heard = listener.makefile("rb")
+        heard.readline()
+        ask()
+        assert any(name.encode() in line for line in heard)
+
+
+def test_a_full_redis_still_relays_a_long_result(fleet):
+    holder, other = fleet.pair()
+    paused = plain_call(holder, "fill", {"size": 100_000})
+    fleet.redis.ask("CONFIG", "SET", "maxmemory", "1")
+    assert len(text_of(plain_call(other, "fill", {"size": 100_000}, **answering(paused, "Ada")))) == 100_000
+
+
 def test_the_manuals_nginx_loses_no_request_in_a_quick_rolling_restart(fleet):
     def start(port):
         return fleet.start("--port", port)
@@ -182,7 +232,7 @@ def test_an_older_clients_answers_and_cancellations_reach_the_call(fleet):
     assert text_of([asking.event(), asking.event()][1]) == "Ada"
 
     # A client that takes only JSON is asked on its stream, which is on the other replica.
-    asking = begin(holder.url, older("tools/call", name="ask"), session | {"accept": "application/json"})
+    asking = begin(holder.url, older("tools/call", name="ask"), session | JSON_ONLY)
     answer(stream.event())
     assert text_of(json.load(asking.getresponse())) == "Ada"
 

@@ -48,7 +48,7 @@ pub(crate) trait Store: Send + Sync {
 #[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "memory is never out of reach, and needs no secret"))]
 pub(crate) enum Event<'a> {
     Message(&'a str),
-    /// The store is in reach again. Messages may have been missed, and records lost.
+    /// The store is in reach again, or has lost a message. Messages may have been missed, and records lost.
     Reconnected,
     /// The secret that the replicas seal state with.
     Secret(&'a str),

@@ -1,5 +1,7 @@
 //! The store on Redis or Valkey. Its keys and channels are a promise to users: see docs/deploying.md.
 
+mod messages;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,6 +40,8 @@ pub(crate) struct Redis {
     runtime: Handle,
     logger: Logger,
     state: Mutex<State>,
+    /// Long messages go one at a time, so that none uses up its [`PATIENCE`] behind the others.
+    sending_long_message: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -71,6 +75,7 @@ impl Redis {
             runtime,
             logger: config.logger.clone(),
             state: Mutex::default(),
+            sending_long_message: tokio::sync::Mutex::default(),
         }
     }
 
@@ -92,12 +97,6 @@ impl Redis {
 
     fn lease_key(&self, replica: &str) -> String {
         self.key(&format!("replica:{replica}"))
-    }
-
-    /// Unlike keys, channels are common to all the databases of a Redis.
-    fn channel(&self, to: Option<&str>) -> String {
-        let database = self.client.get_connection_info().redis_settings().db();
-        self.key(&format!("db{database}:{}", to.unwrap_or("all")))
     }
 
     fn log(&self, level: LogLevel, text: &str) {
@@ -161,8 +160,8 @@ impl Member<'_> {
         }
         let inbox = self.inbox.clone();
         let listen = async {
-            while let Some(message) = messages.next().await {
-                inbox(Event::Message(&String::from_utf8_lossy(message.get_payload_bytes())));
+            while let Some(published) = messages.next().await {
+                inbox(redis.read_message(&published).await.as_deref().map_or(Event::Reconnected, Event::Message));
             }
         };
         let beat = async {
@@ -183,8 +182,8 @@ impl Member<'_> {
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(Some(PATIENCE));
         let commands = redis.client.get_multiplexed_async_connection_with_config(&config).await?;
         let (mut subscriber, messages) = redis.client.get_async_pubsub().await?.split();
-        for to in [None, Some(redis.replica.as_str())] {
-            subscriber.subscribe(redis.channel(to)).await?;
+        for channel in [redis.channels(None), redis.channels(Some(&redis.replica))].concat() {
+            subscriber.subscribe(channel).await?;
         }
         Ok((commands, subscriber, messages))
     }
@@ -243,7 +242,7 @@ impl Store for Redis {
     }
 
     fn send<'a>(&'a self, to: Option<&'a str>, message: &'a str) -> Pending<'a, bool> {
-        Box::pin(async move { Ok(self.run::<u64>(Cmd::publish(self.channel(to), message)).await? > 0) })
+        Box::pin(self.send_message(to, message))
     }
 
     fn has_died<'a>(&'a self, replica: &'a str) -> Pending<'a, bool> {
