@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import random
 import signal
 import socket
 import sys
@@ -75,6 +76,39 @@ def test_a_quiet_stream_carries_keep_alives():
         assert reply.event()["method"] == "notifications/subscriptions/acknowledged"
         assert [reply.response.readline() for _ in range(5)] == [b"\n", b":\n"] * 2 + [b"\n"]
     assert reply.event()["id"] == 1
+
+
+def test_leaving_a_quiet_call_that_became_a_stream_cancels_it():
+    server, started, cancelled = Server("desk", limits={"keep_alive": 0.01}), threading.Event(), threading.Event()
+
+    @server.tool
+    async def hang():
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    with server.start_http(port=0) as http:
+        reply = post(http.url, call("hang"))
+        assert reply.response.readline() == b":\n" and started.wait(PATIENCE)
+        reply.close()
+        assert cancelled.wait(PATIENCE)
+
+
+def test_no_unicode_line_break_splits_a_message(server):
+    @server.tool
+    def echo(text: str, ctx: Context) -> str:
+        ctx.report_progress(1, message=text)
+        return text
+
+    seeded = random.Random(1)
+    with server.start_http(port=0) as http:
+        for length in range(1, 40):
+            text = "".join(seeded.choices('\x85\u2028\u2029\u2027\u202a\xa8\u2005\u4e28a\\"\n', k=length))
+            body = post(http.url, call("echo", {"text": text}, meta={"progressToken": 1})).body().decode()
+            progress, response = [json.loads(line[5:]) for line in body.splitlines() if line.startswith("data:")]
+            assert progress["params"]["message"] == text_of(response) == text
 
 
 def wrapped(text):

@@ -1,10 +1,13 @@
 """The nginx configuration in docs/deploying.md, with real TLS."""
 
+import asyncio
 import contextlib
+import json
 import re
 import ssl
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx2
@@ -12,13 +15,13 @@ import pytest
 
 from asgi_support import hosted
 from ferrule import Auth, Context, Server
-from support import PATIENCE, ROOT, call, headers_for, process, program
+from support import PATIENCE, ROOT, call, headers_for, initialize, older, process, program, text_of
 
 TOKEN = "a-token-that-is-long-enough"
 
 
 @contextlib.contextmanager
-def proxy_to(upstream, folder):
+def proxy_to(upstream, folder, settings=""):
     """Yields a client of https://mcp.example that reaches nginx through a Unix socket."""
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=mcp.example -addext subjectAltName=DNS:mcp.example"
     files = "-out fullchain.pem -keyout privkey.pem"
@@ -28,7 +31,7 @@ def proxy_to(upstream, folder):
     site = site.replace("127.0.0.1:8000", upstream)
     paths = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     main = "master_process off; daemon off; pid pid; events {}"
-    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {paths} {site} }}")
+    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {settings} {paths} {site} }}")
     trust = ssl.create_default_context(cafile=folder / "fullchain.pem")
     # The retries wait for nginx to listen.
     transport = httpx2.HTTPTransport(uds=f"{folder}/s", verify=trust, retries=6)
@@ -45,7 +48,11 @@ def listening(server):
         yield http.url
 
 
-@pytest.mark.parametrize("serve", [listening, lambda server: hosted(server.asgi_app(host_allow=["mcp.example"]))])
+def mounted(server):
+    return hosted(server.asgi_app(host_allow=["mcp.example"]))
+
+
+@pytest.mark.parametrize("serve", [listening, mounted])
 def test_the_documented_proxy_names_public_urls_and_streams(serve, tmp_path):
     server, seen = Server("desk", auth=Auth(tokens=TOKEN)), threading.Event()
 
@@ -68,3 +75,28 @@ def test_the_documented_proxy_names_public_urls_and_streams(serve, tmp_path):
             assert "notifications/progress" in next(events)
             seen.set()
             assert "progress came first: True" in next(events)
+
+
+@pytest.mark.parametrize("serve", [listening, mounted])
+def test_a_quiet_call_outlasts_the_proxys_read_timeout(serve, tmp_path):
+    server = Server("desk", limits={"keep_alive": 0.1})
+
+    @server.tool
+    async def quiet():
+        await asyncio.sleep(4)
+        return "at last"
+
+    def send(message, headers):
+        return client.post("/mcp", json=message, headers=headers_for(message) | headers)
+
+    with serve(server) as url, proxy_to(urlsplit(url).netloc, tmp_path, "proxy_read_timeout 3s;") as client:
+        session = {"mcp-session-id": send(initialize(), {}).headers["mcp-session-id"]}
+        messages = [call("quiet"), older("tools/call", name="quiet"), call("quiet")]
+        with ThreadPoolExecutor() as pool:
+            *streams, plain = replies = list(pool.map(send, messages, [{}, session, {"accept": "application/json"}]))
+    assert [reply.status_code for reply in replies] == [200] * 3
+    assert text_of(plain.json()) == "at last"
+    for stream in streams:
+        assert stream.headers["content-type"] == "text/event-stream"
+        assert "no-store" in stream.headers["cache-control"]
+        assert text_of(json.loads(stream.text.partition("data:")[2])) == "at last"

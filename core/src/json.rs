@@ -148,6 +148,28 @@ pub(crate) fn more_values_than(text: &str, limit: usize) -> bool {
         && outside_strings(text).filter(|(_, byte)| b",[{".contains(byte)).nth(limit).is_some()
 }
 
+/// Escapes the line breaks that JSON allows in a string. Readers that split on all of Unicode's would cut a message
+/// there, and wait for the rest for ever.
+pub(crate) fn escape_line_breaks(mut text: Vec<u8>) -> Vec<u8> {
+    // Their first bytes in UTF-8.
+    if memchr::memchr2(0xc2, 0xe2, &text).is_none() {
+        return text;
+    }
+    for (raw, escape) in [("\u{85}", br"\u0085"), ("\u{2028}", br"\u2028"), ("\u{2029}", br"\u2029")] {
+        let (mut escaped, mut copied) = (Vec::new(), 0);
+        for at in memchr::memmem::find_iter(&text, raw) {
+            escaped.extend_from_slice(&text[copied..at]);
+            escaped.extend_from_slice(escape);
+            copied = at + raw.len();
+        }
+        if copied > 0 {
+            escaped.extend_from_slice(&text[copied..]);
+            text = escaped;
+        }
+    }
+    text
+}
+
 /// About the bytes of memory that a value takes.
 pub(crate) fn weight(value: &Value) -> usize {
     // Lists and maps keep spare room.

@@ -155,7 +155,7 @@ fn envelope(id: Option<&RequestId>, fill: impl FnOnce(&mut ObjectWriter<'_>)) ->
         }
         fill(message);
     });
-    out
+    json::escape_line_breaks(out)
 }
 
 pub(crate) fn result(id: &RequestId, fill: impl FnOnce(&mut ObjectWriter<'_>)) -> Vec<u8> {

@@ -57,7 +57,7 @@ pub struct Limits {
     /// How long a replica may be silent before its tasks count as failed. 10 s.
     #[serde(deserialize_with = "seconds")]
     pub replica_timeout: Duration,
-    /// The pause between keep-alive comments on a quiet event stream. 15 s.
+    /// The pause before each keep-alive of a quiet HTTP call or event stream. 15 s.
     #[serde(deserialize_with = "seconds")]
     pub keep_alive: Duration,
     /// How long calls in flight may delay a stop. 5 s.

@@ -23,6 +23,10 @@ fn server(auth: Auth) -> Server {
     server
 }
 
+fn public() -> Arrival {
+    Arrival { on_loopback: false, ..Arrival::default() }
+}
+
 fn describe(server: &Server, token: &str, arrival: Arrival) -> Response<String> {
     let (endpoint, _serving) = server.start_endpoint(&HttpOptions::default()).unwrap();
     let meta = json!({
@@ -45,7 +49,7 @@ fn describe(server: &Server, token: &str, arrival: Arrival) -> Response<String> 
 #[test]
 fn debug_output_shows_no_secret() {
     let auth = Auth { expose_token: true, ..Auth::tokens([Token::new("hush", "ann", &["read"])]) };
-    let shown = describe(&server(auth.clone()), "hush", Arrival::default()).into_body();
+    let shown = describe(&server(auth.clone()), "hush", public()).into_body();
     assert!(shown.contains("ann") && shown.contains("authorization") && !shown.contains("hush"), "{shown}");
 
     let jwt = Jwt { secret: Some("hush".into()), ..Jwt::new("https://login.example", "desk") };
@@ -54,8 +58,14 @@ fn debug_output_shows_no_secret() {
 }
 
 #[test]
+fn a_foreign_host_is_refused_unless_the_request_is_known_to_be_public() {
+    let server = server(Auth::tokens([Token::new("hush", "ann", &["read"])]));
+    assert_eq!([Arrival::default(), public()].map(|arrival| describe(&server, "hush", arrival).status()), [403, 200]);
+}
+
+#[test]
 fn the_challenge_names_the_hosts_scheme_and_prefix() {
-    let arrival = Arrival { secure: true, root_path: "/équipe a/".into(), ..Arrival::default() };
+    let arrival = Arrival { secure: true, root_path: "/équipe a/".into(), ..public() };
     let response = describe(&server(Auth::tokens(["hush"])), "wrong", arrival);
     let named = "\"https://mcp.example/%C3%A9quipe%20a/mcp/.well-known/oauth-protected-resource\"";
     assert!(response.headers()["www-authenticate"].to_str().unwrap().contains(named));
@@ -77,7 +87,6 @@ fn a_verifier_and_the_setting_need_each_other() {
     let refusal = server.start_http(&HttpOptions::port(0)).unwrap_err();
     assert_eq!(refusal.to_string(), "auth needs tokens, jwt or a verifier");
     server.set_verifier(verifier()).unwrap();
-    let statuses =
-        ["full", "short", "list", "other"].map(|token| describe(&server, token, Arrival::default()).status());
+    let statuses = ["full", "short", "list", "other"].map(|token| describe(&server, token, public()).status());
     assert_eq!(statuses, [200, 403, 503, 401]);
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::StatusCode;
 use hyper::body::{Body, Frame, SizeHint};
+use tokio::time::error::Elapsed;
 use tokio::time::{Instant, Sleep};
 
 use super::sessions::Visit;
@@ -85,6 +86,17 @@ pub(super) struct Awaited {
     pub(super) _visit: Option<Visit>,
 }
 
+impl Awaited {
+    /// The first message, or an error if there is none within `keep_alive`.
+    pub(super) async fn first(&self) -> Result<Option<outbox::Frame>, Elapsed> {
+        let limited = {
+            let _entered = self.dispatcher.runtime.enter();
+            tokio::time::timeout(self.dispatcher.config().limits.keep_alive, self.outbox.next())
+        };
+        limited.await
+    }
+}
+
 impl Drop for Awaited {
     fn drop(&mut self) {
         self.outbox.close();
@@ -94,12 +106,37 @@ impl Drop for Awaited {
     }
 }
 
-/// The body of a response: whole, or an event stream. Drop it when the client disconnects.
+/// How a body is written while its reply is still to come.
+#[derive(Clone, Copy)]
+pub(super) enum Framing {
+    /// An event for each message, and comments to keep the connection alive.
+    Events,
+    /// The reply alone, after white space to keep the connection alive.
+    Json,
+}
+
+impl Framing {
+    fn message(self, bytes: Vec<u8>) -> Bytes {
+        match self {
+            Self::Events => [b"event: message\ndata: ", &bytes[..], b"\n\n"].concat().into(),
+            Self::Json => bytes.into(),
+        }
+    }
+
+    fn keep_alive(self) -> Bytes {
+        Bytes::from_static(match self {
+            Self::Events => b":\n\n",
+            Self::Json => b" ",
+        })
+    }
+}
+
+/// The body of a response: whole, or a stream. Drop it when the client disconnects.
 pub struct ReplyBody(Content);
 
 enum Content {
     Whole(Option<Bytes>),
-    Events { awaited: Awaited, first: Option<outbox::Frame>, keep_alive: Pin<Box<Sleep>> },
+    Stream { awaited: Awaited, framing: Framing, first: Option<outbox::Frame>, keep_alive: Pin<Box<Sleep>> },
 }
 
 impl ReplyBody {
@@ -107,11 +144,11 @@ impl ReplyBody {
         Self(Content::Whole(Some(bytes.into()).filter(|bytes| !bytes.is_empty())))
     }
 
-    pub(super) fn events(awaited: Awaited, first: Option<outbox::Frame>) -> Self {
+    pub(super) fn stream(awaited: Awaited, framing: Framing, first: Option<outbox::Frame>) -> Self {
         awaited.outbox.charge_to(&awaited.dispatcher.held);
         // Proxies hold the head back until some of the body comes.
         let delay = if first.is_some() { awaited.dispatcher.config().limits.keep_alive } else { Duration::ZERO };
-        Self(Content::Events { keep_alive: timer(&awaited.dispatcher, delay), awaited, first })
+        Self(Content::Stream { keep_alive: timer(&awaited.dispatcher, delay), awaited, framing, first })
     }
 }
 
@@ -122,18 +159,16 @@ impl Body for ReplyBody {
     fn poll_frame(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let chunk = match &mut self.0 {
             Content::Whole(bytes) => bytes.take(),
-            Content::Events { awaited, .. } if awaited.subscriber.as_deref().is_some_and(Principal::has_expired) => {
+            Content::Stream { awaited, .. } if awaited.subscriber.as_deref().is_some_and(Principal::has_expired) => {
                 None
             }
-            Content::Events { awaited, first, keep_alive } => {
+            Content::Stream { awaited, framing, first, keep_alive } => {
                 match first.take().map_or_else(|| awaited.outbox.poll_next(task), |first| Poll::Ready(Some(first))) {
-                    Poll::Ready(frame) => {
-                        frame.map(|frame| [b"event: message\ndata: ", &frame.bytes[..], b"\n\n"].concat().into())
-                    }
+                    Poll::Ready(frame) => frame.map(|frame| framing.message(frame.bytes)),
                     Poll::Pending => {
                         ready!(keep_alive.as_mut().poll(task));
                         keep_alive.as_mut().reset(Instant::now() + awaited.dispatcher.config().limits.keep_alive);
-                        Some(Bytes::from_static(b":\n\n"))
+                        Some(framing.keep_alive())
                     }
                 }
             }
@@ -148,7 +183,7 @@ impl Body for ReplyBody {
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Content::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
-            Content::Events { .. } => SizeHint::default(),
+            Content::Stream { .. } => SizeHint::default(),
         }
     }
 }

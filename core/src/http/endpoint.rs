@@ -32,12 +32,14 @@ use crate::random;
 use crate::revision::Revision;
 use crate::wire::{headers, inbound};
 
-const SWEEP_SESSIONS_EVERY: Duration = Duration::from_secs(60);
+const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
+const SHORTEST_SWEEP_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a host knows about a request besides its head and body.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Arrival {
-    /// Whether it came in on a loopback address, where a foreign `Host` means DNS rebinding.
+    /// Whether it came in on a loopback address, where a foreign `Host` means DNS rebinding. True by default,
+    /// since false turns that check off.
     pub on_loopback: bool,
     /// Whether it came over TLS.
     pub secure: bool,
@@ -45,6 +47,12 @@ pub struct Arrival {
     pub root_path: String,
     /// Any number; handlers read it as [`host_tag`](crate::Request::host_tag).
     pub tag: u64,
+}
+
+impl Default for Arrival {
+    fn default() -> Self {
+        Self { on_loopback: true, secure: false, root_path: String::new(), tag: 0 }
+    }
 }
 
 /// Serves MCP requests that some HTTP server has received. Its futures can be polled on any thread.
@@ -69,7 +77,9 @@ impl Endpoint {
         let (swept, shared) = (sessions.clone(), dispatcher.shared.clone());
         dispatcher.runtime.spawn(async move {
             loop {
-                tokio::time::sleep(SWEEP_SESSIONS_EVERY).await;
+                // While this timer is due first, a host's thread can set a call's timer without waking ours.
+                tokio::time::sleep(shared.config.limits.keep_alive.clamp(SHORTEST_SWEEP_PAUSE, LONGEST_SWEEP_PAUSE))
+                    .await;
                 swept.forget_expired(&shared.config.limits);
             }
         });
@@ -236,15 +246,18 @@ impl Endpoint {
 
         let cancel = key.filter(|_| visit.is_none());
         let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _visit: visit };
-        let mut response = match awaited.outbox.next().await {
+        let mut response = match awaited.first().await {
+            // Proxies and clients give up on a response that is silent for long.
+            Err(_) if takes_events => events(awaited, None),
+            Err(_) => response::late_json(awaited),
             // A request that was cancelled meanwhile ends as a stream with nothing in it.
-            None if expects_reply && takes_events => events(awaited, None),
-            None => empty(StatusCode::ACCEPTED),
-            Some(Frame { bytes, verdict: Some(verdict) }) if takes_json || verdict != Verdict::Served => {
+            Ok(None) if expects_reply && takes_events => events(awaited, None),
+            Ok(None) => empty(StatusCode::ACCEPTED),
+            Ok(Some(Frame { bytes, verdict: Some(verdict) })) if takes_json || verdict != Verdict::Served => {
                 awaited.cancel = None;
                 reply(verdict, bytes, headers, bearer)
             }
-            first => events(awaited, first),
+            Ok(first) => events(awaited, first),
         };
         if let Some(id) = new_id.and_then(|id| HeaderValue::try_from(id).ok()) {
             response.headers_mut().insert(&headers::SESSION_ID, id);

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{self, HeaderName, HeaderValue};
 use http::{Response, StatusCode};
 
-use super::body::{Awaited, ReplyBody};
+use super::body::{Awaited, Framing, ReplyBody};
 use crate::error::RpcError;
 use crate::jsonrpc;
 use crate::outbox::Frame;
@@ -53,10 +53,20 @@ pub(super) fn not_allowed(allowed: &'static str, advice: &str) -> Response<Reply
 }
 
 pub(super) fn events(awaited: Awaited, first: Option<Frame>) -> Response<ReplyBody> {
-    let mut response = Response::new(ReplyBody::events(awaited, first));
+    streamed(ReplyBody::stream(awaited, Framing::Events, first), EVENT_STREAM)
+}
+
+/// JSON whose head goes out before the reply is there.
+pub(super) fn late_json(awaited: Awaited) -> Response<ReplyBody> {
+    streamed(ReplyBody::stream(awaited, Framing::Json, None), JSON)
+}
+
+fn streamed(body: ReplyBody, media_type: &'static str) -> Response<ReplyBody> {
+    let mut response = Response::new(body);
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
-    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    // With only `no-cache`, Chromium stores a GET stream, and then sends the session's DELETE twice.
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store, no-transform"));
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
     response
 }
