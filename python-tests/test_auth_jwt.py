@@ -100,6 +100,42 @@ def test_good_claims_in_the_forms_that_issuers_use(issuer):
         assert whoami(url, issuer.token(scope="read", roles=["admin"])) == "ann admin"
 
 
+def test_only_access_tokens_are_taken(issuer):
+    def token(claims, typ="JWT"):
+        return jwt.encode(issuer.claims(**claims), issuer.keys[issuer.kid], "ES256", {"kid": issuer.kid, "typ": typ})
+
+    access = [
+        {"token_use": "access"},
+        {"typ": "Bearer", "nonce": "n"},
+        {"at_hash": "h", "nonce": "n"},
+        {"jti": "AT.1"},
+        {"tokenName": "access_token", "token_type": "Bearer"},
+        {"tokenType": "access-token"},
+        {"tok_type": "AT"},
+        {"type": 7, "events": ["launch"]},
+        {"c_hash": "h", "scope": ""},
+    ]
+    others = [
+        {"token_use": "id"},
+        *({"typ": kind} for kind in ["ID", "Refresh", "REFRESH", "Offline", "Logout"]),
+        {"jti": "ID.1"},
+        {"tokenName": "refresh_token", "token_type": "Bearer"},
+        {"tokenType": "refresh-token"},
+        {"tok_type": "IT"},
+        {"token_type": "refresh"},
+        {"type": "refresh"},
+        {"c_hash": "h"},
+        {"events": {"http://schemas.openid.net/event/backchannel-logout": {}}},
+    ]
+    with serving(issuer) as url:
+        for good in [*map(token, access), *(token({}, typ) for typ in ["at+jwt", "application/at+JWT", None])]:
+            assert whoami(url, good) == "ann"
+        for bad in [*map(token, others), *(token({}, typ) for typ in ["ID", "id_token+jwt", "application/logout+JWT"])]:
+            reply = post(url, call("whoami"), bearer(bad))
+            assert reply.status == 401
+            assert "not an access token" in challenge(reply)["error_description"]
+
+
 def test_bad_tokens_are_refused_with_the_reason_and_never_logged(issuer, caplog):
     header, claims, signature = issuer.token().split(".")
     stranger = ec.generate_private_key(ec.SECP256R1())

@@ -5,6 +5,7 @@
 
 mod jwks;
 mod key;
+mod purpose;
 mod token;
 
 use std::collections::HashMap;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::key::{ALGORITHMS, Key, base64url};
+use super::purpose;
 use crate::auth::{Denial, EXPIRED};
 use crate::config::Jwt;
 use crate::model::{Object, Principal};
@@ -17,6 +18,7 @@ const CLOCK_SKEW: f64 = 30.0;
 struct Header {
     alg: String,
     kid: Option<String>,
+    typ: Option<Value>,
     crit: Option<Value>,
 }
 
@@ -52,6 +54,8 @@ impl<'a> Unverified<'a> {
         }
         require(ALGORITHMS.contains(&self.header.alg.as_str()), "The token's algorithm is not accepted")?;
         require(self.header.crit.is_none(), "The token has a critical extension")?;
+        let media_type = self.header.typ.as_ref().and_then(Value::as_str);
+        require(purpose::is_for_access(media_type, &self.claims), "The token is not an access token")?;
         let is_ours = |audience: &str| settings.audience.iter().any(|own| is_same_resource(own, audience));
         require(strings(claim("aud")).any(is_ours), "The token is for another audience")?;
         let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
