@@ -48,6 +48,45 @@ gives +{ structuredContent => { text => 5 } }, structuredContent => '{"text":5}'
 gives +{ content => 'no', isError => $_ }, isError => 'true'  for 1, '1', \1, !0;
 gives +{ content => 'no', isError => $_ }, isError => 'false' for 0, '0', '', \0, !1, undef;
 
+my @lookalikes = (
+    { id      => 1, content => 'body' },
+    { role    => 'assistant', content => [{ type => 'text', text => 'Hi' }] },
+    { content => { title => 'A page' } },
+    { content => [{ type => 'paragraph' }] },
+    { content => [[1, 2]] },
+    { content => undef },
+    { line    => 7, isError           => 1 },
+    { id      => 1, structuredContent => {} },
+    { id      => 1, requestState      => 'pending' },
+    { inputRequests => 3 },
+    { inputRequests => { open => 3 } },
+    { requestState  => undef },
+    { path     => '/a', contents => [{ text => 'a' }] },
+    { contents => 'a' },
+    { contents => ['a.txt'] },
+    { contents => [{ id => 1, text => 'a' }] },
+    { thread   => 1, messages => [{ content => 'Hi' }] },
+    { messages => 3 },
+    { messages => [{ from => 'ann', content => 'Hi' }] },
+    { _meta    => {} },
+    [{ id => 1, content => 'body' }],
+);
+my $data;
+$server->register_resource(uri => 'a://data', code => sub { $data });
+$server->register_prompt(name => 'data', code => sub { $data });
+for (@lookalikes) {
+    $data = $_;
+    my @texts = (
+        eval { result_of(sub { $data })->{content}[0]{text} }           // "$@",
+        eval { $server->read_resource('a://data')->{contents}[0]{text} } // "$@",
+        eval { $server->get_prompt('data')->{messages}[0]{content}{text} } // "$@",
+    );
+    is_deeply \@texts, [($json->encode($data)) x 3], 'data: ' . $json->encode($data);
+}
+gives +{ id => 1, content => 'body' },      structuredContent => '{"content":"body","id":1}';
+gives +{ content => 'body', _meta => {} }, content           => '[{"text":"body","type":"text"}]';
+fails sub { +{ content => [{ type => 'text', txt => 'a slip' }] } }, 'needs a string';
+
 my $sent = { text => '☃é', yes => \1, no => \0, none => undef, whole => 9007199254740993, half => 0.5, digits => '12' };
 is $json->encode(result_of(sub ($args, $) { $args }, $sent)->{structuredContent}), $json->encode($sent), 'a round trip';
 is result_of(sub ($args, $) { length $args->{text} }, $sent)->{content}[0]{text}, 2, 'arguments are characters';

@@ -8,14 +8,7 @@ use builtin qw(blessed created_as_number is_bool);
 use Ferrule::Convert qw(from_json to_bytes to_json to_string with_text_as_strings);
 use Ferrule::Error;
 use Ferrule::Native qw(:all);
-
-# A hash that has one of these keys is a whole result. Any other is data.
-my @ASKING      = qw(inputRequests requestState);
-my %RESULT_KEYS = (
-    tool     => [@ASKING, qw(content structuredContent isError)],
-    resource => [@ASKING, 'contents'],
-    prompt   => [@ASKING, 'messages'],
-);
+use Ferrule::Result qw(is_result);
 
 sub kind                ($self) { $self->_fact('kind') }
 sub target              ($self) { $self->_fact('target') }
@@ -107,10 +100,11 @@ sub _answer ($self, $value) {
         utf8::downgrade(my $bytes = "$$value", 1) or die "a reference to a string must hold bytes, not characters\n";
         return ferrule_reply_bytes($id, $bytes, length $bytes);
     }
+    my $is_result = is_result($kind, $value);
     if ($kind eq 'prompt' && ref $value eq 'ARRAY') {
-        $value = { messages => [map { ref $_ ? $_ : { content => $_ } } @$value] };
+        my $result = { messages => [map { ref $_ ? $_ : { content => $_ } } @$value] };
+        $value = $result if $is_result = is_result($kind, $result);
     }
-    my $is_result = ref $value eq 'HASH' && grep { exists $value->{$_} } @{ $RESULT_KEYS{$kind} // [] };
     return ferrule_reply_result($id, to_json(with_text_as_strings($value))) if $is_result;
     return ferrule_reply_json($id, to_json($value));
 }
