@@ -15,7 +15,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from ferrule import Context, McpError, Server
-from support import QUICKSTART, request
+from support import QUICKSTART, piped, request
 
 
 class Level(enum.Enum):
@@ -424,3 +424,28 @@ def test_simple_tools_need_neither_pydantic_nor_asyncio():
     code = f"import runpy, sys; {load}.call_tool('add', dict(a=1, b=2)); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "ferrule" in modules and not {"pydantic", "asyncio"} & set(modules)
+
+
+def test_lists_that_have_emptied_are_still_served(server):
+    server.register_resource(lambda: "", "notes://a")
+    server.register_resource(lambda name: "", "notes://a/{name}")
+    server.register_prompt(lambda: "", name="greet")
+    server.remove_resource("notes://a")
+    server.remove_resource("notes://a/{name}")
+    server.remove_prompt("greet")
+    with piped(server) as pipe:
+        assert pipe.ask(request("resources/list"))["result"]["resources"] == []
+        assert pipe.ask(request("resources/templates/list"))["result"]["resourceTemplates"] == []
+        assert pipe.ask(request("prompts/list"))["result"]["prompts"] == []
+        assert "not found" in pipe.ask(request("resources/read", uri="notes://a"))["error"]["message"]
+        assert "Unknown prompt" in pipe.ask(request("prompts/get", name="greet"))["error"]["message"]
+        assert {"resources", "prompts"} <= pipe.ask(request("server/discover"))["result"]["capabilities"].keys()
+
+
+def test_completion_is_still_served_without_anything_to_complete(server):
+    server.register_completion(lambda: ["x"])
+    server.register_prompt(lambda name: "", name="greet")
+    server.remove_prompt("greet")
+    asked = {"ref": {"type": "ref/prompt", "name": "greet"}, "argument": {"name": "name", "value": ""}}
+    with piped(server) as pipe:
+        assert pipe.ask(request("completion/complete", **asked))["error"]["code"] == -32602

@@ -16,7 +16,8 @@ use crate::log::LogLevel;
 use crate::model::Object;
 use crate::outbox::Slot;
 use crate::revision::Revision;
-use crate::subscriptions::{self, Change, Hub, Notice, Subscription};
+use crate::subscriptions::{self, Hub, Notice, Subscription};
+use crate::uri_template::uri::UriSet;
 use crate::wire::outbound;
 
 /// What a client says about itself is cut down past this, which keeps a session under 2 KiB.
@@ -32,7 +33,7 @@ pub(crate) struct Session {
 
 struct State {
     log_level: LogLevel,
-    watched: HashSet<String>,
+    watched: UriSet,
     /// For `watched`.
     charge: Charge,
     stream: Option<(Slot, Subscription)>,
@@ -63,7 +64,7 @@ pub(crate) struct Record {
     /// Grows with each change.
     pub(crate) version: u64,
     pub(crate) log_level: LogLevel,
-    pub(crate) watched: HashSet<String>,
+    pub(crate) watched: UriSet,
     /// The replica that opened a stream last.
     pub(crate) stream: Option<String>,
     /// The replicas that have a copy.
@@ -112,7 +113,7 @@ impl Session {
     fn new(channel: u64, revision: Revision, client: Arc<ClientProfile>) -> Self {
         let state = State {
             log_level: LogLevel::Debug,
-            watched: HashSet::new(),
+            watched: UriSet::default(),
             charge: Charge::default(),
             stream: None,
             clearance: Clearance::default(),
@@ -136,7 +137,7 @@ impl Session {
             capabilities: self.client.capabilities.to_value().unwrap_or_else(|_| json!({})),
             version: 1,
             log_level: self.log_level(),
-            watched: HashSet::new(),
+            watched: UriSet::default(),
             stream: None,
             replicas: HashSet::new(),
         }
@@ -190,7 +191,7 @@ impl Session {
     /// Charges `budget` for what is watched, and for `further`. False if it has no room for that.
     pub(crate) fn pay_for_watching(&self, further: Option<&String>, budget: &Arc<Budget>) -> bool {
         let state = &mut *self.state.lock();
-        let uris = state.watched.iter().chain(further.filter(|uri| !state.watched.contains(*uri)));
+        let uris = state.watched.iter().chain(further.filter(|uri| !state.watched.contains(uri)));
         state.charge.try_set(budget, subscriptions::weight(uris))
     }
 
@@ -229,15 +230,10 @@ impl Session {
     fn tell(&self, notice: Notice<'_>) {
         let state = self.state.lock();
         let Some((slot, _)) = &state.stream else { return };
-        let announce = |change| {
-            if state.clearance.covers(change) {
+        for change in subscriptions::changes_for(notice, &state.watched) {
+            if state.clearance.covers(change) && notice.is_none_or(|sent| state.clearance.covers(sent)) {
                 slot.announce(outbound::change(change, None));
             }
-        };
-        match notice {
-            Some(Change::ResourceUpdated(uri)) if !state.watched.contains(uri) => {}
-            Some(change) => announce(change),
-            None => subscriptions::all_changes(&state.watched).for_each(announce),
         }
     }
 }

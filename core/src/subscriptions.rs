@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::uri_template::uri::UriSet;
+
 /// Something that a listening client wants to hear of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Change<'a> {
@@ -17,10 +19,16 @@ pub(crate) enum Change<'a> {
 /// What a listener is told: one change, or `None` when any may have been missed.
 pub(crate) type Notice<'a> = Option<Change<'a>>;
 
-/// Every change that a client who watches `uris` could be told of.
-pub(crate) fn all_changes<'a>(uris: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item = Change<'a>> {
-    let updates = uris.into_iter().map(|uri| Change::ResourceUpdated(uri));
-    [Change::Tools, Change::Prompts, Change::Resources].into_iter().chain(updates)
+/// The changes that a notice means to a client who watches `uris`, with each URI as that client spelt it.
+pub(crate) fn changes_for<'a>(notice: Notice<'a>, uris: &'a UriSet) -> Vec<Change<'a>> {
+    let updated = |uri: &'a String| Change::ResourceUpdated(uri);
+    match notice {
+        Some(Change::ResourceUpdated(uri)) => uris.equivalents(uri).map(updated).collect(),
+        Some(change) => vec![change],
+        None => {
+            [Change::Tools, Change::Prompts, Change::Resources].into_iter().chain(uris.iter().map(updated)).collect()
+        }
+    }
 }
 
 /// About the bytes of memory that watching these resources takes.

@@ -127,6 +127,10 @@ fn a_template_gives_back_the_text_that_was_encoded_unless_it_leaves_the_folder()
         let encode =
             |byte: u8| if byte.is_ascii() && random.bool() { char::from(byte).into() } else { format!("%{byte:02x}") };
         let uri = format!("files:///in/{}", path.bytes().map(encode).collect::<String>());
+        // A "." segment is no part of what a URI names.
+        if path.split('/').any(|segment| segment == ".") {
+            continue;
+        }
         let leaves = path.starts_with(['/', '\\']) || path.split(['/', '\\']).any(|segment| segment == "..");
         let matched = template.matches(&uri).unwrap().ok().map(|variables| variables["path"].clone());
         assert_eq!(matched, (!leaves).then(|| path.into()), "{uri}");

@@ -27,7 +27,7 @@ impl Dispatcher {
         exchange: &mut Exchange,
         peer: &mut Peer,
     ) -> Option<Result<Completed, RpcError>> {
-        let introduce = |revision| self.shared.outbound.introduction(revision, self.config(), self.offer(false));
+        let introduce = |revision| self.shared.outbound.introduction(revision, self.config(), self.offer());
         if !exchange.revision.is_legacy() {
             return (method == "server/discover").then(|| Ok(introduce(exchange.revision)));
         }
@@ -43,10 +43,10 @@ impl Dispatcher {
             ("logging/setLevel", Some(session)) => {
                 inbound::read_log_level(params, "level").map(|level| session.set_log_level(level))
             }
-            ("resources/subscribe", Some(session)) if self.offer(true).resources => {
+            ("resources/subscribe", Some(session)) if self.offer().resources => {
                 required_string(params, "uri").and_then(|uri| self.watch(session, &uri))
             }
-            ("resources/unsubscribe", Some(session)) if self.offer(true).resources => {
+            ("resources/unsubscribe", Some(session)) if self.offer().resources => {
                 required_string(params, "uri").map(|uri| self.unwatch(session, &uri))
             }
             _ => return None,

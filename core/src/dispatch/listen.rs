@@ -16,6 +16,7 @@ use crate::jsonrpc::{self, RequestId};
 use crate::legacy::Session;
 use crate::model::{Object, meta_keys};
 use crate::subscriptions::{self, Change, Subscription};
+use crate::uri_template::uri::UriSet;
 use crate::wire::inbound::Inbound;
 use crate::wire::outbound::{self, Completed};
 
@@ -37,12 +38,13 @@ struct Filter {
 }
 
 impl Filter {
+    /// Whether it wants this kind of change. Which resources are watched is decided before.
     fn wants(&self, change: Change<'_>) -> bool {
         match change {
             Change::Tools => self.tools_list_changed == Some(true),
             Change::Prompts => self.prompts_list_changed == Some(true),
             Change::Resources => self.resources_list_changed == Some(true),
-            Change::ResourceUpdated(uri) => self.resource_subscriptions.as_ref().is_some_and(|all| all.contains(uri)),
+            Change::ResourceUpdated(_) => true,
         }
     }
 }
@@ -106,26 +108,20 @@ impl Dispatcher {
     }
 
     /// Acknowledges the filter, and from then on sends the changes that it wants.
-    fn subscribe(&self, filter: Filter, id: &RequestId, stream: &Stream, caller: &Caller) -> Subscription {
+    fn subscribe(&self, mut filter: Filter, id: &RequestId, stream: &Stream, caller: &Caller) -> Subscription {
         let acknowledgement = jsonrpc::call(None, "notifications/subscriptions/acknowledged", |params| {
             params.value("notifications", &filter);
             params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, id.as_json()));
         });
+        let watched: UriSet = filter.resource_subscriptions.take().into_iter().flatten().collect();
         let (listener, clearance) = (stream.clone(), Clearance::new(&self.shared, caller));
         self.shared.hub.subscribe(
             || _ = stream.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
             move |notice| {
-                let announce = |change| {
-                    if let Some(exchange) =
-                        listener.lock().as_ref().filter(|_| filter.wants(change) && clearance.covers(change))
-                    {
+                for change in subscriptions::changes_for(notice, &watched) {
+                    let is_cleared = || clearance.covers(change) && notice.is_none_or(|sent| clearance.covers(sent));
+                    if let Some(exchange) = listener.lock().as_ref().filter(|_| filter.wants(change) && is_cleared()) {
                         exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
-                    }
-                };
-                match notice {
-                    Some(change) => announce(change),
-                    None => {
-                        subscriptions::all_changes(filter.resource_subscriptions.iter().flatten()).for_each(announce)
                     }
                 }
             },

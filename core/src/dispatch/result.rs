@@ -98,20 +98,23 @@ fn read_full(
 }
 
 fn tool_result(entry: &Entry, output: Output) -> Result<Completed, String> {
-    let wrapped = |value: Value| entry.wraps_output.then(|| Json::from(&value).wrapped("result"));
+    // A schema that was written by hand for more than objects describes the value itself.
+    let is_bare = || entry.output.as_ref().is_some_and(|schema| schema.source()["type"] != "object");
+    let structure = |data: Json| {
+        if entry.wraps_output || !(data.is_object() || is_bare()) { data.wrapped("result") } else { data }
+    };
     let mut is_error = false;
     let result = |content, structured| Completed { content: Some(content), structured, ..Completed::default() };
     let mut result = match output {
-        Output::Empty => result(Vec::new(), wrapped(Value::Null)),
-        Output::Text(text) if entry.wraps_output => result(vec![Content::text(&text)], wrapped(text.into())),
-        Output::Text(text) => result(vec![Content::text(text)], None),
-        Output::Data(data) => {
-            let text = Content::text(data.as_str());
-            result(
-                vec![text],
-                Some(if entry.wraps_output || !data.is_object() { data.wrapped("result") } else { data }),
-            )
+        Output::Empty if entry.wraps_output || is_bare() => {
+            result(Vec::new(), Some(structure(Json::from(&Value::Null))))
         }
+        Output::Empty => result(Vec::new(), None),
+        Output::Text(text) if entry.wraps_output || is_bare() => {
+            result(vec![Content::text(&text)], Some(structure(Json::from(&text.into()))))
+        }
+        Output::Text(text) => result(vec![Content::text(text)], None),
+        Output::Data(data) => result(vec![Content::text(data.as_str())], Some(structure(data))),
         Output::Bytes(bytes) => {
             let uri = format!("blob:{}", crate::random::id());
             result(vec![Content::embedded_bytes(&uri, "application/octet-stream", &bytes)], None)

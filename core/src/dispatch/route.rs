@@ -56,7 +56,7 @@ impl Dispatcher {
     ) -> Option<FlightKey> {
         let (registry, params) = (&self.shared.registry, &request.params);
         let legacy = request.revision.is_legacy();
-        let offer = || self.offer(legacy);
+        let offer = || self.offer();
         if legacy && method == "resources/subscribe" {
             let needed = registry.scopes_to_watch(params.string("uri").as_deref());
             if !auth::permits(&peer.caller, &needed) {
@@ -142,14 +142,13 @@ impl Dispatcher {
         }
     }
 
-    /// An older client was told the capabilities once, so for it a list that has emptied is still a list.
-    pub(super) fn offer(&self, legacy: bool) -> Offer {
+    /// Clients remember the capabilities, so a list that has emptied is still a list.
+    pub(super) fn offer(&self) -> Offer {
         let registry = &self.shared.registry;
-        let offered = |shelf: &Shelf| if legacy { shelf.was_ever_used() } else { !shelf.is_empty() };
         Offer {
-            resources: offered(&registry.resources) || offered(&registry.templates),
-            prompts: offered(&registry.prompts),
-            completions: !registry.completers.is_empty(),
+            resources: registry.resources.was_ever_used() || registry.templates.was_ever_used(),
+            prompts: registry.prompts.was_ever_used(),
+            completions: registry.completers.was_ever_used(),
             tasks: registry.tools.ever_had_tasks(),
         }
     }
@@ -198,7 +197,9 @@ impl Dispatcher {
         let (reference, argument) = (&arguments["ref"], &arguments["argument"]);
         let (name, known) = match (reference["type"].as_str(), reference["name"].as_str(), reference["uri"].as_str()) {
             (Some("ref/prompt"), Some(name), _) => (name, registry.prompts.get(name)),
-            (Some("ref/resource"), _, Some(uri)) => (uri, registry.templates.get(uri).or(registry.resources.get(uri))),
+            (Some("ref/resource"), _, Some(uri)) => {
+                (uri, registry.templates.get(uri).or_else(|| registry.resources.get_by_uri(uri)))
+            }
             _ => {
                 return Err(RpcError::invalid_params(
                     "ref must be a ref/prompt with a name or a ref/resource with a uri",

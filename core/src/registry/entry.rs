@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::log::LogLevel;
 use crate::model::{Method, Prompt, PromptArgument, Resource, TaskSupport, Tool};
 use crate::schema::{self, HeaderParam, Schema};
-use crate::uri_template::UriTemplate;
+use crate::uri_template::{Parameter, UriTemplate};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct CacheHint {
@@ -134,11 +134,12 @@ impl Entry {
         if !resource.uri.contains(':') {
             return Err(invalid("a URI needs a scheme, as in notes://today".into()));
         }
+        let source = resource.argument_schema.as_ref().map(|it| schema::input_schema(it, UnknownArguments::Ignore));
         if resource.uri.contains(['{', '}']) {
-            entry.template = Some(UriTemplate::parse(&resource.uri).map_err(invalid)?);
+            let parameter = |name: &str| source.as_ref().map(|source| parameter(source, name)).unwrap_or_default();
+            entry.template = Some(UriTemplate::parse_for(&resource.uri, parameter).map_err(invalid)?);
         }
-        if let Some(generated) = &resource.argument_schema {
-            let source = schema::input_schema(generated, UnknownArguments::Ignore);
+        if let Some((generated, source)) = resource.argument_schema.as_ref().zip(source) {
             let variables: Vec<_> = entry.template.iter().flat_map(UriTemplate::variables).collect();
             check_variables(&variables, generated).map_err(invalid)?;
             entry.arguments = Some(Schema::compile(source).map_err(invalid)?);
@@ -213,6 +214,16 @@ fn drops_unknown(generated: &Value, config: &Config) -> bool {
 
 fn required(schema: &Value) -> impl Iterator<Item = &str> {
     schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn parameter(schema: &Value, name: &str) -> Parameter {
+    let property = &schema["properties"][name];
+    let forms = || property["anyOf"].as_array().into_iter().flatten().chain([property]);
+    Parameter {
+        is_required: required(schema).any(|needed| needed == name),
+        takes_list: forms().any(|form| schema::has_type(form, "array")),
+        takes_text: forms().any(|form| schema::has_type(form, "string")),
+    }
 }
 
 fn check_variables(variables: &[&str], schema: &Value) -> Result<(), String> {

@@ -76,10 +76,12 @@ impl Registry {
 
     /// The resource of that URI, or else the first template that matches it, with its variables.
     pub(crate) fn find_resource(&self, uri: &str) -> Result<Option<(Arc<Entry>, Object)>, RpcError> {
-        if let Some(entry) = self.resources.get(uri) {
+        if let Some(entry) = self.resources.get_by_uri(uri) {
             return Ok(Some((entry, Object::new())));
         }
-        let found = self.templates.find_map(|entry| Some((entry.clone(), entry.template.as_ref()?.matches(uri)?)));
+        let escaped = crate::uri_template::uri::normalize_escapes(uri);
+        let found =
+            self.templates.find_map(|entry| Some((entry.clone(), entry.template.as_ref()?.matches_escaped(&escaped)?)));
         let Some((entry, variables)) = found else { return Ok(None) };
         let refuse = |reason| {
             let message = format!("Invalid resource URI {}: {reason}", quoted(uri));

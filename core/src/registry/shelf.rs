@@ -7,9 +7,11 @@ use indexmap::IndexMap;
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
 use super::Entry;
+use crate::call::Kind;
 use crate::error::Error;
 use crate::model::TaskSupport;
 use crate::revision::Revision;
+use crate::uri_template::uri::UriSet;
 
 #[derive(Default)]
 pub(crate) struct Shelf(RwLock<Contents>);
@@ -18,6 +20,8 @@ pub(crate) struct Shelf(RwLock<Contents>);
 struct Contents {
     /// Each entry has a position that never changes, so that a cursor survives changes to the list.
     entries: IndexMap<String, (u64, Arc<Entry>)>,
+    /// The keys of the resources that are not templates.
+    uris: UriSet,
     last_position: u64,
     ever_had_tasks: bool,
     /// How many of the entries need scopes.
@@ -30,6 +34,9 @@ impl Shelf {
         let mut contents = self.0.write();
         if contents.entries.contains_key(&entry.key) {
             return Err(Error::Duplicate { kind: entry.kind.as_str(), name: entry.key });
+        }
+        if entry.kind == Kind::Resource && entry.template.is_none() {
+            contents.uris.insert(entry.key.clone());
         }
         contents.last_position += 1;
         contents.ever_had_tasks |= entry.task != TaskSupport::Never;
@@ -44,6 +51,7 @@ impl Shelf {
         let mut contents = self.0.write();
         contents.listings.clear();
         let (_, entry) = contents.entries.shift_remove(key)?;
+        contents.uris.remove_spelling(key);
         contents.scoped -= usize::from(!entry.scopes.is_empty());
         Some(entry)
     }
@@ -56,12 +64,15 @@ impl Shelf {
         self.0.read().entries.get(key).map(|(_, entry)| entry.clone())
     }
 
-    pub(crate) fn find_map<T>(&self, test: impl FnMut(&Arc<Entry>) -> Option<T>) -> Option<T> {
-        self.0.read().entries.values().map(|(_, entry)| entry).find_map(test)
+    /// The resource with that URI, or else with an equivalent one.
+    pub(crate) fn get_by_uri(&self, uri: &str) -> Option<Arc<Entry>> {
+        let contents = self.0.read();
+        let found = contents.entries.get(uri).or_else(|| contents.entries.get(contents.uris.equivalents(uri).next()?));
+        found.map(|(_, entry)| entry.clone())
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.read().entries.is_empty()
+    pub(crate) fn find_map<T>(&self, test: impl FnMut(&Arc<Entry>) -> Option<T>) -> Option<T> {
+        self.0.read().entries.values().map(|(_, entry)| entry).find_map(test)
     }
 
     pub(crate) fn has_scopes(&self) -> bool {

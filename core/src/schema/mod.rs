@@ -22,6 +22,7 @@ use name_patterns::NamePatterns;
 pub use portable::form_schema;
 pub(crate) use portable::{checking_schema, input_schema, output_schema};
 pub(crate) use questions::{check_answer, check_question, withhold_unaccepted};
+pub(crate) use walk::has_type;
 
 /// A schema that values can be checked against. The dialect is 2020-12 unless `$schema` names another.
 #[derive(Clone)]

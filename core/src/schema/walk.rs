@@ -111,7 +111,7 @@ pub(super) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<(String, &
 }
 
 /// Whether the schema's `type` is `name`, or a list with it.
-pub(super) fn has_type(schema: &Value, name: &str) -> bool {
+pub(crate) fn has_type(schema: &Value, name: &str) -> bool {
     schema["type"] == name || schema["type"].as_array().is_some_and(|names| names.iter().any(|n| n == name))
 }
 

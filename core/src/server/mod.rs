@@ -112,7 +112,9 @@ impl Server {
 
     /// Withdraws a resource or a template. False if there was none.
     pub fn remove_resource(&self, uri: &str) -> bool {
-        self.remove(Place::Resources, uri) || self.remove(Place::Templates, uri)
+        let resource = self.shelf(Place::Resources).get_by_uri(uri);
+        resource.is_some_and(|resource| self.remove(Place::Resources, &resource.key))
+            || self.remove(Place::Templates, uri)
     }
 
     /// Withdraws a prompt. False if there was none.
