@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx2
 import mcp
 import pytest
-from fastapi import Depends, FastAPI
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
 from starlette.applications import Starlette
@@ -108,6 +108,36 @@ def test_dependencies_that_look_like_protection_are_not_bypassed_in_silence():
     calculator().mount(app, "/public", allow_unauthenticated=True)
     with TestClient(app) as client:
         assert [through(client, call("add"), path).status_code for path in ("/private", "/public")] == [401, 200]
+
+
+async def signed(request: Request):
+    if request.headers.get("x-signature") != str(len(await request.body())):
+        raise HTTPException(401)
+
+
+@pytest.mark.parametrize("prefix", ["", "/api", "/mcp", "/{tenant}"])
+@pytest.mark.parametrize("holder", ["inclusion", "application", "outer router"])
+def test_the_dependencies_of_an_including_router_guard_the_endpoint(holder, prefix):
+    def guard(name):
+        return [Depends(signed)] if name == holder else []
+
+    app, outer = FastAPI(dependencies=guard("application")), APIRouter(dependencies=guard("outer router"))
+    outer.include_router(mounted(calculator()).router, prefix=prefix, dependencies=guard("inclusion"))
+    app.include_router(outer)
+    message = call("add", {"a": 2, "b": 3}, id=1)
+    with hosted(app) as base:
+        url = f"{base}{prefix.format(tenant='acme')}/mcp"
+        for address in (url, f"{url}/"):
+            assert [post(address, message, method=method).status for method in ("POST", "GET", "DELETE")] == [401] * 3
+            assert text_of(post(address, message, {"x-signature": str(len(json.dumps(message)))}).json()) == "5"
+
+
+def test_the_metadata_is_open_below_the_prefix_of_an_including_router():
+    app = FastAPI()
+    app.include_router(mounted(calculator(auth=Auth(tokens="a-token-that-is-long-enough"))).router, prefix="/api")
+    with hosted(app) as base:
+        metadata = challenge(post(f"{base}/api/mcp", call("add")))["resource_metadata"]
+        assert post(metadata, method="GET").json()["resource"] == f"{base}/api/mcp"
 
 
 def test_a_host_that_checks_tokens_itself_keeps_its_metadata():

@@ -51,7 +51,7 @@ class AsgiApp:
         if server._auth is not None and server._auth.resource:
             paths.append(unquote(urlsplit(server._auth.resource).path).rstrip("/"))
         metadata = [route for path in paths for route in (path + _METADATA, _METADATA + path)]
-        self._is_whole_application = fallback is None
+        self._is_routed = False
         self._routes = dict.fromkeys([self._path or "/", f"{self._path}/", *metadata])
         self._gateways: dict[asyncio.AbstractEventLoop, Gateway] = {}
 
@@ -74,11 +74,15 @@ class AsgiApp:
         router = getattr(app, "router", None)
         if router is None or not hasattr(router, "lifespan_context"):
             raise TypeError("mount takes a FastAPI or Starlette application; use asgi_app() with any other")
-        from starlette.routing import Route
+        from ferrule._routes import guarded_routes, open_route
 
-        self._is_whole_application = False
+        self._is_routed = True
+        routes: list[Any] = []
+        for path in self._routes:
+            # A client reads the metadata to learn how to sign in, so it must be open to all.
+            routes += [open_route(path, self)] if _METADATA in path else guarded_routes(router, path, self)
         # In front, so that a catch-all route or static files at the root do not hide them.
-        router.routes[:0] = [Route(path, self, name="mcp", include_in_schema=False) for path in self._routes]
+        router.routes[:0] = routes
         hosts_own = router.lifespan_context
 
         @contextlib.asynccontextmanager
@@ -95,14 +99,18 @@ class AsgiApp:
     def _locate(self, scope: Scope) -> tuple[str, str]:
         """The prefix under which this application is served, and the path below that."""
         root, path = scope.get("root_path"), scope["path"]
-        if not root:
+        if not root and path in self._routes:
             return "", path
-        root = root.rstrip("/")
+        root = (root or "").rstrip("/")
         # Hosts differ in whether the path has the prefix.
         if path == root or path.startswith(f"{root}/"):
             path = path[len(root) :]
+        # The prefix of an `include_router` stays in the path.
+        if self._is_routed and path:
+            route = max((route for route in self._routes if path.endswith(route)), key=len, default=path)
+            return root + path.removesuffix(route), route
         # A router that has mounted this application at the endpoint's path does not mean /mcp/mcp.
-        if self._is_whole_application and self._path and root.endswith(self._path):
+        if self._fallback is None and not self._is_routed and self._path and root.endswith(self._path):
             # Starlette keeps the host's own prefix here. Under that alone, /mcp/mcp can be meant.
             is_mounted = scope.get("app_root_path", root).rstrip("/") != root
             if is_mounted or path in ("", "/", _METADATA):
