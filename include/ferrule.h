@@ -235,6 +235,7 @@ void ferrule_stop(const struct ferrule_server *server, int32_t grace_ms);
 // Serves one JSON-RPC message of `length` bytes, running callbacks until it is answered. `response` receives
 // the response, or NULL for a notification. A bad message gets an error response, as on any transport. All
 // messages count as one client's. Progress and log messages are not sent; ferrule_start_streams sends them.
+// A server with "auth" refuses the message: check the sender's credentials yourself, and use ferrule_handle_as.
 ferrule_status ferrule_handle(const struct ferrule_server *server,
                               const void *message,
                               size_t length,
@@ -248,7 +249,24 @@ ferrule_status ferrule_handle_async(const struct ferrule_server *server,
                                     void *userdata,
                                     ferrule_release release);
 
+// Like ferrule_handle, on behalf of `principal`: {"subject": "ann", "scopes": ["read"], "claims": {}}.
+ferrule_status ferrule_handle_as(const struct ferrule_server *server,
+                                 const char *principal,
+                                 const void *message,
+                                 size_t length,
+                                 char **response);
+
+// Like ferrule_handle_as, but returns at once. `callback` gets the response in a later dispatch.
+ferrule_status ferrule_handle_as_async(const struct ferrule_server *server,
+                                       const char *principal,
+                                       const void *message,
+                                       size_t length,
+                                       ferrule_response_callback callback,
+                                       void *userdata,
+                                       ferrule_release release);
+
 // Like ferrule_handle, but writes the message for you, which suits tests. `params` is NULL or a JSON object.
+// Inside a callback it has the principal and scopes of that call's caller. Elsewhere it may use everything.
 ferrule_status ferrule_request(const struct ferrule_server *server,
                                const char *method,
                                const char *params,
@@ -357,6 +375,10 @@ bool ferrule_is_cancelled(ferrule_call call);
 
 // Runs `callback` in a dispatch if the call is cancelled before it is answered.
 ferrule_status ferrule_on_cancel(ferrule_call call, ferrule_callback callback, void *userdata, ferrule_release release);
+
+// Runs `callback` now, on this thread. What it asks of any server with ferrule_request or ferrule_handle is asked on
+// behalf of `call`'s caller, as it is in the call's own callback. A deferred call needs this to pass work on.
+ferrule_status ferrule_as_caller(ferrule_call call, ferrule_callback callback, void *userdata);
 
 // Reports progress, if the client asked for it. `total` is 0 if it is not known, and `message` may be NULL.
 ferrule_status ferrule_progress(ferrule_call call, double progress, double total, const char *message);

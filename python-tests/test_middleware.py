@@ -8,7 +8,19 @@ import threading
 
 import pytest
 
-from ferrule import Auth, Context, McpError, Principal, Server, ToolError, ToolResult, shell_server
+from ferrule import (
+    Auth,
+    Client,
+    Context,
+    Elicit,
+    InputRequired,
+    McpError,
+    Principal,
+    Server,
+    ToolError,
+    ToolResult,
+    shell_server,
+)
 from support import EVERYTHING, PATIENCE, call, notification, piped, post, request, text_of
 
 
@@ -204,3 +216,34 @@ def test_it_sees_the_principal_and_never_the_token():
 def test_a_plain_def_is_refused(server):
     with pytest.raises(TypeError, match="async def"):
         server.middleware(lambda call, next: next(call))
+
+
+@pytest.fixture
+def rounds(server):
+    """What middleware knows in each round of `greet`, which asks and keeps no state."""
+    seen = []
+
+    @server.tool
+    def greet(ctx: Context):
+        assert ctx.request_state is None
+        return "hello" if ctx.input_responses else InputRequired({"name": Elicit("Who?")})
+
+    @server.middleware
+    async def note(call, next):
+        seen.append((call.first_round, not call.context.input_responses))
+        return await next(call)
+
+    return seen
+
+
+@pytest.mark.parametrize("mode", ["modern", "legacy"])
+def test_middleware_knows_the_first_round(server, rounds, mode):
+    with Client(server, mode=mode, on_elicit=lambda question: True) as client:
+        assert client.call_tool("greet").text == "hello"
+    assert rounds == [(True, True), (False, False)]
+
+
+def test_answers_that_nobody_asked_for_do_not_pass_for_a_later_round(server, rounds):
+    forged = call("greet", capabilities=EVERYTHING, inputResponses={"name": {"action": "accept"}})
+    assert server.handle(forged)["result"]["resultType"] == "input_required"
+    assert rounds == [(True, True)]

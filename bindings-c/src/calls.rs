@@ -131,7 +131,7 @@ impl Hold {
     }
 
     pub(crate) fn run(self, callback: &Callback) {
-        callback.run(self.0.id);
+        self.0.context.identity().clone().run(|| callback.run(self.0.id));
     }
 
     pub(crate) fn resume(self, answer: std::result::Result<Value, RpcError>, callback: &Callback) {

@@ -34,8 +34,18 @@ pub extern "C" fn ferrule_on_cancel(
 ) -> Status {
     guard(|| {
         let (callback, open) = (Callback::new(callback, userdata, release)?, OpenCall::find(call)?);
-        let context = open.context.clone();
-        open.when(async move { context.cancelled().await }, move |()| callback.run(call))
+        let (context, identity) = (open.context.clone(), open.context.identity().clone());
+        open.when(async move { context.cancelled().await }, move |()| identity.run(|| callback.run(call)))
+    })
+}
+
+/// Runs `callback` now, on this thread. What it asks of any server with ferrule_request or ferrule_handle is asked on
+/// behalf of `call`'s caller, as it is in the call's own callback. A deferred call needs this to pass work on.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_as_caller(call: CallId, callback: CallFn, userdata: *mut c_void) -> Status {
+    guard(|| {
+        let callback = Callback::new(callback, userdata, None)?;
+        OpenCall::find(call).map(|open| open.context.identity().clone().run(|| callback.run(call)))
     })
 }
 

@@ -1,13 +1,13 @@
 //! Serving without a transport: the host passes a message in and takes its response.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::ptr;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use ferrule_core::{Connection, Json, Mailbox, Reply};
+use ferrule_core::{Connection, Identity, Json, Mailbox, Principal, Reply};
 
 use crate::callback::{Callback, ReleaseFn, ResponseFn};
 use crate::host::FOREVER;
@@ -43,6 +43,10 @@ impl Server {
         Ok(self.connection()?.handle(message.get(length, "message")?)?)
     }
 
+    fn handle_as(&self, principal: &Text, message: &Bytes, length: usize) -> Result<Reply> {
+        Ok(self.connection()?.handle_as(principal.parse::<Principal>("principal")?, message.get(length, "message")?)?)
+    }
+
     fn request(&self, method: &Text, params: &Text) -> Result<Reply> {
         let none = || Ok(Json::from(&serde_json::json!({})));
         let params = params.bytes().map_or_else(none, |_| params.json("params"))?;
@@ -76,9 +80,13 @@ fn wait_for(
 fn pass_on(server: Option<&Server>, receiver: Receiver, send: impl FnOnce(&Server) -> Result<Reply>) -> Result {
     let server = Server::settled(server)?;
     let (reply, duty) = (send(server)?, server.host.duty());
+    let caller = Identity::current();
     server.host.when(reply, move |response| {
         let response = terminated(response);
-        (receiver.function)(receiver.userdata(), response.as_ref().map_or(ptr::null(), |text| text.as_ptr()));
+        let receive =
+            || (receiver.function)(receiver.userdata(), response.as_deref().map_or(ptr::null(), CStr::as_ptr));
+        // What a handler goes on to do with the response is still done for its caller.
+        caller.map_or_else(receive, |caller| caller.run(receive));
         drop(duty);
     });
     Ok(())
@@ -87,6 +95,7 @@ fn pass_on(server: Option<&Server>, receiver: Receiver, send: impl FnOnce(&Serve
 /// Serves one JSON-RPC message of `length` bytes, running callbacks until it is answered. `response` receives
 /// the response, or NULL for a notification. A bad message gets an error response, as on any transport. All
 /// messages count as one client's. Progress and log messages are not sent; ferrule_start_streams sends them.
+/// A server with "auth" refuses the message: check the sender's credentials yourself, and use ferrule_handle_as.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_handle(
     server: Option<&Server>,
@@ -110,7 +119,35 @@ pub extern "C" fn ferrule_handle_async(
     guard(|| pass_on(server, Callback::new(callback, userdata, release)?, |server| server.handle(&message, length)))
 }
 
+/// Like ferrule_handle, on behalf of `principal`: {"subject": "ann", "scopes": ["read"], "claims": {}}.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_handle_as(
+    server: Option<&Server>,
+    principal: Text,
+    message: Bytes,
+    length: usize,
+    response: Option<&mut MaybeUninit<*mut c_char>>,
+) -> Status {
+    guard(|| wait_for(server, response, |server| server.handle_as(&principal, &message, length)))
+}
+
+/// Like ferrule_handle_as, but returns at once. `callback` gets the response in a later dispatch.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_handle_as_async(
+    server: Option<&Server>,
+    principal: Text,
+    message: Bytes,
+    length: usize,
+    callback: ResponseFn,
+    userdata: *mut c_void,
+    release: ReleaseFn,
+) -> Status {
+    let send = |server: &Server| server.handle_as(&principal, &message, length);
+    guard(|| pass_on(server, Callback::new(callback, userdata, release)?, send))
+}
+
 /// Like ferrule_handle, but writes the message for you, which suits tests. `params` is NULL or a JSON object.
+/// Inside a callback it has the principal and scopes of that call's caller. Elsewhere it may use everything.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_request(
     server: Option<&Server>,

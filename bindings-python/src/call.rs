@@ -1,6 +1,6 @@
 //! One call, as the Python package sees it.
 
-use ferrule_core::{Context, Failure, Kind, Outcome, Output, RpcError};
+use ferrule_core::{Context, Failure, Identity, Kind, Outcome, Output, Principal, RpcError};
 use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyRuntimeError;
@@ -32,6 +32,16 @@ impl Call {
             call.finish(outcome);
         }
     }
+}
+
+/// Runs `work` on behalf of a `Call`'s caller or of a principal in its wire form. With neither, the core decides.
+pub(crate) fn on_behalf_of<T>(sender: Option<&Bound<'_, PyAny>>, work: impl FnOnce() -> T) -> PyResult<T> {
+    let Some(sender) = sender else { return Ok(work()) };
+    let identity: Identity = match sender.cast::<Call>() {
+        Ok(call) => call.get().context.identity().clone(),
+        Err(_) => from_python::<Principal>(sender)?.into(),
+    };
+    Ok(identity.run(work))
 }
 
 fn parse_json<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>> {
@@ -134,6 +144,12 @@ impl Call {
             Outcome::Failed(failure) => Err(PyRuntimeError::new_err(failure.text().to_owned())),
             other => Err(PyRuntimeError::new_err(format!("cannot relay {other:?}"))),
         }))
+    }
+
+    /// Whether the handler has not asked for input yet. From now on a client cannot pretend that it has.
+    fn prove_first_round(&self) -> bool {
+        self.unanswered.lock().iter_mut().for_each(ferrule_core::Call::prove_rounds);
+        self.context.is_first_round()
     }
 
     /// Makes `token` arrive in `mailbox` if the call is cancelled.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use crate::call::on_behalf_of;
 use crate::convert::{from_python, object_to_python, protocol_error, to_json, to_python, value_error};
 use crate::pending::Pending;
 use crate::server::{Server, list_named};
@@ -47,7 +48,12 @@ impl Client {
 #[pymethods]
 impl Client {
     #[new]
-    fn new(py: Python<'_>, target: PythonTarget<'_>, options: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        target: PythonTarget<'_>,
+        options: &Bound<'_, PyAny>,
+        opener: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
         let target = match target {
             PythonTarget::Memory(server) => Target::Memory(server.get().0.clone()),
             PythonTarget::Url(url) => Target::Url(url),
@@ -55,7 +61,8 @@ impl Client {
                 Target::Program(Program { command, env, cwd, capture_stderr: false })
             }
         };
-        let client = client::Client::new(target, from_python(options)?).map_err(|error| client_error(py, error))?;
+        let options = on_behalf_of(opener, || from_python(options))??;
+        let client = client::Client::new(target, options).map_err(|error| client_error(py, error))?;
         Ok(Self(Mutex::new(Some(client))))
     }
 

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use crate::call::on_behalf_of;
 use crate::convert::{from_python, library_error, to_json, to_python, value_error};
 use crate::mailbox::Mailbox;
 use crate::pending::Pending;
@@ -177,13 +178,19 @@ impl Connection {
 
 #[pymethods]
 impl Connection {
-    fn handle(&self, tag: u64, message: &[u8]) -> PyResult<Pending> {
-        self.exchange(tag, |connection| connection.handle(message))
+    fn handle(&self, tag: u64, sender: Option<&Bound<'_, PyAny>>, message: &[u8]) -> PyResult<Pending> {
+        on_behalf_of(sender, || self.exchange(tag, |connection| connection.handle(message)))?
     }
 
-    fn request(&self, tag: u64, method: &str, params: &Bound<'_, PyAny>) -> PyResult<Pending> {
+    fn request(
+        &self,
+        tag: u64,
+        sender: Option<&Bound<'_, PyAny>>,
+        method: &str,
+        params: &Bound<'_, PyAny>,
+    ) -> PyResult<Pending> {
         let params = to_json(params)?;
-        self.exchange(tag, |connection| connection.request(method, &params))
+        on_behalf_of(sender, || self.exchange(tag, |connection| connection.request(method, &params)))?
     }
 
     /// Whether a message left work behind. If so, its tag arrives in `notices` when that ends.

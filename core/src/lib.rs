@@ -69,7 +69,9 @@ pub mod shell;
 #[cfg(feature = "cli")]
 pub mod cli;
 
-pub use crate::call::{Answer, Call, Context, Failure, Handler, Kind, Outcome, Output, Request, intercept, invoke};
+pub use crate::call::{
+    Answer, Call, Context, Failure, Handler, Identity, Kind, Outcome, Output, Request, intercept, invoke,
+};
 pub use crate::config::{Auth, CacheScope, Config, Jwt, RateLimit, Secret, Token, UnknownArguments};
 pub use crate::courier::gather_replies;
 pub use crate::error::{Error, RpcError};

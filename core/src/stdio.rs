@@ -169,7 +169,7 @@ impl LineReader {
             // One byte more may be the CR of a CRLF.
             if partial.take_if(|line| line.len() > longest + 1).is_some() {
                 let refusal = self.pipe.dispatcher.config().limits.message_too_long();
-                self.pipe.receive_into(Err(refusal.into()), 0, self.pipe.outbox.slot());
+                self.pipe.receive_into(Err(refusal.into()), Default::default(), self.pipe.outbox.slot());
             }
         }
         self.serve(&partial.unwrap_or_default());

@@ -155,10 +155,14 @@ sub stop ($self, $grace = undef) {
     return $self->stopped;
 }
 
-sub handle_async ($self, $message) {
+sub handle_async ($self, $message, %options) {
+    my $principal = delete $options{principal};
+    croak 'the only option is principal, not ', join ', ', sort keys %options if %options;
     my $bytes = ref $message ? to_json($message) : $message;
     utf8::downgrade($bytes, 1) or croak 'a message that is text must be UTF-8 bytes, not characters';
-    my $response = $self->_exchange(\&ferrule_handle_async, $bytes, length $bytes);
+    my $response = $principal
+      ? $self->_exchange(\&ferrule_handle_as_async, to_json($principal), $bytes, length $bytes)
+      : $self->_exchange(\&ferrule_handle_async, $bytes, length $bytes);
     return ref $message ? $response->transform(done => sub ($json) { $json && from_json($json) }) : $response;
 }
 
@@ -173,7 +177,9 @@ sub request_async ($self, $method, $params = {}) {
 
 sub _exchange ($self, $send, @message) {
     my $response = $self->_loop->new_future;
-    check $send->($self->{server}, @message, response_callback(sub ($, $json) { $response->done($json) }));
+    my $call     = $Ferrule::Native::CALL;
+    my @callback = response_callback(sub ($, $json) { local $Ferrule::Native::CALL = $call; $response->done($json) });
+    check for_caller(sub { $send->($self->{server}, @message, @callback) });
     return $response;
 }
 
@@ -187,8 +193,8 @@ sub run_http ($self, %options) {
     $self->_run(sub { say STDERR 'Serving ', $self->start_http(%options) }, undef);
 }
 
-sub handle ($self, $message) {
-    $self->_wait_for(sub { $self->handle_async($message) });
+sub handle ($self, $message, %options) {
+    $self->_wait_for(sub { $self->handle_async($message, %options) });
 }
 
 sub request ($self, @request) {

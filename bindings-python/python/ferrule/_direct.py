@@ -14,7 +14,8 @@ from ferrule._dual import either, wait
 from ferrule._json import plain
 from ferrule._lease import Lease
 from ferrule._table import Table
-from ferrule._visit import VISITS, tokens
+from ferrule._visit import CURRENT_CALL, VISITS, tokens
+from ferrule.auth import Principal, principal_to_wire
 from ferrule.errors import McpError
 from ferrule.results import PromptResult, ResourceResult, ToolResult
 
@@ -48,34 +49,42 @@ class Direct:
         raise NotImplementedError
 
     @overload
-    def handle(self, message: str) -> str | None: ...
+    def handle(self, message: str, *, principal: Principal | None = None) -> str | None: ...
     @overload
-    def handle(self, message: bytes) -> bytes | None: ...
+    def handle(self, message: bytes, *, principal: Principal | None = None) -> bytes | None: ...
     @overload
-    def handle(self, message: dict[str, Any] | list[Any]) -> Any: ...
-    def handle(self, message: Any) -> Any:
+    def handle(self, message: dict[str, Any] | list[Any], *, principal: Principal | None = None) -> Any: ...
+    def handle(self, message: Any, *, principal: Principal | None = None) -> Any:
         """Serves one JSON-RPC message, and gives the response in the same form, or None if it has none.
 
-        The first message starts the server and its lifespan; `close` ends them.
+        The first message starts the server and its lifespan; `close` ends them. A server with `auth` needs the
+        `principal` whose credentials you have checked.
         """
-        return _in_form_of(message, self._exchange(_handling(message)))
+        return _in_form_of(message, self._exchange(_handling(message, principal)))
 
-    async def handle_async(self, message: Any) -> Any:
+    async def handle_async(self, message: Any, *, principal: Principal | None = None) -> Any:
         """Like `handle`. Async handlers run on the caller's loop."""
-        reply = await self._exchange_async(_handling(message))
+        reply = await self._exchange_async(_handling(message, principal))
         return _in_form_of(message, reply)
 
-    def call_tool(self, name: str, arguments: dict[str, Any] | None = None) -> ToolResult:
-        """Calls a tool as a client would. Await it in async code."""
-        return self._request("tools/call", {"name": name, "arguments": arguments}, ToolResult.from_wire)
+    def call_tool(
+        self, name: str, arguments: dict[str, Any] | None = None, *, principal: Principal | None = None
+    ) -> ToolResult:
+        """Calls a tool as a client would. Await it in async code.
 
-    def read_resource(self, uri: str) -> ResourceResult:
+        Without `principal`, a handler calls on behalf of its own caller, and other code may use every tool.
+        """
+        return self._request("tools/call", {"name": name, "arguments": arguments}, ToolResult.from_wire, principal)
+
+    def read_resource(self, uri: str, *, principal: Principal | None = None) -> ResourceResult:
         """Reads a resource as a client would. Await it in async code."""
-        return self._request("resources/read", {"uri": str(uri)}, ResourceResult.from_wire)
+        return self._request("resources/read", {"uri": str(uri)}, ResourceResult.from_wire, principal)
 
-    def get_prompt(self, name: str, arguments: dict[str, Any] | None = None) -> PromptResult:
+    def get_prompt(
+        self, name: str, arguments: dict[str, Any] | None = None, *, principal: Principal | None = None
+    ) -> PromptResult:
         """Gets a prompt as a client would. Await it in async code."""
-        return self._request("prompts/get", {"name": name, "arguments": arguments}, PromptResult.from_wire)
+        return self._request("prompts/get", {"name": name, "arguments": arguments}, PromptResult.from_wire, principal)
 
     def close(self) -> None:
         """Ends what `handle` or `call_tool` started. The server can be used again afterwards."""
@@ -91,9 +100,13 @@ class Direct:
         for other in self._table.included:
             other._close_on_running_loop()
 
-    def _request(self, method: str, params: dict[str, Any], read: Callable[[dict[str, Any]], T]) -> T:
+    def _request(
+        self, method: str, params: dict[str, Any], read: Callable[[dict[str, Any]], T], principal: Principal | None
+    ) -> T:
+        sender = _sender(principal)
+
         def send(connection: _native.Connection, tag: int) -> _native.Pending:
-            return connection.request(tag, method, plain(params))
+            return connection.request(tag, sender, method, plain(params))
 
         async def later() -> T:
             return read(_result_of(await self._exchange_async(send)))
@@ -138,8 +151,12 @@ class Direct:
                 del VISITS[tag]
 
 
-def _handling(message: Any) -> Send:
-    return lambda connection, tag: connection.handle(tag, _encoded(message))
+def _sender(principal: Principal | None) -> object:
+    return CURRENT_CALL.get() if principal is None else principal_to_wire(principal)
+
+
+def _handling(message: Any, principal: Principal | None) -> Send:
+    return lambda connection, tag: connection.handle(tag, _sender(principal), _encoded(message))
 
 
 def _encoded(message: Any) -> bytes:

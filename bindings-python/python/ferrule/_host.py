@@ -20,7 +20,7 @@ from ferrule._native import Call, Pending
 from ferrule._pool import Pool
 from ferrule._table import Table
 from ferrule._tracing import configured_tracer
-from ferrule._visit import VISITS
+from ferrule._visit import CURRENT_CALL, VISITS
 from ferrule.middleware import INCLUDERS, Wrapped
 
 if TYPE_CHECKING:
@@ -52,6 +52,8 @@ class Host:
         self.process = os.getpid()
         self._table = weakref.ref(table)
         self._context = contextvars.copy_context()
+        # A lifespan acts for the program, even if a handler's call has started it.
+        self._context.run(CURRENT_CALL.set, None)
         self._lifespan_variables: list[tuple[contextvars.ContextVar[Any], Any]] = []
         self._sync_lifespan = contextlib.ExitStack()
         # What it sets must not reach whoever happens to start the server.
@@ -167,6 +169,7 @@ class Host:
         if type(delivery) is not Call:
             table.take_notice(delivery)
         elif (context := self._context_of(delivery) if delivery.host_tag else self._context.copy()) is not None:
+            context.run(CURRENT_CALL.set, delivery)
             context.run(self._handler_of(delivery, table).run, delivery, self)
 
     def _on_loop(self, delivery: Any) -> None:
@@ -175,6 +178,7 @@ class Host:
         if type(delivery) is not Call:
             table.take_notice(delivery)
         elif (context := self._context_of(delivery) if delivery.host_tag else self._context.copy()) is not None:
+            context.run(CURRENT_CALL.set, delivery)
             self._bridge.start(delivery, context, self._handler_of(delivery, table), self)
 
     def _handler_of(self, call: Call, table: Table) -> Runner:

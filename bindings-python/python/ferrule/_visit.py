@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import MutableMapping
-from contextvars import Context
+from contextvars import Context, ContextVar
 from typing import Any
+
+from ferrule._native import Call
 
 Scope = MutableMapping[str, Any]
 
 # Each has its ASGI scope, if any, and its context variables.
 VISITS: dict[int, tuple[Scope | None, Context]] = {}
+# The call whose handler is running. What that handler asks of any server, it asks on behalf of its caller.
+CURRENT_CALL: ContextVar[Call | None] = ContextVar("ferrule_call", default=None)
 # One series for tags and all that a mailbox can wake, so that a number has one meaning.
 tokens = itertools.count(1)

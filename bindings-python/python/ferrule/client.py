@@ -15,7 +15,7 @@ from ferrule._answering import root_to_wire
 from ferrule._driver import Driver, LogMessage, block_on, well_formed
 from ferrule._json import given, plain
 from ferrule._lease import Lease
-from ferrule._visit import VISITS, tokens
+from ferrule._visit import CURRENT_CALL, VISITS, tokens
 from ferrule.errors import ClientError
 from ferrule.questions import Elicit, Root, Sample
 from ferrule.results import PromptResult, ResourceResult, ToolResult
@@ -264,7 +264,7 @@ class _Line:
 
     def __init__(self, target: object, options: dict[str, Any], driver: Driver, blocking: bool) -> None:
         self._tag = next(tokens)
-        self.core = _native.Client(target, options | {"host_tag": self._tag})
+        self.core = _native.Client(target, options | {"host_tag": self._tag}, CURRENT_CALL.get())
         self.driver = driver
         self._blocking = blocking
         self._lease: Lease | None = None

@@ -30,12 +30,14 @@ class Call:
         name: The name or the URI, as the server that has this middleware knows it.
         arguments: What the handler will be given, checked and converted. Changes are not checked again.
         context: The call's `Context`, with the `lifespan_context` of the server that has this middleware.
+        first_round: False when a handler that returned `InputRequired` is entered again. A client cannot forge it.
     """
 
     kind: str
     name: str
     arguments: dict[str, Any]
     context: Context
+    first_round: bool = True
 
 
 class Next(Protocol):
@@ -65,6 +67,7 @@ class Wrapped(Runner):
                 context = Context(call, server._lessor.host or host)
                 self._layers += [(layer, name, context) for layer in middleware]
         self._layers += [(layer, call.target, self._context) for layer in table.middleware]
+        self._is_first_round = not self._layers or call.prove_first_round()
 
     def run(self, call: _native.Call, host: Host) -> None:
         if self._layers:
@@ -86,7 +89,7 @@ class Wrapped(Runner):
             value = apply() if self._handler.is_async else await self._on_worker(apply)
             return await value if is_pending(value) else value
         layer, name, context = self._layers[depth]
-        own = Call(kind, name, arguments, context)
+        own = Call(kind, name, arguments, context, self._is_first_round)
         return await layer(own, lambda call=None, /: self._enter(depth + 1, kind, (call or own).arguments))
 
     async def _on_worker(self, function: Callable[[], Any]) -> Any:

@@ -17,10 +17,9 @@ pub(crate) struct Clearance {
 
 impl Clearance {
     pub(crate) fn new(server: &Arc<impl AsRef<Registry> + Send + Sync + 'static>, caller: &Caller) -> Self {
-        // Only whether there were headers matters, and keeping them would keep the request's buffer.
-        let headers = caller.headers.as_ref().map(|_| Arc::default());
         let server = Arc::downgrade(server);
-        Self { server: Some(server), caller: Caller { headers, ..caller.clone() } }
+        // Keeping the headers would keep the request's buffer.
+        Self { server: Some(server), caller: Caller { headers: None, ..caller.clone() } }
     }
 
     pub(crate) fn covers(&self, change: Change<'_>) -> bool {

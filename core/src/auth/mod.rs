@@ -18,9 +18,9 @@ pub(crate) use self::clearance::Clearance;
 pub(crate) use self::rate::RateLimiter;
 pub(crate) use self::scopes::{insufficient_scope, is_insufficient_scope, permits};
 use self::verifier::Verifier;
-use crate::call::Handler;
+use crate::call::{Handler, Identity};
 use crate::config::{Auth, Config};
-use crate::error::Error;
+use crate::error::{Error, RpcError};
 use crate::model::Principal;
 
 /// Tokens are kept and compared as hashes, so the time that a lookup takes says nothing about them.
@@ -94,6 +94,24 @@ impl Authenticator {
             return Err(Error::Invalid("auth needs tokens, jwt or a verifier".into()));
         }
         Ok(())
+    }
+
+    /// Holds an identity that the host vouches for to the same rules as a token's.
+    pub(crate) fn admit(&self, identity: Identity) -> Result<Identity, RpcError> {
+        let principal = match identity {
+            Identity::Local => return Ok(identity),
+            Identity::Anonymous => {
+                return Err(RpcError::invalid_request("This server has auth, and the message came with no principal"));
+            }
+            Identity::Principal(given) => scopes::widened(Arc::unwrap_or_clone(given), &self.settings),
+        };
+        if principal.has_expired() {
+            return Err(RpcError::invalid_request("The principal's credentials have expired"));
+        }
+        if !principal.has_scopes(&self.settings.required_scopes) {
+            return Err(insufficient_scope(Some(&principal), &self.settings.required_scopes));
+        }
+        Ok(Identity::Principal(principal))
     }
 
     pub(crate) async fn authenticate(

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::call::Caller;
+use crate::call::{Caller, Identity};
 use crate::config::Auth;
 use crate::error::RpcError;
 use crate::model::Principal;
 
-/// Whoever can reach a pipe or the server object is trusted. An HTTP caller without a principal has no scopes.
 pub(crate) fn permits(caller: &Caller, needed: &[String]) -> bool {
-    match &caller.principal {
-        Some(principal) => principal.has_scopes(needed),
-        None => needed.is_empty() || caller.headers.is_none(),
+    match &caller.identity {
+        Identity::Local => true,
+        Identity::Anonymous => needed.is_empty(),
+        Identity::Principal(principal) => principal.has_scopes(needed),
     }
 }
 

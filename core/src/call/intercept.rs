@@ -25,6 +25,7 @@ struct Intercepted<F> {
 impl<F: Handler> Handler for Intercepted<F> {
     fn call(&self, mut call: Call) {
         call.context.next = Some(self.back.clone());
+        call.prove_rounds();
         self.front.call(call);
     }
 }
@@ -41,7 +42,7 @@ impl Context {
                 let request = Arc::make_mut(&mut context.request);
                 (request.arguments, request.exact_arguments) = (arguments, None);
             }
-            next.call(Call { context, finished: false });
+            next.call(Call { context, finished: false, proves_rounds: false });
         }
         async { receiver.await.unwrap_or_else(|_| Failure::new("no handler answered the intercepted call").into()) }
     }

@@ -2,6 +2,7 @@
 
 mod cancellation;
 mod detached;
+mod identity;
 mod intercept;
 mod outcome;
 mod request;
@@ -9,6 +10,7 @@ mod request;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Waker};
 
 use serde_json::Value;
@@ -17,6 +19,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use cancellation::Cancellation;
 pub use detached::invoke;
+pub use identity::Identity;
 pub use intercept::intercept;
 pub use outcome::{Failure, Outcome, Output};
 pub(crate) use request::{Caller, ClientProfile};
@@ -66,12 +69,26 @@ pub(crate) trait Link: Send + Sync {
 pub(crate) struct Round {
     pub(crate) responses: Object,
     pub(crate) state: Option<Json>,
+    /// The answers came without sealed state, so nothing shows that the server asked for them.
+    is_unproven: bool,
+    is_discarded: AtomicBool,
+}
+
+impl Round {
+    pub(crate) fn new(responses: Object, state: Option<Json>) -> Self {
+        Self { responses, state, ..Self::default() }
+    }
+
+    pub(crate) fn unproven(responses: Object) -> Self {
+        Self { responses, is_unproven: true, ..Self::default() }
+    }
 }
 
 /// A request and the duty to answer it. Dropping it unanswered is an internal error.
 pub struct Call {
     context: Context,
     finished: bool,
+    proves_rounds: bool,
 }
 
 impl Call {
@@ -79,6 +96,7 @@ impl Call {
         Self {
             context: Context { request, round: round.map(Arc::new), link, includers: Vec::new(), next: None },
             finished: false,
+            proves_rounds: false,
         }
     }
 
@@ -94,10 +112,26 @@ impl Call {
         &self.context
     }
 
+    /// Makes [`is_first_round`](Context::is_first_round) proof against a client that sends answers unasked, as
+    /// middleware needs. A request for input then always carries sealed state, and answers count only with it.
+    pub fn prove_rounds(&mut self) {
+        self.proves_rounds = true;
+        if let Some(round) = &self.context.round {
+            round.is_discarded.store(round.is_unproven, Ordering::Relaxed);
+        }
+    }
+
     /// Answers, from any thread. The answer to a cancelled call is discarded.
     pub fn finish(mut self, outcome: impl Into<Outcome>) {
         self.finished = true;
-        self.context.link.clone().finish(outcome.into());
+        let mut outcome = outcome.into();
+        if self.proves_rounds
+            && let Outcome::NeedsInput(input) = &mut outcome
+            && !input.requests.is_empty()
+        {
+            input.state.get_or_insert_with(|| Json::from(&Value::Null));
+        }
+        self.context.link.clone().finish(outcome);
     }
 }
 
@@ -137,12 +171,21 @@ impl Context {
 
     /// The answers to an [`InputRequired`](crate::InputRequired), by name. `None` the first time round.
     pub fn input_responses(&self) -> Option<&Object> {
-        self.round.as_ref().map(|round| &round.responses)
+        self.round().map(|round| &round.responses)
+    }
+
+    /// Whether the handler has not asked for input yet. See [`Call::prove_rounds`].
+    pub fn is_first_round(&self) -> bool {
+        self.round().is_none()
+    }
+
+    fn round(&self) -> Option<&Round> {
+        self.round.as_deref().filter(|round| !round.is_discarded.load(Ordering::Relaxed))
     }
 
     /// The state that the handler gave with its last [`InputRequired`](crate::InputRequired).
     pub fn request_state(&self) -> Option<&Json> {
-        self.round.as_ref()?.state.as_ref()
+        self.round()?.state.as_ref().filter(|state| state.as_str() != "null")
     }
 
     /// Reports progress, if the client asked for it. A value that is not above the last one is dropped.

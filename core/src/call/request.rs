@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::Value;
 
+use super::Identity;
 use crate::json::{self, Json, Members};
 use crate::jsonrpc::RequestId;
 use crate::model::{Object, Principal, meta_keys};
@@ -44,13 +45,17 @@ impl Kind {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Caller {
     pub(crate) headers: Option<Arc<HeaderMap>>,
-    pub(crate) principal: Option<Arc<Principal>>,
+    pub(crate) identity: Identity,
     pub(crate) tag: u64,
 }
 
 impl Caller {
+    pub(crate) fn principal(&self) -> Option<&Principal> {
+        self.identity.principal().map(Arc::as_ref)
+    }
+
     pub(crate) fn subject(&self) -> Option<&str> {
-        self.principal.as_ref().map(|principal| principal.subject.as_str())
+        self.principal().map(|principal| principal.subject.as_str())
     }
 }
 
@@ -144,7 +149,12 @@ impl Request {
 
     /// The authenticated caller.
     pub fn principal(&self) -> Option<&Principal> {
-        self.caller.principal.as_deref()
+        self.caller.principal()
+    }
+
+    /// On whose behalf the request is made.
+    pub fn identity(&self) -> &Identity {
+        &self.caller.identity
     }
 
     /// The number that the host passed with the request, to find its own data by. Otherwise 0.

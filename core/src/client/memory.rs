@@ -6,10 +6,11 @@ use parking_lot::Mutex;
 
 use super::ClientError;
 use super::switchboard::Switchboard;
+use crate::call::Identity;
 use crate::error::Error;
 use crate::server::{Connection, Server};
 
-pub(super) struct Memory(Arc<Mutex<Option<Connection>>>);
+pub(super) struct Memory(Arc<Mutex<Option<Connection>>>, Identity);
 
 fn failed(error: Error) -> ClientError {
     ClientError::Connection(error.to_string())
@@ -19,6 +20,7 @@ impl Memory {
     pub(super) fn open(server: &Server, board: Arc<Switchboard>) -> Result<Self, ClientError> {
         let mut connection = server.connect().map_err(failed)?;
         connection.set_host_tag(board.options.host_tag);
+        let identity = board.options.identity.clone();
         let connection = Arc::new(Mutex::new(Some(connection)));
         let weak = Arc::downgrade(&connection);
         let receive = move || weak.upgrade()?.lock().as_ref().map(Connection::receive);
@@ -33,11 +35,11 @@ impl Memory {
                 tokio::task::coop::consume_budget().await;
             }
         });
-        Ok(Self(connection))
+        Ok(Self(connection, identity))
     }
 
     pub(super) fn send(&self, message: &[u8]) -> Result<(), ClientError> {
-        self.0.lock().as_ref().ok_or_else(ClientError::closed)?.send(message).map_err(failed)
+        self.0.lock().as_ref().ok_or_else(ClientError::closed)?.send_as(self.1.clone(), message).map_err(failed)
     }
 
     pub(super) fn close(&self) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::call::Identity;
 use crate::limits::{Limits, optional_seconds, seconds};
 use crate::log::LogLevel;
 use crate::model::{InputRequest, Object, TASKS_EXTENSION};
@@ -103,6 +104,9 @@ pub struct ClientOptions {
     pub log_level: Option<LogLevel>,
     /// What the handlers of a server in memory read as [`host_tag`](crate::Request::host_tag).
     pub host_tag: u64,
+    /// On whose behalf a server in memory is used. By default the running handler's caller, or else the program.
+    #[serde(skip)]
+    pub identity: Identity,
 }
 
 impl Default for ClientOptions {
@@ -120,6 +124,7 @@ impl Default for ClientOptions {
             roots: None,
             log_level: None,
             host_tag: 0,
+            identity: Identity::current().unwrap_or_default(),
         }
     }
 }

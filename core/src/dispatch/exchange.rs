@@ -65,7 +65,7 @@ impl Exchange {
 
     /// Answers that the caller lacks some of these scopes.
     pub(super) fn forbid(self, caller: &Caller, needed: &[String]) {
-        let error = auth::insufficient_scope(caller.principal.as_deref(), needed);
+        let error = auth::insufficient_scope(caller.principal(), needed);
         self.slot.reply(jsonrpc::error(Some(&self.key.id), &error), Verdict::Forbidden);
     }
 

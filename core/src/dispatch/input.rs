@@ -87,11 +87,11 @@ impl Dispatcher {
             return Err(RpcError::invalid_params(format!("The input response {} must be an object", quoted(name))));
         }
         responses.values_mut().for_each(schema::withhold_unaccepted);
-        let Some(state) = state else { return Ok(Resumption::Enter(Some(Round { responses, state: None }))) };
+        let Some(state) = state else { return Ok(Resumption::Enter(Some(Round::unproven(responses)))) };
         let token: String = route::read("requestState", state)?;
         let opened = self.shared.sealer.open(&token, self.binding(request), SystemTime::now());
         Ok(match route::read("requestState", &String::from_utf8_lossy(&opened.map_err(unusable_state)?))? {
-            Sealed::Handler(state) => Resumption::Enter(Some(Round { responses, state: Some(state) })),
+            Sealed::Handler(state) => Resumption::Enter(Some(Round::new(responses, Some(state)))),
             Sealed::Paused { holder, ticket } => Resumption::Paused { holder, ticket, responses },
         })
     }
@@ -273,7 +273,7 @@ impl Run {
         } else if let Err(refusal) = check_questions(&state.request, revision, &input) {
             refusal
         } else if input.requests.is_empty() {
-            return self.reenter(state, Round { responses: Object::new(), state: input.state });
+            return self.reenter(state, Round::new(Object::new(), input.state));
         } else if let Err((_, error)) = self.open_round(&mut state, input.requests, Then::Reenter(input.state)) {
             error.into()
         } else {
@@ -347,7 +347,7 @@ impl Run {
         self.start_clock(&mut state);
         match (then, unusable) {
             (Then::Reenter(_), Some(error)) => self.end(state, Some(error.into())),
-            (Then::Reenter(kept), None) => self.reenter(state, Round { responses: answers, state: kept }),
+            (Then::Reenter(kept), None) => self.reenter(state, Round::new(answers, kept)),
             (Then::Continue(handler), unusable) => {
                 let _ = handler.send(unusable.map_or_else(|| Ok(answers[QUESTION].take()), Err));
                 let Some(outcome) = state.parked.take() else { return self.ask_next(&mut state) };

@@ -21,7 +21,7 @@ use super::sessions::{Sessions, Visit};
 use super::shared_sessions::SharedSessions;
 use super::{HttpOptions, tidy_path};
 use crate::auth::{Authenticator, Clearance};
-use crate::call::Caller;
+use crate::call::{Caller, Identity};
 use crate::courier::Courier;
 use crate::dispatch::{Dispatcher, Peer, stopping};
 use crate::error::{Error, RpcError};
@@ -153,20 +153,20 @@ impl Endpoint {
             return bearer.and_then(|bearer| bearer.metadata(&head, path)).ok_or_else(missing);
         }
         let mut headers = head.headers;
-        let principal = match &bearer {
+        let identity = match &bearer {
             Some(bearer) => tokio::select! {
                 biased;
                 admitted = bearer.admit(&mut headers, &self.dispatcher.runtime) => match admitted {
-                    Ok(principal) => Some(principal),
+                    Ok(principal) => Identity::Principal(principal),
                     Err(refusal) => return Ok(*refusal),
                 },
                 // An issuer that hangs must not hold up a host that waits for its last response.
                 () = self.drained() => return Err(unavailable(stopping())),
             },
-            None => None,
+            None => Identity::Anonymous,
         };
         let headers = Arc::new(headers);
-        let caller = Caller { headers: Some(headers.clone()), principal, tag: arrival.tag };
+        let caller = Caller { headers: Some(headers.clone()), identity, tag: arrival.tag };
         match (head.method, self.session_id(&headers)) {
             (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
             (Method::GET, Some(id)) => self.open_stream(id, &headers, caller).await,
@@ -224,7 +224,7 @@ impl Endpoint {
             _ => None,
         };
         let (opens, expects_reply) = (method == Some("initialize"), method.is_some());
-        let subscriber = caller.principal.as_ref().filter(|_| method == Some("subscriptions/listen")).cloned();
+        let subscriber = caller.identity.principal().filter(|_| method == Some("subscriptions/listen")).cloned();
         let session_id = self.session_id(headers).filter(|_| !opens);
         let visit = match session_id {
             Some(id) => Some(self.visit(id, headers, &caller).await?),
@@ -291,7 +291,7 @@ impl Endpoint {
             visit.set_clearance(Clearance::new(&self.dispatcher.shared, &caller));
             visit.attach(outbox.slot(), &self.dispatcher.shared.hub);
         }
-        let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.principal);
+        let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.identity.principal().cloned());
         Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _visit: Some(visit) }, None))
     }
 }

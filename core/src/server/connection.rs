@@ -4,11 +4,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use crate::call::{Caller, Identity};
 use crate::dispatch::{Dispatcher, FlightKey, Pipe, Shared};
 use crate::error::Error;
-use crate::jsonrpc;
+use crate::jsonrpc::{self, Message, Payload};
 use crate::model::{Object, meta_keys};
-use crate::outbox::Outbox;
+use crate::outbox::{Outbox, Slot};
 use crate::revision::Revision;
 use crate::runtime::IoThread;
 
@@ -36,38 +37,75 @@ impl Connection {
     }
 
     /// Takes one message and gives its response. Progress and log messages are not sent.
+    ///
+    /// A server with `auth` refuses the message, unless a handler passes it on for its own caller. Check the sender's
+    /// credentials yourself, and use [`handle_as`](Self::handle_as).
     pub fn handle(&self, message: &[u8]) -> Result<Reply, Error> {
-        self.io.check_process()?;
+        self.handle_as(self.unnamed_sender(), message)
+    }
+
+    /// Like [`handle`](Self::handle), on behalf of a [`Principal`](crate::Principal) or another identity.
+    pub fn handle_as(&self, sender: impl Into<Identity>, message: &[u8]) -> Result<Reply, Error> {
         let dispatcher = self.pipe.dispatcher.clone();
         let outbox = Outbox::new(dispatcher.config().limits.max_queued_bytes, false);
-        let key = self.pipe.receive_into(dispatcher.parse(message), self.tag, outbox.slot());
+        let key = self.deliver(sender.into(), message, outbox.slot())?;
         Ok(Reply { dispatcher, outbox, key })
     }
 
     /// Like [`handle`](Self::handle), for a request of the newest revision from a client with no capabilities.
+    /// It is made on behalf of the [current](Identity::current) handler's caller, or else of the program itself.
     pub fn request(&self, method: &str, params: &crate::Json) -> Result<Reply, Error> {
         let members = crate::json::Members::parse(params.as_str());
         let members = members.map_err(|_| Error::Invalid("params must be an object".into()))?;
-        self.handle(&jsonrpc::call(Some(&0.into()), method, |params| {
-            members.iter().for_each(|(name, raw)| params.raw(name, raw));
-            params.object("_meta", |meta| {
-                meta.value(meta_keys::PROTOCOL_VERSION, &Revision::LATEST);
-                meta.value(meta_keys::CLIENT_CAPABILITIES, &Object::new());
-            });
-        }))
+        self.handle_as(
+            Identity::current().unwrap_or_default(),
+            &jsonrpc::call(Some(&0.into()), method, |params| {
+                members.iter().for_each(|(name, raw)| params.raw(name, raw));
+                params.object("_meta", |meta| {
+                    meta.value(meta_keys::PROTOCOL_VERSION, &Revision::LATEST);
+                    meta.value(meta_keys::CLIENT_CAPABILITIES, &Object::new());
+                });
+            }),
+        )
     }
 
     /// Takes one message. Everything that the server says in turn comes from [`receive`](Self::receive).
     pub fn send(&self, message: &[u8]) -> Result<(), Error> {
-        self.io.check_process()?;
-        self.pipe.receive_into(self.pipe.dispatcher.parse(message), self.tag, self.pipe.outbox.slot());
-        Ok(())
+        self.send_as(self.unnamed_sender(), message)
+    }
+
+    /// Like [`send`](Self::send), on behalf of a sender, as a server with `auth` needs.
+    pub fn send_as(&self, sender: impl Into<Identity>, message: &[u8]) -> Result<(), Error> {
+        self.deliver(sender.into(), message, self.pipe.outbox.slot()).map(drop)
     }
 
     /// The server's next message, or `None` once the connection has been dropped. Await one at a time.
     pub fn receive(&self) -> impl Future<Output = Option<Vec<u8>>> + Send + use<> {
         let outbox = self.pipe.outbox.clone();
         async move { outbox.next().await.map(|frame| frame.bytes) }
+    }
+
+    fn unnamed_sender(&self) -> Identity {
+        let has_auth = self.pipe.dispatcher.config().auth.is_some();
+        Identity::current().unwrap_or(if has_auth { Identity::Anonymous } else { Identity::Local })
+    }
+
+    fn deliver(&self, sender: Identity, message: &[u8], slot: Slot) -> Result<Option<FlightKey>, Error> {
+        self.io.check_process()?;
+        if sender.principal().is_some_and(|principal| principal.subject.is_empty()) {
+            return Err(Error::Invalid("a principal needs a subject".into()));
+        }
+        let dispatcher = &self.pipe.dispatcher;
+        let admitted = match &dispatcher.shared.authenticator {
+            Some(authenticator) => authenticator.admit(sender),
+            None => Ok(sender),
+        };
+        let (payload, identity) = match (dispatcher.parse(message), admitted) {
+            (payload, Ok(identity)) => (payload, identity),
+            (Ok(Payload::Single(Message::Notification { .. } | Message::Response { .. })), Err(_)) => return Ok(None),
+            (payload, Err(error)) => (payload.and_then(|payload| payload.refused(error)), Identity::Anonymous),
+        };
+        Ok(self.pipe.receive_into(payload, Caller { headers: None, identity, tag: self.tag }, slot))
     }
 }
 

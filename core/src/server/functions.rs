@@ -52,7 +52,7 @@ where
         call.runtime().clone().spawn(async move {
             let work = async {
                 context.room().await;
-                Outcome::from(function(context).await)
+                Outcome::from(context.identity().clone().scope(async { function(context).await }).await)
             };
             let outcome = tokio::select! {
                 biased;

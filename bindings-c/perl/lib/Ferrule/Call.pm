@@ -38,6 +38,7 @@ sub ask ($self, $question) {
     my $answered = sub (@) {
         return if $answer->is_ready || !$self->_is_open;
         my $error = $self->_fact('answerError');
+        local $Ferrule::Native::CALL = $self->{id};
         $error ? $answer->fail(Ferrule::Error->_from_wire($error)) : $answer->done($self->_fact('answer'));
     };
     check ferrule_ask($self->{id}, to_json($question), call_callback($answered)), CANCELLED, ANSWERED
@@ -55,6 +56,11 @@ sub sample ($self, $prompt, %params) {
 }
 
 sub list_roots ($self) { $self->ask({ method => 'roots/list' }) }
+
+sub as_caller ($self, $code) {
+    local $Ferrule::Native::CALL = $self->{id};
+    return $code->();
+}
 
 sub _is_open ($self) { ferrule_info_json($self->{id}, 'kind', \my $json) == OK }
 
@@ -77,7 +83,7 @@ sub _serve ($class, $id, $code, $loop) {
 
 sub _answer_with ($self, $produce) {
     local $@;
-    eval { $self->_answer(scalar $produce->()); 1 } or $self->_fail($@);
+    eval { $self->_answer(scalar $self->as_caller($produce)); 1 } or $self->_fail($@);
 }
 
 sub _answer ($self, $value) {
@@ -176,6 +182,13 @@ After the handler returned C<inputRequests> or C<requestState>: the answers by n
 round, an empty hash and undef.
 
 =head1 METHODS
+
+=head2 as_caller
+
+    $loop->delay_future(after => 1)->then(sub { $call->as_caller(sub { $server->request_async(@request) }) });
+
+Runs code on behalf of the caller: what it asks of a server has that caller's principal and scopes. The handler runs
+so already, and so does what follows its questions and its own requests. Code that another event starts needs this.
 
 =head2 loop
 

@@ -16,7 +16,7 @@ use constant { ABI_VERSION => 1, OK => 0, NOT_FOUND => 2, ANSWERED => 5, CANCELL
 our @CARP_NOT  = qw(Ferrule Ferrule::Call);
 our @EXPORT_OK = qw(
   OK NOT_FOUND ANSWERED CANCELLED
-  check collect free_server call_callback log_callback response_callback run_due string_at take_json
+  check collect for_caller free_server call_callback log_callback response_callback run_due string_at take_json
 );
 
 sub _library () {
@@ -72,6 +72,8 @@ for my $line (split /\n/, <<~'END') {
     status wake_fd server int*
     void   stop server sint32
     status handle_async server string size_t response_callback size_t release
+    status handle_as_async server string string size_t response_callback size_t release
+    status as_caller call callback size_t
     status request_async server string string response_callback size_t release
     status arg_json call string opaque*
     status info_json call string opaque*
@@ -117,6 +119,9 @@ my (%held, @due, $run_is_scheduled);
 my $last_token = 0;
 our $LOOP;
 
+# The call whose handler is running.
+our $CALL;
+
 sub _closure ($code) {
     my $closure = $ffi->closure($code);
     $closure->sticky;
@@ -141,6 +146,14 @@ sub _hold ($closure, $code) {
     return ($closure, $last_token, $on_release);
 }
 
+# Makes a call into the library on behalf of the running handler's caller, and gives its status.
+sub for_caller ($send) {
+    return $send->() unless $CALL;
+    my $status;
+    check ferrule_as_caller($CALL, $ffi->closure(sub (@) { $status = $send->() }), 0);
+    return $status;
+}
+
 # Queues the callbacks that are due. False if nothing is being served any more.
 sub collect ($server, $loop) {
     local $LOOP = $loop;
@@ -162,6 +175,7 @@ sub run_due () {
         my ($code, $loop, @values) = @$next;
         # If this one waits or dies, the loop runs the rest.
         $loop->later(sub { $run_is_scheduled = 0; run_due() }) if @due && $loop && !$run_is_scheduled++;
+        local $CALL;
         $code->($loop, @values);
     }
 }

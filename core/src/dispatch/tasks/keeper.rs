@@ -17,7 +17,7 @@ use crate::dispatch::tags::Claim;
 use crate::dispatch::{Dispatcher, FlightKey, input, result, run, stopping};
 use crate::error::{RpcError, quoted};
 use crate::log::LogLevel;
-use crate::model::{InputRequest, InputRequired};
+use crate::model::{InputRequest, InputRequired, Object};
 use crate::registry::Entry;
 use crate::revision::Revision;
 use crate::{random, store};
@@ -233,7 +233,7 @@ impl Keeper {
         if let Err(refusal) = input::check_questions(&self.request, Revision::LATEST, &input) {
             return self.conclude(refusal);
         }
-        let round = Round { state: input.state, ..Round::default() };
+        let round = Round::new(Object::new(), input.state);
         if !input.requests.is_empty() {
             (self.round, self.rounds_without_questions) = (Some(round), 0);
             input.requests.into_iter().for_each(|(name, question)| self.ask(question, Asker::Returned(name)));

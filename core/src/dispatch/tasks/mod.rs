@@ -108,7 +108,7 @@ impl Dispatcher {
         let task = store.read::<Task>(&record::key(id), None).await?;
         let Some(task) = task.filter(|task| task.owner.as_deref() == caller.subject()) else { return Ok(None) };
         if !auth::permits(caller, &task.scopes) {
-            return Err(auth::insufficient_scope(caller.principal.as_deref(), &task.scopes));
+            return Err(auth::insufficient_scope(caller.principal(), &task.scopes));
         }
         if task.end.is_some() || self.jobs.lock().contains_key(id) {
             return Ok(Some(task));
