@@ -1,10 +1,14 @@
 import gc
+import os
 
 import pytest
 
 from ferrule import Server
 from fleet import Fleet
 from tasks_support import Redis
+
+# fastmcp reads these when it is imported.
+os.environ |= {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
 
 
 def pytest_collection_finish():

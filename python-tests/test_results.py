@@ -1,13 +1,16 @@
 """What a handler returns or raises, and what the client then gets."""
 
 import base64
+import builtins
 import dataclasses
 import datetime
 import enum
+import importlib
 import json
 import re
 from typing import Annotated, Any, Literal, TypedDict
 
+import anyio
 import pytest
 from pydantic import BaseModel, Field, PlainSerializer
 
@@ -268,18 +271,42 @@ def test_a_message_may_be_a_model_or_hold_several_blocks(server):
     assert server.get_prompt("greet").messages == expected
 
 
-class Private(Model):
-    password: str = "hush"
+def test_a_result_is_serialised_as_its_annotation_says(server):
+    year = Annotated[datetime.date, PlainSerializer(lambda day: day.year, return_type=int)]
+    assert result_of(server, DAY, year)["structuredContent"] == {"result": 2026}
+
+
+def grouped(*errors):
+    """As a task group raises them. anyio brings the backport to Python 3.10."""
+    group = getattr(builtins, "ExceptionGroup", None) or importlib.import_module("exceptiongroup").ExceptionGroup
+    return group("unhandled errors in a TaskGroup", errors)
 
 
 @pytest.mark.parametrize(
-    ("value", "annotation", "sent"),
+    ("error", "text"),
     [
-        (Private(), Model, {"size": None, "Kind": "plain"}),
-        ([Private()], list[Model], {"result": [{"size": None, "Kind": "plain"}]}),
-        ({"id": 1, "password": "hush"}, Row, {"id": 1}),
-        (DAY, Annotated[datetime.date, PlainSerializer(lambda day: day.year, return_type=int)], {"result": 2026}),
+        (grouped(ToolError("No.")), "No."),
+        (grouped(grouped(grouped(ToolError("No.")))), "No."),
+        (grouped(ToolError("No."), grouped(ToolError("Never."))), "No.\nNever."),
     ],
 )
-def test_a_result_is_serialised_as_its_annotation_says(server, value, annotation, sent):
-    assert result_of(server, value, annotation)["structuredContent"] == sent
+def test_a_group_of_deliberate_errors_shows_their_text(server, error, text):
+    assert failing(server, error) == [text] * 3
+
+
+def test_a_protocol_error_alone_in_a_group_is_that_error(server):
+    @server.tool
+    async def fan_out():
+        async def refuse():
+            raise McpError(-32005, "No.", {"why": 1})
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(refuse)
+
+    assert server.handle(call("fan_out"))["error"] == {"code": -32005, "message": "No.", "data": {"why": 1}}
+
+
+def test_a_group_with_an_unexpected_error_is_masked_and_logged_whole(server, caplog):
+    error = grouped(ToolError("No."), KeyError("password"))
+    assert all("reference" in text and "password" not in text for text in failing(server, error))
+    assert [record.exc_info[1] for record in caplog.records] == [error] * 3

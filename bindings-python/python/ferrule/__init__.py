@@ -6,6 +6,7 @@ from ferrule.auth import Auth, Jwt, Principal, RateLimit
 from ferrule.client import BlockingClient, Client
 from ferrule.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
 from ferrule.context import Context
+from ferrule.dependencies import Depends
 from ferrule.errors import Cancelled, ClientError, ClientTimeout, McpError, ToolError
 from ferrule.middleware import Call, Next
 from ferrule.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
@@ -27,6 +28,7 @@ __all__ = [
     "ClientError",
     "ClientTimeout",
     "Context",
+    "Depends",
     "Elicit",
     "EmbeddedResource",
     "HttpServer",

@@ -5,15 +5,16 @@ from __future__ import annotations
 import enum
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ferrule._dual import Ready
+from ferrule._interop import ResourceNotFound, cached_by_class, own_error, part_of, to_wire
 from ferrule._json import given, plain
 from ferrule._log import logger
 from ferrule._native import Call, plain_json
-from ferrule._signature import InvalidArguments, Signature
-from ferrule.content import Block, Text, as_list
+from ferrule._signature import InvalidArguments, Signature, is_result_type
+from ferrule.content import as_list, block_to_wire, is_block_type
 from ferrule.context import Context
 from ferrule.errors import McpError, ToolError
 from ferrule.questions import InputRequired
@@ -21,8 +22,7 @@ from ferrule.results import PromptResult, ResourceResult, ToolResult
 
 if TYPE_CHECKING:
     from ferrule._host import Host
-
-_NOT_DATA = (InputRequired, ToolResult, Block)
+    from ferrule._injection import Injector
 
 
 class Runner:
@@ -47,11 +47,10 @@ class Runner:
             fail(call, error)
 
     def finish(self, call: Call, value: Any) -> None:
-        if self.dump is None or value is None or type(value) is str or isinstance(value, _NOT_DATA):
-            if not call.finish_plain(value):
-                _finish_rich(call, value)
-        else:
+        if self.dump is not None and _is_data(value):
             call.finish_data(self.dump(value))
+        elif not call.finish_plain(value):
+            _finish_rich(call, value, self.dump)
 
 
 class _Awaiting(Runner):
@@ -73,9 +72,13 @@ class Handler(Runner):
         self.read = read
         self.dump = signature.dump
         self._function = function
-        self._context_name = signature.context_name
-        self._positional = signature.positional
-        self._is_plain = signature.context_name is None and not signature.positional
+        self._signature = signature
+        self._is_plain = signature.context_name is None and not signature.positional and not signature.dependencies
+        self.injector: Injector | None = None
+        if signature.dependencies:
+            from ferrule import _injection
+
+            self.injector = _injection.Injector(function, signature)
 
     def invoke(self, call: Call, host: Host) -> Any:
         if self._is_plain:
@@ -83,9 +86,9 @@ class Handler(Runner):
         return self.apply(self.read(call), Context(call, host))
 
     def apply(self, arguments: dict[str, Any], context: Context) -> Any:
-        if self._context_name is not None:
-            arguments[self._context_name] = context
-        return self._function(*[arguments.pop(p.name, p.default) for p in self._positional], **arguments)
+        if self.injector is not None:
+            return self.injector.call(arguments, context)
+        return self._signature.call(self._function, arguments, context)
 
 
 class TaskHandler(Handler):
@@ -104,27 +107,49 @@ def is_pending(value: Any) -> bool:
     return inspect.isawaitable(value) and not isinstance(value, Ready)
 
 
-def _finish_rich(call: Call, value: Any) -> None:
+@cached_by_class
+def _is_data_type(cls: type) -> bool:
+    return cls not in (str, bytes, type(None)) and not is_result_type(cls)
+
+
+def _is_data(value: Any) -> bool:
+    cls = type(value)
+    return _is_data_type(cls) and not (cls in (list, tuple) and _has_blocks(value))
+
+
+def _has_blocks(items: Iterable[Any]) -> bool:
+    return any(map(is_block_type, set(map(type, items))))
+
+
+def _finish_rich(call: Call, value: Any, dump: Callable[[Any], Any] | None) -> None:
+    part, kind, items = part_of(type(value)), call.kind, as_list(value)
     if isinstance(value, InputRequired):
         call.need_input(value.to_wire())
     elif isinstance(value, ToolResult | ResourceResult | PromptResult):
         call.finish_result(value.to_wire())
+    elif part == "input_required":
+        call.need_input(InputRequired(value.input_requests, value.request_state).to_wire())
+    elif part == kind:
+        call.finish_result(to_wire(value))
     elif isinstance(value, str) and not isinstance(value, enum.Enum):
         call.finish_plain(str.__str__(value))
-    elif call.kind == "prompt":
+    elif kind == "prompt":
         call.finish_result(_prompt_result(value))
     elif isinstance(value, bytes | bytearray | memoryview):
         call.finish_bytes(bytes(value))
-    elif any(isinstance(item, Block) for item in as_list(value)):
-        call.finish_blocks([_as_block(item).to_wire() for item in as_list(value)])
+    elif kind == "resource" and items and all(part_of(type(item)) == "contents" for item in items):
+        call.finish_result({"contents": to_wire(items)})
+    elif kind != "method" and _has_blocks(items):
+        call.finish_blocks([block_to_wire(_as_block(item, dump)) for item in items])
     else:
         call.finish_data(plain(value))
 
 
-def _as_block(item: Any) -> Block:
-    if isinstance(item, Block):
+def _as_block(item: Any, dump: Callable[[Any], Any] | None) -> Any:
+    """Data among blocks becomes text."""
+    if isinstance(item, str) or is_block_type(type(item)):
         return item
-    return Text(plain(item) if isinstance(item, str) else plain_json(plain(item)))
+    return plain_json(plain(item) if dump is None else dump([item])[0])
 
 
 def _prompt_result(value: Any) -> dict[str, Any]:
@@ -137,6 +162,10 @@ def fail(call: Call, error: BaseException) -> None:
     if call.cancelled and not isinstance(error, Exception):
         return None
     try:
+        error = own_error(error)
+        if isinstance(error, ResourceNotFound) and call.kind == "resource":
+            call.finish_plain(None)
+            return None
         if isinstance(error, ToolError):
             return call.tool_error(str(error))
         if isinstance(error, InvalidArguments):

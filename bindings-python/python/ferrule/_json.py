@@ -3,6 +3,7 @@
 from typing import Any
 
 from ferrule import _native
+from ferrule._spec_model import Model, camel
 
 
 def plain(value: Any, *, exclude_none: bool = False) -> Any:
@@ -10,6 +11,8 @@ def plain(value: Any, *, exclude_none: bool = False) -> Any:
     try:
         _native.plain_json(value)
     except ValueError:
+        if isinstance(value, Model):
+            return value.to_wire()
         from pydantic_core import to_jsonable_python
 
         return to_jsonable_python(value, by_alias=True, exclude_none=exclude_none, inf_nan_mode="constants")
@@ -25,11 +28,6 @@ def camel_case(members: Any) -> dict[str, Any] | None:
     """Takes `read_only_hint` for `readOnlyHint`, in a dict or a model."""
     if members is None:
         return None
-
-    def camel(name: str) -> str:
-        first, *rest = name.split("_")
-        return first + "".join(word.title() for word in rest) if first else name
-
     return {camel(name): value for name, value in plain(members, exclude_none=True).items()}
 
 

@@ -7,7 +7,7 @@ import functools
 import re
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Parameter
 from typing import Any, ClassVar
 
@@ -16,6 +16,8 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaWarningKind
 
 from ferrule import _native
+from ferrule._declared import shape_of_item
+from ferrule._interop import cached_by_class
 from ferrule._json import plain
 from ferrule._signature import InvalidArguments, Schema
 from ferrule.errors import McpError
@@ -86,18 +88,43 @@ def arguments_model(
     return schema, read
 
 
-def output_schema(hint: Any, namespace: dict[str, Any]) -> tuple[Schema | None, Callable[[Any], Any] | None]:
-    """The schema of a result, and a function that serialises one by its type, so that undeclared fields stay out."""
+def output_schema(hint: Any, namespace: dict[str, Any]) -> Schema | None:
     try:
         adapter = TypeAdapter(_accepting(hint, namespace))
-        # A model takes no settings from outside, but a tuple around it does. NaN must not quietly become null.
-        boxed = TypeAdapter(tuple[hint], config=ConfigDict(ser_json_inf_nan="constants"))
-        for unfinished in (adapter, boxed):
-            unfinished.rebuild(_types_namespace=namespace)
-        schema = adapter.json_schema(mode="serialization", schema_generator=_Generator)
+        adapter.rebuild(_types_namespace=namespace)
+        return adapter.json_schema(mode="serialization", schema_generator=_Generator)
     except PydanticUserError:
-        return None, None
-    return schema, lambda value: boxed.dump_python((value,), mode="json", by_alias=True, warnings=False)[0]
+        return None
+
+
+def serializer(hint: Any, namespace: dict[str, Any]) -> Callable[[Any], Any] | None:
+    """A function that serialises a result by its type, and leaves out the fields that the type does not declare."""
+    # A model takes no settings from outside, but a tuple around it does. NaN must not quietly become null.
+    config = ConfigDict(ser_json_inf_nan="constants", arbitrary_types_allowed=True)
+    try:
+        _accepting(hint, namespace)
+        boxed = TypeAdapter(tuple[hint], config=config)
+        boxed.rebuild(_types_namespace=namespace)
+    except (PydanticUserError, NameError):
+        return None
+    dump = functools.partial(boxed.serializer.to_python, mode="json", by_alias=True, warnings=False)
+    shape = shape_of_item(boxed.core_schema)
+    if not shape.has_records:
+        return lambda value: dump((value,))[0]
+    return lambda value: shape.trim(dump((_with_plain_rows(value),))[0])
+
+
+@cached_by_class
+def _is_other_mapping(cls: type) -> bool:
+    return cls is not dict and issubclass(cls, Mapping) and not hasattr(cls, "__pydantic_serializer__")
+
+
+def _with_plain_rows(value: Any) -> Any:
+    """Database drivers have mappings of their own for rows, which pydantic would search for attributes."""
+    cls = type(value)
+    if cls is list and any(map(_is_other_mapping, set(map(type, value)))):
+        return [_with_plain_rows(row) for row in value]
+    return dict(value) if _is_other_mapping(cls) else value
 
 
 class Form:
@@ -145,7 +172,8 @@ def _accepting(hint: Any, namespace: dict[str, Any]) -> Any:
     while pending and sys.version_info < (3, 12):
         current = pending.pop()
         pending.extend(typing.get_args(current))
-        if id(current) in seen or not (typing_extensions.is_typeddict(current) or dataclasses.is_dataclass(current)):
+        is_dataclass = isinstance(current, type) and dataclasses.is_dataclass(current)
+        if id(current) in seen or not (is_dataclass or typing_extensions.is_typeddict(current)):
             continue
         seen.add(id(current))
         scope = {**namespace, **vars(sys.modules[current.__module__])}

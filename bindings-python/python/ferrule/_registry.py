@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
@@ -71,6 +73,11 @@ class Registry:
     _table: Table
     _lessor: Lessor
 
+    @functools.cached_property
+    def dependency_overrides(self) -> dict[Callable[..., Any], Callable[..., Any]]:
+        """For tests: what to call in place of a function that `Depends` names, here and in included servers."""
+        return {}
+
     @overload
     def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
     @overload
@@ -121,6 +128,7 @@ class Registry:
             del definition["outputSchema"]
         elif "outputSchema" not in definition:
             definition |= {"outputSchema": signature.output_schema(), "generatedOutput": True}
+        signature.keep_to_declared_fields()
         kind = TaskHandler if definition.get("task") and not signature.is_async else Handler
         self._add("tool", definition, kind(function, signature, read))
         return function
@@ -132,6 +140,7 @@ class Registry:
         if definition["name"] == "<lambda>":
             del definition["name"]
         definition["argumentSchema"], read = signature.arguments()
+        signature.keep_to_declared_fields()
         self._add("resource", {**definition, "uri": uri}, Handler(function, signature, read))
         return function
 
@@ -148,15 +157,14 @@ class Registry:
         signature = Signature(function)
         schema, read = signature.arguments()
         definition = {"name": name, "argumentSchema": schema, "scopes": plain(scopes)}
+        signature.keep_to_declared_fields()
         self._add("method", definition, Handler(function, signature, read))
         return function
 
     def register_completion(self, function: F, /) -> F:
         """Makes any callable the source of completions."""
         signature = Signature(function)
-        read = signature.unchecked_arguments()
-        absent = {p.name: None for p in signature.parameters if p.default is p.empty}
-        self._add("completion", None, Handler(function, signature, lambda call: absent | read(call)))
+        self._add("completion", None, Handler(function, signature, signature.completion_arguments()))
         return function
 
     def remove_tool(self, name: str) -> bool:
@@ -207,6 +215,8 @@ class Registry:
 
     def _enrol(self, handler: Handler) -> tuple[_native.Mailbox, int]:
         """Makes a handler ready for calls, and gives the address to pass to the core."""
+        if handler.injector is not None:
+            handler.injector.server = weakref.ref(self)
         address = self._table.add(handler)
         host = self._lessor.host
         if handler.is_async and host is not None and host.started.done() and not host.is_stopping:

@@ -12,11 +12,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ferrule import _docstring
+from ferrule._hints import SEQUENCES, alternatives, classes_in, mentions_record, metadata_of, without
+from ferrule._interop import from_wire, part_of, refuse_injected
 from ferrule._native import Call
 from ferrule.content import Block
 from ferrule.context import Context
+from ferrule.dependencies import Dependency
 from ferrule.questions import InputRequired
-from ferrule.results import ToolResult
+from ferrule.results import PromptResult, ResourceResult, ToolResult
 
 Parameter = inspect.Parameter
 Schema = dict[str, Any]
@@ -36,7 +39,7 @@ class InvalidArguments(Exception):
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, is_dependency: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"{function!r} is not callable")
         outer, bound = _without_partials(function)
@@ -45,14 +48,16 @@ class Signature:
         self._source = _source_of(function)
         self._namespace = _namespace_of(outer, self._source)
         own_doc = None if isinstance(function, functools.partial) else inspect.getdoc(function)
-        signature = inspect.signature(function)
-        docstring = own_doc or inspect.getdoc(self._source)
+        self.yields = inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source)
+        signature = _dependency_signature(function) if is_dependency else inspect.signature(function)
+        docstring = None if is_dependency else own_doc or inspect.getdoc(self._source)
         self.description, self._descriptions = _docstring.split(docstring, signature.parameters)
 
         self._returns = signature.return_annotation
-        # Set by `output_schema`, if results must be serialised as the annotation says.
+        # Set by `output_schema` or `keep_to_declared_fields`, if results must be serialised as the annotation says.
         self.dump: Callable[[Any], Any] | None = None
         self.context_name: str | None = None
+        self.dependencies: dict[str, Dependency] = {}
         self.parameters: list[Parameter] = []
         self.positional = [p for p in signature.parameters.values() if p.kind is p.POSITIONAL_ONLY]
         self.takes_others = False
@@ -60,19 +65,42 @@ class Signature:
             if parameter.kind is parameter.VAR_KEYWORD:
                 self.takes_others = True
             elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in bound:
-                self._add(parameter)
-        # What a partial has fixed, and the context, are not the client's to set, even through **kwargs.
-        self._reserved = bound | {self.context_name}
+                self._add(parameter, is_dependency)
+        # What a partial has fixed and what the server fills in are not the client's to set, even through **kwargs.
+        self._reserved = bound | {self.context_name, *self.dependencies}
 
-    def _add(self, parameter: Parameter) -> None:
+    def _add(self, parameter: Parameter, is_dependency: bool) -> None:
+        name, default = parameter.name, parameter.default
+        if isinstance(default, Dependency):
+            self.dependencies[name] = default
+            return
+        refuse_injected(self.name, name, [type(default)])
         try:
             hint = self._resolve(parameter.annotation)
+            marks = metadata_of(hint)
         except NameError as error:
-            raise TypeError(f"{self.name}: cannot resolve the type of {parameter.name!r}: {error}") from None
-        if Context in _alternatives(hint):
-            self.context_name = parameter.name
-        else:
+            # A library's function or class may be a dependency, with types that only a type checker can see.
+            if is_dependency and default is not parameter.empty:
+                return
+            raise TypeError(f"{self.name}: cannot resolve the type of {name!r}: {error}") from None
+        if dependencies := [mark for mark in marks if isinstance(mark, Dependency)]:
+            self.dependencies[name] = dependencies[-1]
+            return
+        refuse_injected(self.name, name, [*map(type, marks), *classes_in(hint)])
+        if Context in alternatives(hint):
+            self.context_name = name
+        elif not is_dependency:
             self.parameters.append(parameter.replace(annotation=hint))
+        elif default is parameter.empty:
+            raise TypeError(
+                f"{self.name}: nothing fills in {name!r}: a dependency takes only a Context, other dependencies "
+                "and parameters with defaults"
+            )
+
+    def call(self, function: Callable[..., Any], arguments: dict[str, Any], context: Context) -> Any:
+        if self.context_name is not None:
+            arguments[self.context_name] = context
+        return function(*[arguments.pop(p.name, p.default) for p in self.positional], **arguments)
 
     def _resolve(self, annotation: Any) -> Any:
         if annotation is Parameter.empty:
@@ -115,6 +143,13 @@ class Signature:
 
         return read
 
+    def completion_arguments(self) -> Callable[[Call], dict[str, Any]]:
+        """Each is a dict, unless its parameter has one of the protocol's classes for a type."""
+        read = self.unchecked_arguments()
+        absent = {p.name: None for p in self.parameters if p.default is p.empty}
+        classes = {p.name: classes_in(p.annotation) for p in self.parameters}
+        return lambda call: absent | {name: from_wire(classes.get(name, ()), v) for name, v in read(call).items()}
+
     def _scalar_schema(self) -> Schema:
         properties = {
             p.name: {**_SCALARS[p.annotation], **({} if p.default is p.empty else {"default": p.default})}
@@ -139,26 +174,40 @@ class Signature:
 
         return read if floats or integers else Call.arguments
 
-    def output_schema(self) -> Schema | None:
-        """The schema of what the function returns, if that is data."""
+    def _return_hint(self) -> Any:
         try:
             hint = self._resolve(self._returns)
+            if typing.get_origin(hint) in _AWAITABLES:
+                hint = typing.get_args(hint)[-1]
+            return without(hint, _asks_for_input)
         except NameError:
+            return Any
+
+    def output_schema(self) -> Schema | None:
+        """The schema of what the function returns, if that is data."""
+        hint = self._return_hint()
+        options = alternatives(hint)
+        # As in `mcp`, `Annotated[CallToolResult, Model]` gives the type of the structured content.
+        if [part_of(cls) for cls in classes_in(hint)] == ["tool"]:
+            hint = next((mark for mark in metadata_of(hint) if mentions_record(mark)), hint)
+            options = alternatives(hint)
+        if any(_is_opaque(option) for option in options) or all(_is_text(option) for option in options):
             return None
-        if typing.get_origin(hint) in _AWAITABLES:
-            hint = typing.get_args(hint)[-1]
-        options = _alternatives(hint)
-        values = [option for option in options if option is not InputRequired]
-        if any(_is_opaque(value) for value in values) or all(_is_text(value) for value in values):
-            return None
-        if len(values) < len(options):
-            hint = typing.Union[tuple(values)]  # noqa: UP007
         if _is_scalar_type(hint):
             return _SCALARS[hint]
-        from ferrule._pydantic import output_schema
+        from ferrule._pydantic import output_schema, serializer
 
-        schema, self.dump = output_schema(hint, self._namespace)
+        if (schema := output_schema(hint, self._namespace)) is not None:
+            self.dump = serializer(hint, self._namespace)
         return schema
+
+    def keep_to_declared_fields(self) -> None:
+        """Has the return annotation decide which fields are sent, even though it gives no schema."""
+        hint = without(self._return_hint(), is_result_type)
+        if self.dump is None and mentions_record(hint):
+            from ferrule._pydantic import serializer
+
+            self.dump = serializer(hint, self._namespace)
 
 
 _AWAITABLES = [typing.get_origin(generic) for generic in (typing.Awaitable[Any], typing.Coroutine[Any, Any, Any])]
@@ -175,13 +224,14 @@ def _is_scalar(parameter: Parameter) -> bool:
     return _is_scalar_type(parameter.annotation) and (default is parameter.empty or plain_default)
 
 
-def _alternatives(hint: Any) -> list[Any]:
-    origin = typing.get_origin(hint)
-    if origin is typing.Annotated:
-        return _alternatives(typing.get_args(hint)[0])
-    if origin is typing.Union or origin is types.UnionType:
-        return [option for member in typing.get_args(hint) for option in _alternatives(member)]
-    return [hint]
+def is_result_type(cls: type) -> bool:
+    """Whether its instances are results or parts of them, rather than data."""
+    own = (Block, ToolResult, ResourceResult, PromptResult, InputRequired)
+    return issubclass(cls, own) or part_of(cls) is not None
+
+
+def _asks_for_input(cls: type) -> bool:
+    return cls is InputRequired or part_of(cls) == "input_required"
 
 
 def _is_text(hint: Any) -> bool:
@@ -190,13 +240,20 @@ def _is_text(hint: Any) -> bool:
     return getattr(hint, "__supertype__", hint) in (str, type(None), typing.NoReturn)
 
 
-def _is_opaque(hint: Any) -> bool:
+def _is_opaque(hint: Any, outer: tuple[Any, ...] = ()) -> bool:
     """Whether a value of this type may be content rather than data."""
-    if (typing.get_origin(hint) or hint) in (list, tuple, typing.get_origin(typing.Sequence[Any])):
-        items = [option for item in typing.get_args(hint) or (Any,) for option in _alternatives(item)]
-        return any(_is_opaque(item) for item in items if item is not bytes)
-    is_class = isinstance(hint, type) and typing.get_origin(hint) is None
-    return hint in (Any, object, bytes) or (is_class and issubclass(hint, Block | ToolResult))
+    if (typing.get_origin(hint) or hint) in SEQUENCES:
+        items = [option for item in typing.get_args(hint) or (Any,) for option in alternatives(item)]
+        return hint not in outer and any(_is_opaque(item, (*outer, hint)) for item in items if item is not bytes)
+    return hint in (Any, object, bytes) or any(map(is_result_type, classes_in(hint)))
+
+
+def _dependency_signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        # Some built-ins, such as `dict`, have none.
+        return inspect.Signature()
 
 
 def _without_partials(function: Any) -> tuple[Any, set[str | None]]:
@@ -217,7 +274,7 @@ def _source_of(function: Any) -> Any:
 
 def _namespace_of(function: Any, source: Any) -> dict[str, Any]:
     """What postponed annotations can name: the module's names, the enclosing function's and the class's."""
-    module = getattr(source, "__globals__", {})
+    module = getattr(source.__init__ if inspect.isclass(source) else source, "__globals__", {})
     namespace = {"Context": Context, **module}
     enclosing = re.findall(r"(\w+)\.<locals>", getattr(source, "__qualname__", ""))
     frame: types.FrameType | None = sys._getframe()

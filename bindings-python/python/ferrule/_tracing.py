@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from ferrule._handler import is_pending
+from ferrule._interop import own_error, part_of
 from ferrule._native import VERSION, Call
 from ferrule._signature import InvalidArguments
 from ferrule.errors import McpError, ToolError
@@ -92,14 +93,21 @@ def _begin(tracer: Tracer, call: Call) -> Span:
     return span
 
 
+def _is_error_result(value: Any) -> bool:
+    is_result = isinstance(value, ToolResult) or part_of(type(value)) == "tool"
+    return is_result and bool(getattr(value, "is_error", None) or getattr(value, "isError", None))
+
+
 def _end(span: Span, outcome: object) -> None:
     from opentelemetry.trace import StatusCode
 
     kind = None
+    if isinstance(outcome, BaseException):
+        outcome = own_error(outcome)
     if isinstance(outcome, McpError):
         kind = str(outcome.code)
         span.set_attribute("rpc.response.status_code", kind)
-    elif isinstance(outcome, ToolError | InvalidArguments) or (isinstance(outcome, ToolResult) and outcome.is_error):
+    elif isinstance(outcome, ToolError | InvalidArguments) or _is_error_result(outcome):
         kind = "tool_error"
     elif isinstance(outcome, Exception):
         kind = type(outcome).__qualname__

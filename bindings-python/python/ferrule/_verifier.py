@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Iterator
 from typing import Any
 
 from ferrule._handler import Handler
+from ferrule._interop import own_error
 from ferrule._signature import Signature
 from ferrule.auth import Verifier, principal_to_wire
 from ferrule.errors import McpError, ToolError
@@ -45,7 +46,7 @@ def _reported_to_the_core() -> Iterator[None]:
     """A traceback often quotes the token. The core takes it out, and logs the rest."""
     try:
         yield
-    except ToolError:
-        raise
-    except (Exception, SystemExit):
+    except (Exception, SystemExit) as error:
+        if isinstance(own_error(error), ToolError):
+            raise
         raise McpError(_INTERNAL_ERROR, traceback.format_exc().strip()) from None

@@ -8,11 +8,8 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
+from ferrule._interop import base64_text, part_of, to_wire
 from ferrule._json import camel_case, given, plain
-
-
-def _encode(data: bytes) -> str:
-    return binascii.b2a_base64(data, newline=False).decode()
 
 
 @dataclass
@@ -78,7 +75,7 @@ class _Media(Block):
 
     def _fields(self) -> dict[str, Any]:
         kind = "image" if isinstance(self, Image) else "audio"
-        return {"type": kind, "data": _encode(self.data), "mimeType": self.mime_type}
+        return {"type": kind, "data": base64_text(self.data), "mimeType": self.mime_type}
 
 
 class Image(_Media):
@@ -121,7 +118,7 @@ class EmbeddedResource(Block):
 
     def to_contents(self) -> dict[str, Any]:
         """The resource as `resources/read` lists it."""
-        body = {"text": self.data} if isinstance(self.data, str) else {"blob": _encode(self.data)}
+        body = {"text": self.data} if isinstance(self.data, str) else {"blob": base64_text(self.data)}
         return given(uri=str(self.uri), mimeType=self.mime_type, **body)
 
     @classmethod
@@ -142,10 +139,16 @@ class Message:
     role: Literal["user", "assistant"] = "user"
 
 
+def is_block_type(cls: type) -> bool:
+    return issubclass(cls, Block) or part_of(cls) in ("block", "contents")
+
+
 def block_to_wire(block: Any) -> dict[str, Any]:
     """Takes a block, text, or a block that is in its wire form already."""
     if isinstance(block, Block):
         return block.to_wire()
+    if (part := part_of(type(block))) is not None:
+        return {"type": "resource", "resource": to_wire(block)} if part == "contents" else to_wire(block)
     return {"type": "text", "text": plain(block)} if isinstance(block, str) else plain(block, exclude_none=True)
 
 
@@ -158,6 +161,8 @@ def messages_to_wire(messages: Iterable[Any]) -> list[dict[str, Any]]:
     for message in messages:
         if isinstance(message, dict) and "content" in message:
             role, content = message.get("role", "user"), message["content"]
+        elif is_block_type(type(message)):
+            role, content = "user", message
         else:
             role, content = getattr(message, "role", "user"), getattr(message, "content", message)
         blocks = [block_to_wire(block) for block in as_list(content)]

@@ -1,6 +1,11 @@
 """The exceptions that a handler raises for its client, and those that a client raises."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
+
+if TYPE_CHECKING:
+    from ferrule.types import ErrorData
 
 
 class ToolError(Exception):
@@ -10,11 +15,27 @@ class ToolError(Exception):
 class McpError(Exception):
     """A JSON-RPC error. Raised from a handler, it is sent as it is."""
 
-    def __init__(self, code: int, message: str, data: Any = None) -> None:
+    @overload
+    def __init__(self, code: int, message: str, data: Any = None) -> None: ...
+    @overload
+    def __init__(self, error: ErrorData) -> None: ...
+    def __init__(self, code: Any = None, message: Any = None, data: Any = None, error: Any = None) -> None:  # type: ignore[misc]
+        if message is None:
+            error = code if error is None else error
+            if not hasattr(error, "message"):
+                raise TypeError("McpError takes a code and a message, or an ErrorData")
+            code, message, data = error.code, error.message, error.data
         super().__init__(code, message, data)
-        self.code = code
-        self.message = message
+        self.code: int = code
+        self.message: str = message
         self.data = data
+
+    @property
+    def error(self) -> ErrorData:
+        """The code, the message and the data as one value."""
+        from ferrule.types import ErrorData
+
+        return ErrorData(code=self.code, message=self.message, data=self.data)
 
     def __str__(self) -> str:
         return self.message

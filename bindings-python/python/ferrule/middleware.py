@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ferrule import _native
 from ferrule._handler import Handler, Runner, is_pending
+from ferrule._interop import own_error
 from ferrule._tracing import traced
 from ferrule.context import Context
 
@@ -86,8 +87,13 @@ class Wrapped(Runner):
     async def _enter(self, depth: int, kind: str, arguments: dict[str, Any]) -> Any:
         if depth == len(self._layers):
             apply = functools.partial(self._handler.apply, dict(arguments), self._context)
-            value = apply() if self._handler.is_async else await self._on_worker(apply)
-            return await value if is_pending(value) else value
+            try:
+                value = apply() if self._handler.is_async else await self._on_worker(apply)
+                return await value if is_pending(value) else value
+            except Exception as error:
+                if (meant := own_error(error)) is error:
+                    raise
+                raise meant from meant.__cause__
         layer, name, context = self._layers[depth]
         own = Call(kind, name, arguments, context, self._is_first_round)
         return await layer(own, lambda call=None, /: self._enter(depth + 1, kind, (call or own).arguments))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ferrule._dual import Ready
+from ferrule._interop import to_wire
 from ferrule._json import given, plain
 from ferrule.content import (
     Block,
@@ -68,7 +69,10 @@ class ResourceResult(Ready):
 
     def to_wire(self) -> dict[str, Any]:
         """The result as the protocol writes it."""
-        return given(contents=[item.to_contents() for item in self.contents], _meta=plain(self.meta))
+        contents = [
+            item.to_contents() if isinstance(item, EmbeddedResource) else to_wire(item) for item in self.contents
+        ]
+        return given(contents=contents, _meta=plain(self.meta))
 
     @classmethod
     def from_wire(cls, result: dict[str, Any]) -> ResourceResult:
