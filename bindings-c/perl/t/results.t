@@ -125,4 +125,11 @@ is_deeply [map { "$_->{role}: $_->{content}{text}" } map { $server->get_prompt($
 $server->register_method(name => 'acme/echo', code => sub ($params, $call) { +{ content => $call->kind } });
 is $server->request('acme/echo')->{content}, 'method', "a method's hash is always data";
 
+$server->register_method(name => 'acme/about', code => sub ($, $call) { [$call->meta, $call->client_capabilities] });
+my $meta = { 'acme/trace' => 7 };
+is_deeply $server->request('acme/about', { _meta => $meta })->{result}, [$meta, {}], "a request's _meta is kept";
+my $capable = { 'io.modelcontextprotocol/clientCapabilities' => { roots => {} } };
+is_deeply $server->request('acme/about', { _meta => $capable })->{result}[1], { roots => {} }, 'with its capabilities';
+ok !eval { $server->request('acme/about', { _meta => 7 }) } && $@ =~ /_meta must be an object/, 'and must be an object';
+
 done_testing;

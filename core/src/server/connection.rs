@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 use crate::call::{Caller, Identity};
 use crate::dispatch::{Dispatcher, FlightKey, Pipe, Shared};
 use crate::error::Error;
+use crate::json::Members;
 use crate::jsonrpc::{self, Message, Payload};
 use crate::model::{Object, meta_keys};
 use crate::outbox::{Outbox, Slot};
@@ -52,18 +53,25 @@ impl Connection {
         Ok(Reply { dispatcher, outbox, key })
     }
 
-    /// Like [`handle`](Self::handle), for a request of the newest revision from a client with no capabilities.
+    /// Like [`handle`](Self::handle), for a request of the newest revision from a client with no capabilities,
+    /// unless `params._meta` names some. The rest of that `_meta` is kept too.
     /// It is made on behalf of the [current](Identity::current) handler's caller, or else of the program itself.
     pub fn request(&self, method: &str, params: &crate::Json) -> Result<Reply, Error> {
-        let members = crate::json::Members::parse(params.as_str());
-        let members = members.map_err(|_| Error::Invalid("params must be an object".into()))?;
+        let members = Members::parse(params.as_str()).map_err(|_| Error::Invalid("params must be an object".into()))?;
+        let given = members.given("_meta").map_or(Ok(Members::default()), Members::parse);
+        let given = given.map_err(|_| Error::Invalid("params._meta must be an object".into()))?;
         self.handle_as(
             Identity::current().unwrap_or_default(),
             &jsonrpc::call(Some(&0.into()), method, |params| {
-                members.iter().for_each(|(name, raw)| params.raw(name, raw));
+                members.iter().filter(|(name, _)| *name != "_meta").for_each(|(name, raw)| params.raw(name, raw));
                 params.object("_meta", |meta| {
-                    meta.value(meta_keys::PROTOCOL_VERSION, &Revision::LATEST);
-                    meta.value(meta_keys::CLIENT_CAPABILITIES, &Object::new());
+                    given.iter().for_each(|(name, raw)| meta.raw(name, raw));
+                    if given.get(meta_keys::PROTOCOL_VERSION).is_none() {
+                        meta.value(meta_keys::PROTOCOL_VERSION, &Revision::LATEST);
+                    }
+                    if given.get(meta_keys::CLIENT_CAPABILITIES).is_none() {
+                        meta.value(meta_keys::CLIENT_CAPABILITIES, &Object::new());
+                    }
                 });
             }),
         )
