@@ -216,7 +216,11 @@ ferrule_status ferrule_start_http(const struct ferrule_server *server, const cha
 const char *ferrule_http_url(const struct ferrule_server *server);
 
 // Runs callbacks until every transport that was started has ended. Several threads may be in it at once.
+// Then it gives what ferrule_stop_status gives.
 ferrule_status ferrule_run(const struct ferrule_server *server);
+
+// Gives FERRULE_CANCELLED if the last stop cut calls short, so that the exit status can show it. The log names them.
+ferrule_status ferrule_stop_status(const struct ferrule_server *server);
 
 // Runs the callbacks that are due, after waiting up to `timeout_ms` for one: not at all if it is 0, and without
 // limit if it is negative. It starts no more after a millisecond, so call it in a loop. It gives FERRULE_STOPPED,

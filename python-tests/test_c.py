@@ -74,7 +74,7 @@ def test_the_manuals_deferred_example_overlaps_calls_and_stops_on_a_signal(examp
         assert text_of(pipe.ask(call("count", {"to": 2}))) == "Done."
         server.send_signal(signal.SIGINT)
         assert pipe.receive()["id"] == "long"
-        assert server.wait(PATIENCE) == 0
+        assert (server.wait(PATIENCE), b'"count" was cut short' in server.stderr.read()) == (1, True)
 
 
 def test_the_manuals_question_example(examples):

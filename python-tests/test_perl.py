@@ -102,12 +102,12 @@ def begin(server, tool):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_the_run_cleanly(number):
-    with process(*perl("-e", WAITING + "$SIG{INT} = 'DEFAULT'; $server->run_stdio; print STDERR 'after'")) as server:
+def test_a_signal_ends_the_run_which_dies_of_the_call_that_it_cut_short(number):
+    with process(*perl("-e", WAITING + "$SIG{INT} = 'DEFAULT'; $server->run_stdio")) as server:
         pipe = begin(server, "forever")
         server.send_signal(number)
         assert pipe.receive()["error"]["message"] == "The server is stopping"
-        assert (server.wait(PATIENCE), server.stderr.read()) == (0, b"after")
+        assert (server.wait(PATIENCE) > 0, b'"forever" was cut short' in server.stderr.read()) == (True, True)
 
 
 def test_sigterm_gives_calls_over_http_the_configured_grace():

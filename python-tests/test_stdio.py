@@ -40,7 +40,8 @@ def noisy() -> str:
 @server.tool
 def nap(seconds: float, ctx: Context) -> str:
     ctx.report_progress(0)
-    time.sleep(seconds)
+    for _ in range(round(seconds * 10)):
+        time.sleep(0.1)
     return "rested"
 
 @server.tool
@@ -62,9 +63,9 @@ def app(folder, grace=5, lifespan="sync"):
     return script(folder, APP.format(kind="async" * is_async, prefix="async " * is_async, grace=grace))
 
 
-def run(command, data):
+def run(command, data, status=0):
     done = subprocess.run(command, input=data, capture_output=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()], done.stderr.decode()
 
 
@@ -108,7 +109,7 @@ def test_calls_in_flight_are_answered_at_the_end_of_input(tmp_path):
 
 
 def test_a_stuck_tool_delays_the_end_only_for_the_grace_period(tmp_path):
-    replies, errors = run(app(tmp_path, grace=0.2), lines(call("nap", {"seconds": 3600}), call("block")))
+    replies, errors = run(app(tmp_path, grace=0.2), lines(call("nap", {"seconds": 3600}), call("block")), status=1)
     assert [reply["error"]["message"] for reply in replies] == ["The server is stopping"] * 2
     assert "cleaned up" in errors
 
@@ -150,7 +151,7 @@ def test_a_blocking_run_ends_cleanly(tmp_path, ending, lifespan):
             child.stdout.close()
         else:
             child.send_signal(getattr(signal, ending))
-        assert child.wait(PATIENCE) == 0
+        assert child.wait(PATIENCE) == 1
         errors = child.stderr.read().decode()
         assert "cleaned up" in errors and "Traceback" not in errors
 

@@ -69,6 +69,7 @@ pub extern "C" fn ferrule_http_url(server: Option<&Server>) -> *const c_char {
 }
 
 /// Runs callbacks until every transport that was started has ended. Several threads may be in it at once.
+/// Then it gives what ferrule_stop_status gives.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_run(server: Option<&Server>) -> Status {
     guard(|| {
@@ -78,8 +79,14 @@ pub extern "C" fn ferrule_run(server: Option<&Server>) -> Status {
             return Err(Fault::invalid("there is nothing to run; call ferrule_start_stdio or ferrule_start_http"));
         }
         while dispatch.turn(FOREVER, || host.has_duties()) {}
-        Ok(())
+        transports.stop_status()
     })
+}
+
+/// Gives FERRULE_CANCELLED if the last stop cut calls short, so that the exit status can show it. The log names them.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_stop_status(server: Option<&Server>) -> Status {
+    guard(|| Server::usable(server)?.transports.stop_status())
 }
 
 /// Runs the callbacks that are due, after waiting up to `timeout_ms` for one: not at all if it is 0, and without

@@ -59,6 +59,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::Duplicate { .. } => FERRULE_DUPLICATE,
+            Error::CutShort(_) => FERRULE_CANCELLED,
             Error::Forked => FERRULE_FORKED,
             Error::Io(_) => FERRULE_IO,
             _ => FERRULE_INVALID,

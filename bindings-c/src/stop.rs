@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixDatagram;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use ferrule_core::{Serving, Stopper};
+use ferrule_core::{Error, Serving, Stopper};
 use parking_lot::Mutex;
 
 use crate::host::{Host, fresh_id};
@@ -23,6 +23,8 @@ pub(crate) struct Transports {
     stop: Arc<Stop>,
     /// Everything that was started has ended, so there is nothing to stop.
     ended: AtomicBool,
+    /// Calls that were cut short since the last start from a standstill.
+    cut_short: AtomicUsize,
 }
 
 /// What the transports' threads share. It must own no transport, since a thread cannot end itself.
@@ -51,6 +53,9 @@ impl Transports {
         self.listen_on(&serving)?;
         let (id, ended) = (fresh_id(), serving.ended());
         self.stop.stoppers.lock().insert(id, (serving.stopper(), grace));
+        if running.is_empty() {
+            self.cut_short.store(0, SeqCst);
+        }
         running.insert(id, serving);
         self.ended.store(false, SeqCst);
         drop(running);
@@ -81,6 +86,13 @@ impl Transports {
         self.line.get().is_some()
     }
 
+    pub(crate) fn stop_status(&self) -> Result {
+        match self.cut_short.load(SeqCst) {
+            0 => Ok(()),
+            count => Err(Error::CutShort(count).into()),
+        }
+    }
+
     /// Stops at once, and ends the threads.
     pub(crate) fn close(&self) {
         let _running = std::mem::take(&mut *self.running.lock());
@@ -108,7 +120,8 @@ impl Transports {
 
     fn remove(&self, id: u64) {
         let mut running = self.running.lock();
-        let _ended = running.remove(&id);
+        let ended = running.remove(&id);
+        self.cut_short.fetch_add(ended.as_ref().map_or(0, Serving::calls_cut_short), SeqCst);
         self.stop.stoppers.lock().remove(&id);
         if running.is_empty() {
             self.ended.store(true, SeqCst);

@@ -35,9 +35,10 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     /// An exchange's tag arrives in `wakes` when it is worth asking for its next step.
     #[new]
-    fn new(server: &Server, options: &Bound<'_, PyAny>, wakes: &Mailbox) -> PyResult<Self> {
-        let (core, serving) = server.0.start_endpoint(&from_python(options)?).map_err(library_error)?;
-        Ok(Self { core, serving: Py::new(options.py(), Serving::new(serving))?, wakes: wakes.0.clone() })
+    fn new(py: Python<'_>, server: &Server, options: &Bound<'_, PyAny>, wakes: &Mailbox) -> PyResult<Self> {
+        let options = from_python(options)?;
+        let (core, serving) = py.detach(|| server.0.start_endpoint(&options)).map_err(library_error)?;
+        Ok(Self { core, serving: Py::new(py, Serving::new(serving))?, wakes: wakes.0.clone() })
     }
 
     /// `path` is percent-encoded, and lies below `root_path`.

@@ -68,6 +68,10 @@ impl Mailbox {
         self.0.interrupt();
     }
 
+    fn set_refusing(&self, refuses: bool) {
+        self.0.set_refusing(refuses);
+    }
+
     fn wake_fd(&self) -> PyResult<RawFd> {
         Ok(self.0.wake_fd()?)
     }

@@ -94,22 +94,23 @@ impl Server {
         self.0.notify_resource_updated(uri);
     }
 
-    /// `None` stands for the process's own stream.
+    /// `None` stands for the process's own stream. Every start may wait for Redis, so it lets other threads run.
     #[pyo3(signature = (input, output))]
-    fn start_stdio(&self, input: Option<RawFd>, output: Option<RawFd>) -> PyResult<Serving> {
+    fn start_stdio(&self, py: Python<'_>, input: Option<RawFd>, output: Option<RawFd>) -> PyResult<Serving> {
         let streams = Streams {
             input: input.map_or_else(|| Ok(Streams::standard()?.input), duplicate)?,
             output: output.map_or_else(|| Ok(Streams::standard()?.output), duplicate)?,
         };
-        self.0.start_stdio(streams).map(Serving::new).map_err(library_error)
+        py.detach(|| self.0.start_stdio(streams)).map(Serving::new).map_err(library_error)
     }
 
-    fn start_http(&self, options: &Bound<'_, PyAny>) -> PyResult<Serving> {
-        self.0.start_http(&from_python(options)?).map(Serving::new).map_err(library_error)
+    fn start_http(&self, py: Python<'_>, options: &Bound<'_, PyAny>) -> PyResult<Serving> {
+        let options = from_python(options)?;
+        py.detach(|| self.0.start_http(&options)).map(Serving::new).map_err(library_error)
     }
 
-    fn connect(&self) -> PyResult<Connection> {
-        Ok(Connection(Mutex::new(Some(self.0.connect().map_err(library_error)?))))
+    fn connect(&self, py: Python<'_>) -> PyResult<Connection> {
+        Ok(Connection(Mutex::new(Some(py.detach(|| self.0.connect()).map_err(library_error)?))))
     }
 }
 
@@ -139,6 +140,15 @@ impl Serving {
             grace.map_or_else(|| serving.request_stop(), |grace| serving.stopper().stop_within(grace));
         }
         Ok(())
+    }
+
+    fn fail(&self) {
+        self.running.lock().iter().for_each(ferrule_core::Serving::fail);
+    }
+
+    #[getter]
+    fn calls_cut_short(&self) -> usize {
+        self.running.lock().as_ref().map_or(0, ferrule_core::Serving::calls_cut_short)
     }
 
     fn ended(&self) -> Pending {

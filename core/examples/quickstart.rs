@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Some(port) => {
             let http = server.start_http(&HttpOptions::port(port.parse()?))?;
             eprintln!("Serving {}", http.url().unwrap_or_default());
-            http.wait();
+            http.join()?;
         }
         None => server.run_stdio()?,
     }

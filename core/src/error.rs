@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Why a server could not be configured or started.
+/// Why a server could not be configured or started, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,6 +21,9 @@ pub enum Error {
     /// The server was started before a `fork`, and its threads stayed in the parent.
     #[error("this server was started in another process; fork first, then start serving")]
     Forked,
+    /// The server stopped before this many calls or tasks had finished. Each is named in the log.
+    #[error("the server stopped before its calls had finished: {0} cut short")]
+    CutShort(usize),
     /// The operating system refused.
     #[error(transparent)]
     Io(#[from] std::io::Error),

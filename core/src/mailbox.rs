@@ -13,6 +13,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::call::{Call, Handler};
 use crate::courier::gather_replies;
+use crate::error::RpcError;
 use crate::log::{LogLevel, Logger};
 use crate::wake;
 
@@ -53,6 +54,7 @@ struct State {
     sweep_at: usize,
     /// Counts calls of `interrupt`.
     epoch: u64,
+    refuses: bool,
 }
 
 /// A descriptor that can be read while it rings.
@@ -194,6 +196,17 @@ impl Mailbox {
         self.0.state.lock().bell = None;
     }
 
+    /// While this is set, calls fail at once, those in the queue too. It is for a host that can no longer run them.
+    pub fn set_refusing(&self, refuses: bool) {
+        let mut state = self.0.state.lock();
+        state.refuses = refuses;
+        if refuses {
+            let queued = std::mem::take(&mut state.calls);
+            drop(state);
+            queued.into_iter().for_each(|(_, call)| refuse(call));
+        }
+    }
+
     fn notify(&self, notice: Delivery) {
         self.0.state.lock().notices.push_back(notice);
         wake::soon(&self.0.clone().into());
@@ -202,6 +215,10 @@ impl Mailbox {
     /// Queues a call under `token`, for a handler that chooses among mailboxes.
     pub fn push(&self, token: u64, call: Call) {
         let mut state = self.0.state.lock();
+        if state.refuses {
+            drop(state);
+            return refuse(call);
+        }
         state.calls.push_back((token, call));
         // Cancelled calls leave the in-flight table, so a stalled host would let them pile up here.
         let mut cancelled = VecDeque::new();
@@ -218,6 +235,10 @@ impl Mailbox {
         drop(cancelled);
         wake::soon(&self.0.clone().into());
     }
+}
+
+fn refuse(call: Call) {
+    call.finish(RpcError::internal("The server has failed; see its log"));
 }
 
 /// While this is held, no other waiting thread is woken. The holder must [`take`](Mailbox::take) next.

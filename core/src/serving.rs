@@ -1,10 +1,12 @@
 //! A transport that is being served, and how it stops.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use crate::dispatch::Dispatcher;
 use crate::error::Error;
 use crate::runtime::{IoThread, block_on};
 
@@ -40,13 +42,12 @@ impl Stopper {
 }
 
 /// A transport that is being served in the background. Dropping it stops it at once.
-#[derive(Debug)]
 #[must_use = "dropping this stops the server"]
 pub struct Serving {
     stopper: Stopper,
     /// Closes when the transport has ended.
     ended: watch::Receiver<()>,
-    grace: Duration,
+    dispatcher: Arc<Dispatcher>,
     url: Option<String>,
     port: Option<u16>,
     io: IoThread,
@@ -57,7 +58,7 @@ impl Serving {
     pub(crate) fn spawn(
         io: IoThread,
         stopper: Stopper,
-        grace: Duration,
+        dispatcher: Arc<Dispatcher>,
         transport: impl Future<Output = ()> + Send + 'static,
     ) -> Self {
         let (running, ended) = watch::channel(());
@@ -65,7 +66,7 @@ impl Serving {
             transport.await;
             drop(running);
         });
-        Self { stopper, ended, grace, url: None, port: None, io }
+        Self { stopper, ended, dispatcher, url: None, port: None, io }
     }
 
     pub(crate) fn at(mut self, url: String, port: Option<u16>) -> Self {
@@ -95,7 +96,17 @@ impl Serving {
 
     /// Starts to stop, giving calls in flight the configured grace.
     pub fn request_stop(&self) {
-        self.stopper.stop_within(self.grace);
+        self.stopper.stop_within(self.dispatcher.config().limits.shutdown_grace);
+    }
+
+    /// Fails every call, those in flight too, and has a listener's health path answer 503 until the stop.
+    pub fn fail(&self) {
+        self.dispatcher.end_everything();
+    }
+
+    /// How many calls and tasks the stop has ended before they had finished. Each is named in the log.
+    pub fn calls_cut_short(&self) -> usize {
+        self.dispatcher.calls_cut_short()
     }
 
     /// Fails in the child of a `fork`, where this transport does not run.
@@ -116,12 +127,28 @@ impl Serving {
         }
     }
 
+    /// Like [`wait`](Self::wait), but gives [`Error::CutShort`] if calls were. Return that from `main`.
+    pub fn join(self) -> Result<(), Error> {
+        self.check_process()?;
+        block_on(self.ended());
+        match self.calls_cut_short() {
+            0 => Ok(()),
+            count => Err(Error::CutShort(count)),
+        }
+    }
+
     /// Stops, and blocks until calls in flight have finished or the configured grace is over.
     pub fn stop(self) {
         if self.check_process().is_ok() {
             self.request_stop();
         }
         self.wait();
+    }
+}
+
+impl fmt::Debug for Serving {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Serving").field("url", &self.url).finish_non_exhaustive()
     }
 }
 

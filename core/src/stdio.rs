@@ -86,7 +86,7 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
     })?;
 
     let stop = stopper.clone();
-    Ok(Serving::spawn(io, stopper, grace, async move {
+    Ok(Serving::spawn(io, stopper, pipe.dispatcher.clone(), async move {
         tokio::select! {
             _ = input_ended => {}
             () = stop.requested() => {}

@@ -83,7 +83,7 @@ def test_twenty_tools_that_block_for_ever_hold_up_neither_a_quick_one_nor_the_ex
         until(lambda: target.use("count_blocked") == "20")
         assert target.serves()
         target.child.terminate()
-        assert target.child.wait(20) == 0
+        assert target.child.wait(30) == 1
 
 
 @pytest.mark.parametrize("kind", ["def", "async"])

@@ -62,7 +62,8 @@ def test_the_interpreter_exits_in_mid_call(tmp_path, transport, seed):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONFAULTHANDLER": "1"}
     command = [*script(tmp_path, EXITS_IN_MID_CALL), str(seed), transport]
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
-    assert (ended.returncode, ended.stderr) == (7, "")
+    unexpected = [line for line in ended.stderr.splitlines() if not line.endswith("because the server is stopping")]
+    assert (ended.returncode, unexpected) == (7, [])
 
 
 def with_tools():

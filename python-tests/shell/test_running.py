@@ -243,9 +243,9 @@ def test_commands_end_with_the_server(served, lifeline, ending):
     # A reply shows that the first call is under way in full.
     pipe.ask(call("run", {"command": "true"}))
     child.send_signal(ending)
-    assert child.wait(PATIENCE) == (-ending if ending == signal.SIGKILL else 0)
+    assert child.wait(PATIENCE) == (-ending if ending == signal.SIGKILL else 1)
     lifeline.wait_until_dropped()
-    assert child.stderr.read() == b""
+    assert (b'"run" was cut short' in child.stderr.read()) == (ending != signal.SIGKILL)
 
 
 def test_calls_in_flight_are_answered_at_the_end_of_input(served):

@@ -120,7 +120,7 @@ static void a_signal_stops_every_transport(void) {
     HAS(ferrule_http_url(signalled), "http://127.0.0.1:");
     FILE *client = connect_to(signalled);
     say(client, CALL(1, "work"));
-    OK(ferrule_run(signalled));
+    FAILS(ferrule_run(signalled), FERRULE_CANCELLED, "1 cut short");
     HAS(hear(client), "stopping");
     fclose(client);
     OK(ferrule_server_free(signalled));

@@ -216,6 +216,7 @@ sub _run ($self, $start, $grace_after_term) {
     my @unhandled = grep { ($SIG{$_} || 'DEFAULT') eq 'DEFAULT' } qw(INT TERM);
     local @SIG{@unhandled} = ($on_signal) x @unhandled;
     $self->_wait_for(sub { $start->(); $signals ? $self->stop(0) : $self->stopped });
+    check ferrule_stop_status($self->{server});
     return;
 }
 

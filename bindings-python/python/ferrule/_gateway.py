@@ -52,7 +52,7 @@ class _Request:
 
 class Gateway:
     def __init__(self, server: Server, path: str, options: dict[str, Any], grace: float, has_lifespan: bool) -> None:
-        self.is_open = self.is_closed = False
+        self.is_open = self.is_closed = self.has_failed = False
         self._grace = grace
         self._has_lifespan = has_lifespan
         self._hides_token = server._auth is not None and not server._auth.expose_token
@@ -142,9 +142,13 @@ class Gateway:
 
     def _tick(self, host: Host) -> None:
         self._ticker = self._bridge.loop.call_later(_TICK_SECONDS, self._tick, host)
-        if host.is_stopping:
+        if host.broken.done() and host.failure is not None:
+            self.is_open, self.has_failed = False, True
+            self._draining.set()
+        elif host.is_stopping and (host.stopped.done() or not host.broken.done()):
             self._closing.set()
-        if host.is_stopping or self._listeners.are_closed():
+            self._draining.set()
+        if self._listeners.are_closed():
             self._draining.set()
         for tag, request in list(self._unwatched.items()):
             if request.uploader is not None:

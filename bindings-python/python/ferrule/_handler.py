@@ -98,8 +98,8 @@ class TaskHandler(Handler):
         return self.apply(self.read(call), Context(call, host))
 
     def apply(self, arguments: dict[str, Any], context: Context) -> Any:
-        with context._host.pool.paused(lambda: context.cancelled):
-            return super().apply(arguments, context)
+        context._host.pool.leave(lambda: context._call.cancelled)
+        return super().apply(arguments, context)
 
 
 def is_pending(value: Any) -> bool:

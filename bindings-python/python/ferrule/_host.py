@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import inspect
+import math
 import os
 import threading
 import time
@@ -17,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from ferrule._dual import running_loop
 from ferrule._log import logger
 from ferrule._native import Call, Pending
-from ferrule._pool import Pool
+from ferrule._pool import Pool, location_of
 from ferrule._table import Table
 from ferrule._tracing import configured_tracer
 from ferrule._visit import CURRENT_CALL, VISITS
@@ -31,8 +33,12 @@ if TYPE_CHECKING:
     from ferrule._handler import Runner
     from ferrule._loop import Bridge
 
-# How long cancelled handlers get to clean up, and how long an async lifespan gets.
-_CLEAN_UP_SECONDS = 0.5
+# How long the lifespan stays open for cancelled handlers. With the default grace, this is within Docker's 10 s.
+_CLEAN_UP_SECONDS = 4
+# How long a process that is about to end waits for them, and how long either lasts when somebody is impatient.
+_EXIT_SECONDS = 10
+_HURRIED_SECONDS = 1
+_LOOP_EXIT_SECONDS = 0.5
 _LIFESPAN_EXIT_SECONDS = 30
 
 
@@ -48,6 +54,11 @@ class Host:
         self.pool = Pool(table.for_threads, max_workers, self._on_thread)
         self.started = _unstoppable_future()
         self.stopped = _unstoppable_future()
+        # Completes if the lifespan ends before it is asked to, as when one of its background tasks raises.
+        self.broken = _unstoppable_future()
+        self.failure: BaseException | None = None
+        # One item for each `run` that would like the lifespan to stay open while it drains.
+        self.runs: list[None] = []
         self.is_unwanted = False
         self.process = os.getpid()
         self._table = weakref.ref(table)
@@ -69,6 +80,10 @@ class Host:
         self._loop_ready = _unstoppable_future()
         self._loop_done = _unstoppable_future()
         self._stop_requested = _unstoppable_future()
+        self._should_end = _unstoppable_future()
+        self._stopped_at = math.inf
+        self._is_hurried = False
+        self._included: list[Host] = []
         self._stopper_is_waiting = False
         self._is_ending = False
 
@@ -82,6 +97,7 @@ class Host:
 
     def start(self, lifespan: Callable[[], Any] | None, *, on_running_loop: bool) -> None:
         """Begins to start. Async handlers will run on the running loop, or else on one of our own."""
+        self._refuse_calls(False)
         try:
             manager: Any = _as_context_manager(lifespan()) if lifespan else contextlib.nullcontext()
             if hasattr(manager, "__enter__"):
@@ -122,12 +138,11 @@ class Host:
             return self._request_stop()
         self._stopper_is_waiting = True
         self._request_stop()
-        deadline = time.monotonic() + _CLEAN_UP_SECONDS
-        self.pool.join(deadline)
+        self._join_workers(_CLEAN_UP_SECONDS)
         if self._loop_thread is not None or (self._loop is not None and self._loop.is_running()):
-            wait_for_futures([self._loop_done], max(0, deadline - time.monotonic()) + self._exit_seconds)
+            wait_for_futures([self._loop_done], self._time_left(_CLEAN_UP_SECONDS) + self._exit_seconds)
         if self._loop_thread is not None and self._loop_done.done():
-            self._loop_thread.join(_CLEAN_UP_SECONDS)
+            self._loop_thread.join(_LOOP_EXIT_SECONDS)
         return self._end(None)
 
     async def stop_async(self) -> None:
@@ -137,6 +152,23 @@ class Host:
             return await asyncio.to_thread(self.stop)
         self._request_stop()
         return await asyncio.wrap_future(self.stopped)
+
+    def hurry(self) -> None:
+        """Shortens the waits for handlers that have been cancelled."""
+        self._is_hurried = True
+        for other in self._included:
+            other.hurry()
+
+    def has_workers_left(self) -> bool:
+        return bool(self.pool.remaining()) or any(other.has_workers_left() for other in self._included)
+
+    def wait_before_exit(self) -> bool:
+        """Waits for handlers that were in a blocking call at the stop. True if any handler had to be interrupted."""
+        self._join_workers(_EXIT_SECONDS)
+        for thread in self.pool.remaining():
+            logger.error("a handler is still running at %s, and will end with the process", location_of(thread))
+        included = [other.wait_before_exit() for other in self._included]
+        return self.pool.has_interrupted or any(included)
 
     def make_way(self) -> None:
         """Leaves the mailbox to the next host, even if this one's loop is stuck or gone."""
@@ -162,6 +194,20 @@ class Host:
         if self._bridge is None:
             raise RuntimeError("the server is stopping")
         self._bridge.loop.call_soon_threadsafe(self._bridge.start, call, contextvars.copy_context(), runner, self)
+
+    def _time_left(self, seconds: float) -> float:
+        """Of so many seconds from the stop."""
+        return max(0, self._stopped_at + (_HURRIED_SECONDS if self._is_hurried else seconds) - time.monotonic())
+
+    def _join_workers(self, seconds: float) -> None:
+        while (threads := self.pool.remaining()) and self._time_left(seconds):
+            self.pool.interrupt_overdue()
+            threads[0].join(0.05)
+
+    def _refuse_calls(self, refuses: bool) -> None:
+        if (table := self._table()) is not None:
+            table.for_threads.set_refusing(refuses)
+            table.for_loop.set_refusing(refuses)
 
     def _on_thread(self, delivery: Any) -> None:
         if (table := self._table()) is None:
@@ -226,18 +272,25 @@ class Host:
     async def _keep(self, lifespan: Any) -> BaseException | None:
         import asyncio
 
+        from ferrule._loop import wait_while
+
         try:
             async with contextlib.AsyncExitStack() as stack:
                 await self._open(stack, lifespan)
-                # A loop that is closing cancels this task. The lifespan then ends as it would at a stop.
+                # A closing loop or a failed task group cancels this task. The lifespan then ends as at a stop.
                 with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.wrap_future(self._stop_requested)
+                    await asyncio.wrap_future(self._should_end)
+                if not self.is_unwanted:
+                    self._refuse_calls(True)
+                    _complete(self.broken)
+                    self.is_unwanted = True
+                    await wait_while(lambda: bool(self.runs))
         except asyncio.CancelledError:
             raise
         except BaseException as error:
             # Not raised: even SystemExit must reach whoever waits for the start, rather than stop the loop.
             return error
-        return None
+        return next((other.failure for other in self._included if other.failure and self.broken.done()), None)
 
     async def _open(self, stack: contextlib.AsyncExitStack, lifespan: Any) -> None:
         from ferrule._loop import Bridge
@@ -249,21 +302,28 @@ class Host:
             raise RuntimeError("the server is gone")
         for other in table.included:
             self._exit_seconds = _LIFESPAN_EXIT_SECONDS
-            stack.push_async_callback((await other._lease_async()).release_async)
+            lease = await other._lease_async()
+            stack.push_async_callback(lease.release_async)
+            self._included.append(lease.host)
+            lease.host.broken.add_done_callback(functools.partial(_pass_on, self._should_end))
         self._bridge = Bridge(table.for_loop, self._on_loop)
         stack.push_async_callback(self._wind_down, self._bridge)
         _complete(self._loop_ready)
         self._become_ready()
 
     async def _wind_down(self, bridge: Bridge) -> None:
-        import asyncio
+        from ferrule._loop import wait_while
+
+        def is_unwinding() -> bool:
+            self.pool.interrupt_overdue()
+            return bool((bridge.cancel_handlers() or self.pool.remaining()) and self._time_left(_CLEAN_UP_SECONDS))
 
         self._request_stop()
-        deadline = time.monotonic() + _CLEAN_UP_SECONDS
-        await bridge.close(_CLEAN_UP_SECONDS)
-        # Not joined from another thread: none can be started once the interpreter is exiting.
-        while self.pool.is_busy() and time.monotonic() < deadline:
-            await asyncio.sleep(0.005)
+        try:
+            # Not joined from another thread: none can be started once the interpreter is exiting.
+            await wait_while(is_unwinding)
+        finally:
+            bridge.detach()
 
     def _keeper_ended(self, keeper: asyncio.Task[BaseException | None]) -> None:
         self._report(None if keeper.cancelled() else keeper.result())
@@ -281,9 +341,10 @@ class Host:
         with self._lock:
             if self._stop_requested.done():
                 return
-            self.is_unwanted = True
+            self.is_unwanted, self._stopped_at = True, time.monotonic()
             self.pool.stop()
             self._stop_requested.set_result(None)
+            _complete(self._should_end)
             if self._loop is None:
                 _complete(self._loop_ready)
             elif self._keeper is not None and not self.started.done() and not self._loop.is_closed():
@@ -295,6 +356,7 @@ class Host:
             with contextlib.suppress(InvalidStateError):
                 self.started.set_exception(failure or RuntimeError("the server stopped as it started"))
         elif failure is not None:
+            self.failure = failure
             logger.error("the lifespan failed", exc_info=failure)
 
     def _end(self, failure: BaseException | None) -> None:
@@ -330,6 +392,10 @@ def _unstoppable_future() -> Future[None]:
 def _complete(future: Future[None]) -> None:
     with contextlib.suppress(InvalidStateError):
         future.set_result(None)
+
+
+def _pass_on(future: Future[None], _: Future[None]) -> None:
+    _complete(future)
 
 
 def _as_context_manager(lifespan: Any) -> Any:

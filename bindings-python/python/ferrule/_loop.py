@@ -62,15 +62,11 @@ class Bridge:
     def forget(self, token: int) -> None:
         self._sleepers.pop(token, None)
 
-    async def close(self, seconds: float) -> None:
-        """Cancels the handlers that are left, and gives them time to clean up."""
-        try:
-            for token in list(self._tasks):
-                self.wake(token)
-            if self._ending:
-                await asyncio.wait(self._ending, timeout=seconds)
-        finally:
-            self.detach()
+    def cancel_handlers(self) -> bool:
+        """Cancels those that are left. True while any is still cleaning up."""
+        for token in list(self._tasks):
+            self.wake(token)
+        return bool(self._ending)
 
     def let_go(self) -> None:
         """Takes nothing more from the mailbox. Any thread may call this."""
@@ -140,6 +136,13 @@ async def settled(pending: Pending) -> Any:
         return await bridge.settled(pending)
     finally:
         bridge.detach()
+
+
+async def wait_while(condition: Callable[[], bool]) -> None:
+    """Outlasts cancellations, which anyio repeats at every `await` once a task group has failed."""
+    while condition():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.005)
 
 
 def new_loop() -> asyncio.AbstractEventLoop:

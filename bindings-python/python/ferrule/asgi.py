@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 
 _METADATA = "/.well-known/oauth-protected-resource"
+_FAILED = b'{"jsonrpc":"2.0","error":{"code":-32603,"message":"The server has failed; see its log"}}'
 
 
 class AsgiApp:
@@ -61,6 +62,8 @@ class AsgiApp:
             if self._fallback is None or path in self._routes:
                 gateway = self._gateways.get(asyncio.get_running_loop())
                 if gateway is None or not gateway.is_open:
+                    if gateway is not None and gateway.has_failed:
+                        return await _report_failure(send)
                     gateway = await self._open(has_lifespan=False)
                 return await gateway.serve(scope, receive, send, root, path)
         if scope["type"] == "lifespan":
@@ -166,3 +169,8 @@ class AsgiApp:
             if gateway is not None:
                 await relay_event()
                 await send({"type": "lifespan.shutdown.complete"})
+
+
+async def _report_failure(send: Send) -> None:
+    await send({"type": "http.response.start", "status": 503, "headers": [(b"content-type", b"application/json")]})
+    await send({"type": "http.response.body", "body": _FAILED})

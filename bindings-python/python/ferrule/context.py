@@ -95,7 +95,7 @@ class Context:
 
         def now() -> T:
             try:
-                with self._host.pool.paused(lambda: self.cancelled):
+                with self._host.pool.paused(lambda: self._call.cancelled):
                     return read(wait(self._call.ask(request)))
             except McpError:
                 if self.cancelled:
@@ -117,7 +117,9 @@ class Context:
     @property
     def cancelled(self) -> bool:
         """Whether the call was cancelled or ran out of time. A long `def` handler should look now and then."""
-        return self._call.cancelled
+        is_cancelled = self._call.cancelled
+        self._host.pool.note_poll(is_cancelled)
+        return is_cancelled
 
     @property
     def input_responses(self) -> dict[str, Any]:

@@ -116,7 +116,8 @@ class Server(Registry, Direct, Embed):
         """Serves until the input ends, or Ctrl-C or SIGTERM comes.
 
         On stdio, whatever else the process prints goes to standard error from now on. Streams that are given
-        in place of the standard ones are left open.
+        in place of the standard ones are left open. On the main thread, it raises `SystemExit(1)` if the stop cut
+        a call short.
         """
         if transport in ("http", "streamable-http") and stdin is None and stdout is None:
             return run_until_stopped(lambda: announced(bind(self._core, options), options), self._lease)

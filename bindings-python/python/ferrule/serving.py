@@ -20,6 +20,8 @@ from ferrule._lease import Lease
 if TYPE_CHECKING:
     from socket import socket
 
+    from ferrule._host import Host
+
 # How long calls in flight get when a person or a stdio client is waiting for the process to end.
 _SIGNAL_GRACE_SECONDS = 1.0
 _earlier_handlers: dict[int, Any] = {}
@@ -114,7 +116,7 @@ class HttpServer:
     def __enter__(self) -> HttpServer:
         if self._lease is None:
             with self._starting():
-                self._lease = self._take_lease()
+                self._hold(self._take_lease())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -123,13 +125,17 @@ class HttpServer:
     async def __aenter__(self) -> HttpServer:
         if self._lease is None:
             with self._starting():
-                self._lease = await self._take_lease_async()
+                self._hold(await self._take_lease_async())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.stop_async()
 
     _fallback: Any = None
+
+    def _hold(self, lease: Lease) -> None:
+        self._lease, serving = lease, self._serving
+        lease.host.broken.add_done_callback(lambda _: serving.fail())
 
     @contextlib.contextmanager
     def _starting(self) -> Iterator[None]:
@@ -151,29 +157,49 @@ class HttpServer:
 
 
 def run_until_stopped(start: Callable[[], _native.Serving], lease: Callable[[], Lease]) -> None:
-    """Serves until the transport ends, or Ctrl-C or SIGTERM comes."""
+    """Serves until the transport or the lifespan ends, or Ctrl-C or SIGTERM comes."""
     serving: _native.Serving | None = None
+    host: Host | None = None
     signals = 0
+    was_cut_short = False
+    # Only the main thread's `run` stands for the process.
+    ends_process = threading.current_thread() is threading.main_thread()
 
     def on_signal(number: int, _: object) -> None:
         nonlocal signals
         signals += 1
-        if serving is None:
+        if host is not None and signals > 1:
+            host.hurry()
+        if serving is not None:
+            # This is how a service is stopped, so it gets the configured grace.
+            is_service = number == signal.SIGTERM and serving.url is not None
+            serving.request_stop(0 if signals > 1 else None if is_service else _SIGNAL_GRACE_SECONDS)
+        elif host is None or signals > 2 or not host.has_workers_left():
             raise KeyboardInterrupt
-        # This is how a service is stopped, so it gets the configured grace.
-        is_service = number == signal.SIGTERM and serving.url is not None
-        serving.request_stop(0 if signals > 1 else None if is_service else _SIGNAL_GRACE_SECONDS)
 
     with contextlib.suppress(KeyboardInterrupt), _handling_signals(on_signal):
         held = lease()
+        host = held.host
+        host.runs.append(None)
         try:
-            serving = start()
+            serving = started = start()
+            host.broken.add_done_callback(lambda _: started.request_stop(None))
             wait(serving.ended())
+            was_cut_short = serving.calls_cut_short > 0
         finally:
             if serving is not None:
                 serving.close()
                 serving = None
+            host.runs.pop()
             held.release()
+        if host.broken.done():
+            host.stopped.result()
+        if ends_process:
+            was_cut_short |= host.wait_before_exit()
+    if host is not None and host.broken.done():
+        raise host.failure or RuntimeError("the lifespan ended while the server was running")
+    if was_cut_short and ends_process:
+        raise SystemExit(1)
 
 
 @contextlib.contextmanager

@@ -121,6 +121,5 @@ fn serve_until_signal(start: impl FnOnce() -> Result<Serving, Error>) -> Result<
             stopper.stop_within(std::mem::take(&mut grace));
         }
     });
-    serving.wait();
-    Ok(())
+    serving.join()
 }

@@ -16,7 +16,7 @@ mod tasks;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -40,8 +40,9 @@ use crate::error::{Error, RpcError};
 use crate::json;
 use crate::jsonrpc::{self, Message, Payload, Rejection, RequestId};
 use crate::legacy::{Deed, Session};
+use crate::log::LogLevel;
 use crate::outbox::{Batch, Slot, Verdict};
-use crate::registry::Registry;
+use crate::registry::{Entry, Registry};
 use crate::seal::Sealer;
 use crate::store::Memory;
 use crate::subscriptions::Hub;
@@ -123,6 +124,7 @@ pub(crate) struct Dispatcher {
     pub(crate) tags: Arc<Tags>,
     last_channel: AtomicU64,
     stopping: AtomicBool,
+    cut_short: AtomicUsize,
 }
 
 impl Dispatcher {
@@ -142,6 +144,7 @@ impl Dispatcher {
             tags: Arc::default(),
             last_channel: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
+            cut_short: AtomicUsize::new(0),
         });
         if this.config().store.is_some() {
             this.runtime.spawn(this.clone().export_changes());
@@ -280,7 +283,7 @@ impl Dispatcher {
         self.stopping.store(true, Ordering::SeqCst);
         self.end_listens();
         let paused: Vec<_> = self.paused.lock().values().cloned().collect();
-        paused.iter().for_each(|run| run.abort(stopping().into()));
+        paused.iter().for_each(|run| run.cut_short());
         self.jobs.lock().values().for_each(|job| job.wind_down());
         tokio::select! {
             () = self.all_work_done() => {}
@@ -311,8 +314,19 @@ impl Dispatcher {
         self.end_listens();
         let mut runs: Vec<_> = self.flights.lock().values().cloned().collect();
         runs.extend(self.paused.lock().values().cloned());
-        runs.iter().for_each(|run| run.abort(stopping().into()));
+        runs.iter().for_each(|run| run.cut_short());
         self.jobs.lock().values().for_each(|job| job.stop());
+    }
+
+    fn note_cut_short(&self, entry: &Entry) {
+        self.cut_short.fetch_add(1, Ordering::SeqCst);
+        let text = format!("a call of {:?} was cut short, because the server is stopping", entry.key);
+        self.config().logger.log(LogLevel::Warning, &text);
+    }
+
+    /// How many calls and tasks the stop has ended before they had finished.
+    pub(crate) fn calls_cut_short(&self) -> usize {
+        self.cut_short.load(Ordering::SeqCst)
     }
 
     /// Enters a call in the in-flight table.

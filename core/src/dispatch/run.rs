@@ -12,7 +12,7 @@ use tokio::task::AbortHandle;
 use super::exchange::Exchange;
 use super::input::Waiting;
 use super::tags::Claim;
-use super::{Dispatcher, FlightKey, result};
+use super::{Dispatcher, FlightKey, result, stopping};
 use crate::budget::Charge;
 use crate::call::{AnswerSender, Call, Cancellation, Link, Outcome, Request, Round};
 use crate::json::Json;
@@ -113,12 +113,16 @@ impl Run {
         }
     }
 
-    /// Tells the handler to stop, and answers in its place.
-    pub(super) fn abort(&self, outcome: Outcome) {
-        self.abort_locked(self.state.lock(), outcome);
+    /// Tells the handler that the server is stopping, and answers in its place.
+    pub(super) fn cut_short(&self) {
+        let state = self.state.lock();
+        if state.exchange.is_some() || state.waiting.is_some() {
+            self.dispatcher.note_cut_short(&self.entry);
+            self.abort(state, stopping().into());
+        }
     }
 
-    fn abort_locked(&self, state: MutexGuard<'_, State>, outcome: Outcome) {
+    fn abort(&self, state: MutexGuard<'_, State>, outcome: Outcome) {
         if state.exchange.is_some() || state.waiting.is_some() {
             self.cancellation.set();
             self.end(state, Some(outcome));
@@ -160,7 +164,7 @@ impl Run {
             let state = run.state.lock();
             // The timer may have been replaced while this task waited for the lock.
             if state.timer.as_ref().is_some_and(|(_, current)| *current == deadline) {
-                run.abort_locked(state, outcome);
+                run.abort(state, outcome);
             }
         });
         state.timer = Some((task.abort_handle(), deadline));

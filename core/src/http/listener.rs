@@ -52,10 +52,10 @@ pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Servin
     };
     let (url, port) = (format!("{}{}", socket.origin(), endpoint.path()), socket.port());
     let health_path = options.health_path.as_deref().map(tidy_path).filter(|path| *path != tidy_path(&options.path));
-    let (stopper, grace) = (Stopper::new(), shared.config.limits.shutdown_grace);
+    let (stopper, dispatcher) = (Stopper::new(), endpoint.dispatcher.clone());
     let on_loopback = socket.is_on_loopback();
     let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), health_path, on_loopback });
-    Ok(Serving::spawn(io, stopper, grace, listener.run(socket)).at(url, port))
+    Ok(Serving::spawn(io, stopper, dispatcher, listener.run(socket)).at(url, port))
 }
 
 impl Listener {
@@ -99,7 +99,13 @@ impl Listener {
     fn health(&self, head: &Parts) -> Option<Response<ReplyBody>> {
         let is_probe = (head.method == Method::GET || head.method == Method::HEAD)
             && self.health_path.as_deref() == Some(head.uri.path().trim_end_matches('/'));
-        is_probe.then(|| response::uncached(response::json(StatusCode::OK, br#"{"status":"ok"}"#.into())))
+        is_probe.then(|| {
+            response::uncached(if self.endpoint.dispatcher.is_stopping() {
+                response::json(StatusCode::SERVICE_UNAVAILABLE, br#"{"status":"unavailable"}"#.into())
+            } else {
+                response::json(StatusCode::OK, br#"{"status":"ok"}"#.into())
+            })
+        })
     }
 
     async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {

@@ -142,9 +142,9 @@ impl Server {
         self.0.hub.publish(Change::ResourceUpdated(uri));
     }
 
-    /// Serves standard input and output until the input ends. See [`Streams::standard`].
+    /// Serves standard input and output until the input ends. See [`Streams::standard`] and [`Serving::join`].
     pub fn run_stdio(&self) -> Result<(), Error> {
-        self.start_stdio(Streams::standard()?).map(Serving::wait)
+        self.start_stdio(Streams::standard()?)?.join()
     }
 
     /// Serves two descriptors in the background, until the input ends.
@@ -161,13 +161,14 @@ impl Server {
     /// Stopping the [`Serving`] ends the endpoint's streams and calls. Keep it until the last response is sent.
     pub fn start_endpoint(&self, options: &HttpOptions) -> Result<(Arc<Endpoint>, Serving), Error> {
         let (io, stopper) = (IoThread::start()?, Stopper::new());
-        let endpoint = Arc::new(Endpoint::new(Dispatcher::new(self.0.clone(), io.handle().clone()), options)?);
+        let dispatcher = Dispatcher::new(self.0.clone(), io.handle().clone());
+        let endpoint = Arc::new(Endpoint::new(dispatcher.clone(), options)?);
         let (drained, stop) = (endpoint.clone(), stopper.clone());
         let drain = async move {
             stop.requested().await;
             drained.drain(stop.grace_over()).await;
         };
-        Ok((endpoint, Serving::spawn(io, stopper, self.config().limits.shutdown_grace, drain)))
+        Ok((endpoint, Serving::spawn(io, stopper, dispatcher, drain)))
     }
 
     /// Opens a connection for a host that brings its own transport.

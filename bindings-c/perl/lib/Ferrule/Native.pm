@@ -69,6 +69,7 @@ for my $line (split /\n/, <<~'END') {
     status start_http server string
     string http_url server
     status dispatch server sint32
+    status stop_status server
     status wake_fd server int*
     void   stop server sint32
     status handle_async server string size_t response_callback size_t release

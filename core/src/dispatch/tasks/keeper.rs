@@ -218,7 +218,7 @@ impl Keeper {
                 Err(error) => _ = sender.send(Err(error)),
             },
             Event::Stopping => {}
-            Event::Stopped => self.conclude(interrupted()),
+            Event::Stopped => self.cut_short(),
         }
     }
 
@@ -282,12 +282,17 @@ impl Keeper {
         match (self.questions.is_empty(), self.entry.timeout) {
             (true, Some(timeout)) if overdue => self.conclude(run::timed_out(timeout)),
             (false, _) if overdue => self.conclude(input::unanswered(&self.dispatcher.config().limits)),
-            (false, _) if self.dispatcher.is_stopping() => self.conclude(interrupted()),
+            (false, _) if self.dispatcher.is_stopping() => self.cut_short(),
             _ => {}
         }
     }
 
     /// Settles what the request would have been answered with, had it not become a task.
+    fn cut_short(&mut self) {
+        self.dispatcher.note_cut_short(&self.entry);
+        self.conclude(super::not_run_again(super::INTERRUPTED).into());
+    }
+
     fn conclude(&mut self, outcome: Outcome) {
         self.cancel_handler();
         self.questions.clear();
@@ -332,8 +337,4 @@ async fn withdrawal(questions: &mut IndexMap<String, Question>) {
         if questions.values_mut().any(is_withdrawn) { Poll::Ready(()) } else { Poll::Pending }
     })
     .await;
-}
-
-fn interrupted() -> Outcome {
-    super::not_run_again(super::INTERRUPTED).into()
 }
