@@ -118,7 +118,97 @@ def test_a_union_with_two_readings_is_refused():
 
 
 def test_an_error_stays_short():
-    assert len(outcome(list[int], ["x" * 1000] * 1000)) < 2000
+    text = outcome(list[int], ["x" * 1000] * 1000)
+    assert len(text) < 2000 and text.count("expected integer") == 8 and text.endswith("; and more")
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+    coat: Literal["long", "short"]
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+    tricks: int
+
+
+@pytest.mark.parametrize(
+    ("sent", "problem"),
+    [
+        ({"kind": "cat", "coat": "none"}, 'value.coat: expected one of ["long","short"], got "none"'),
+        ({"kind": "dog"}, "value.tricks: missing, expected integer"),
+        ({"kind": "cow", "tricks": 1}, 'value.kind: expected one of ["cat","dog"], got "cow"'),
+        (7, "value: expected object or null, got 7"),
+    ],
+)
+def test_a_tag_decides_whose_problems_are_shown(sent, problem):
+    assert outcome(Cat | Dog | None, sent) == f'Invalid arguments for tool "tool": {problem}'
+
+
+def by_hand(server, schema, sent, **beside):
+    whole = {"type": "object", "properties": {"value": schema}, **beside}
+    server.register_tool(lambda value="absent": repr(value), name="raw", input_schema=whole)
+    return server.call_tool("raw", {"value": sent}).text
+
+
+@pytest.mark.parametrize("sent", ["12345", "[1,2]", "true", "null"])
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"maxLength": 2},
+        {"type": ["string", "integer", "array"], "maxLength": 2},
+        {"allOf": [{"maxLength": 2}]},
+        {"anyOf": [{"type": "string", "maxLength": 2}, {"type": "integer"}]},
+        {"if": {"type": "string"}, "then": {"maxLength": 2}},
+    ],
+)
+def test_repair_does_not_dodge_a_bound_on_strings(server, schema, sent):
+    assert f'value: "{sent}" is longer than 2 characters' in by_hand(server, schema, sent)
+
+
+@pytest.mark.parametrize("draft", ["draft-04", "draft-06", "draft-07"])
+@pytest.mark.parametrize(
+    "schema", [{"format": "date-time"}, {"contentEncoding": "base64"}, {"contentMediaType": "application/json"}]
+)
+def test_formats_and_content_are_annotations_in_every_draft(server, draft, schema):
+    assert by_hand(server, schema, "at noon", **{"$schema": f"http://json-schema.org/{draft}/schema#"}) == "'at noon'"
+
+
+INTEGER = {"type": "integer"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "sent", "value"),
+    [
+        ({"$id": "urn:inner", "$ref": "#/$defs/n", "$defs": {"n": INTEGER}}, "1", 1),
+        (
+            {"unevaluatedProperties": INTEGER, "allOf": [{"properties": {"a": {}}}]},
+            {"a": "1", "b": "1"},
+            {"a": "1", "b": 1},
+        ),
+        ({"allOf": [{"type": "object"}, {"properties": {"a": INTEGER}}]}, '{"a":"1"}', {"a": 1}),
+        ({"items": INTEGER, "contains": {"const": 1}}, ["1"], [1]),
+        (
+            {
+                "properties": {"a": INTEGER},
+                "if": {"properties": {"a": {"const": 1}}},
+                "then": {"properties": {"b": INTEGER}},
+                "else": {"properties": {"c": INTEGER}},
+            },
+            {"a": "1", "b": "2", "c": "3"},
+            {"a": 1, "b": 2, "c": "3"},
+        ),
+    ],
+)
+def test_repair_follows_every_keyword(server, schema, sent, value):
+    assert by_hand(server, schema, sent) == repr(value)
+
+
+@pytest.mark.parametrize("sent", ["1", 1.0])
+def test_an_older_draft_is_repaired_by_its_own_rules(server, sent):
+    schema = {"items": [{"$ref": "#/definitions/n", "type": "string"}]}
+    beside = {"$schema": "http://json-schema.org/draft-04/schema#", "definitions": {"n": INTEGER}}
+    assert by_hand(server, schema, [sent], **beside) == "[1]"
 
 
 def test_an_unknown_argument_lists_the_real_names(server):

@@ -58,7 +58,7 @@ fn same(left: &Value, right: &Value) -> bool {
 fn repair_never_changes_what_is_valid_and_admits_only_what_is() {
     let mut random = Rng::with_seed(1);
     let (mut valid, mut repaired) = (0, 0);
-    for _ in 0..400 {
+    for _ in 0..500 {
         let schema = Schema::compile(any_schema(&mut random, 3)).unwrap();
         for _ in 0..60 {
             let sent = any_value(&mut random, 2);

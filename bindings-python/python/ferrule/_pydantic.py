@@ -20,10 +20,10 @@ from ferrule._declared import shape_of_item
 from ferrule._interop import cached_by_class
 from ferrule._json import plain
 from ferrule._signature import InvalidArguments, Schema
+from ferrule._unions import MOST_PROBLEMS, bounded_serializer, bounded_validator
 from ferrule.errors import McpError
 
 _INVALID_PARAMS = -32602
-_MOST_PROBLEMS = 8
 # In JSON Schema, `\w` and `\b` know only ASCII, and the others do not exist.
 _PYTHON_ONLY_SYNTAX = re.compile(r"\\[wWbBAZz]|\(\?[Pimsx]")
 
@@ -74,10 +74,11 @@ def arguments_model(
         schema = model.model_json_schema(schema_generator=_Generator)
     except PydanticUserError as error:
         raise TypeError(f"{owner}: a parameter has a type that JSON cannot carry: {error.message}") from None
+    validator = bounded_validator(model.__pydantic_core_schema__) or model.__pydantic_validator__
 
     def read(call: _native.Call) -> dict[str, Any]:
         try:
-            values = model.model_validate_json(call.arguments_json())
+            values = validator.validate_json(call.arguments_json())
         except ValidationError as error:
             raise InvalidArguments(_problems(error)) from None
         return {
@@ -107,7 +108,9 @@ def serializer(hint: Any, namespace: dict[str, Any]) -> Callable[[Any], Any] | N
         boxed.rebuild(_types_namespace=namespace)
     except (PydanticUserError, NameError):
         return None
-    dump = functools.partial(boxed.serializer.to_python, mode="json", by_alias=True, warnings=False)
+    options: dict[str, Any] = {"mode": "json", "by_alias": True, "warnings": False}
+    bounded = bounded_serializer(boxed.core_schema, {"ser_json_inf_nan": "constants"}, **options)
+    dump = functools.partial((bounded or boxed.serializer).to_python, **options)
     shape = shape_of_item(boxed.core_schema)
     if not shape.has_records:
         return lambda value: dump((value,))[0]
@@ -162,7 +165,7 @@ form_for = functools.lru_cache(maxsize=256)(Form)
 
 
 def _problems(error: ValidationError) -> str:
-    problems = error.errors(include_url=False)[:_MOST_PROBLEMS]
+    problems = error.errors(include_url=False)[:MOST_PROBLEMS]
     return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}, got {p['input']!r:.120}" for p in problems)
 
 

@@ -1,126 +1,143 @@
-//! Validation errors written for a model: which field, what was expected and what came.
+//! Problems written for a model: which field, what was expected and what came.
 
-use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
-use jsonschema::paths::LocationSegment;
-use jsonschema::{ValidationError, Validator};
+use indexmap::IndexSet;
+use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
-use super::walk;
+use super::finding::{MOST_PROBLEMS, Problem};
+use super::graph::{Graph, Part, PartId};
 use crate::error::quoted;
 
-const MOST_PROBLEMS: usize = 8;
-/// Collecting every error takes memory for each, so a large value reports only its first.
-const LARGEST_FULLY_EXPLAINED: usize = 10_000;
+/// For a value that the validator refuses and no problem explains.
+pub(super) const UNEXPLAINED: &str = "it does not fit the schema";
+const LONGEST_FIELD: usize = 400;
+const LONGEST_VALUE: usize = 120;
 
-pub(super) fn problems(schema: &Value, validator: &Validator, value: &Value) -> String {
-    let errors: Vec<_> = if walk::size(value) <= LARGEST_FULLY_EXPLAINED {
-        validator.iter_errors(value).collect()
-    } else {
-        validator.validate(value).err().into_iter().collect()
-    };
-    let mut lines = Vec::new();
-    for error in &errors {
-        describe(schema, value, error, &mut lines);
-    }
-    lines.dedup();
+pub(super) fn problems(graph: &Graph, problems: &[Problem], value: &Value) -> String {
+    let mut lines = lines(graph, problems, "", value);
     if lines.len() > MOST_PROBLEMS {
-        let more = lines.split_off(MOST_PROBLEMS).len();
-        lines.push(format!("and {more} more"));
+        lines.truncate(MOST_PROBLEMS);
+        lines.push("and more".into());
     }
-    lines.join("; ")
+    if lines.is_empty() { UNEXPLAINED.into() } else { lines.join("; ") }
 }
 
-fn describe(root: &Value, whole: &Value, error: &ValidationError<'_>, lines: &mut Vec<String>) {
-    let field = field_name(error);
+fn lines(graph: &Graph, problems: &[Problem], field: &str, value: &Value) -> Vec<String> {
+    let all = problems.iter().flat_map(|problem| describe(graph, problem, field.into(), value));
+    all.collect::<IndexSet<_>>().into_iter().collect()
+}
+
+/// `field` is the name of `value`, as in `items[2].name`.
+fn describe(graph: &Graph, mut problem: &Problem, mut field: String, mut value: &Value) -> Vec<String> {
+    while let Problem::Inside { position, problem: inner, .. } = problem {
+        problem = inner;
+        if let Some((name, member)) = member_at(value, *position) {
+            (field, value) = (member_name(field, name), member);
+        } else {
+            (field, value) = (field + &format!("[{position}]"), &value[*position]);
+        }
+    }
+    let field = without_middle(field);
     let at = if field.is_empty() { String::new() } else { format!("{field}: ") };
-    let got = || brief(error.instance());
-    // The schema that holds the keyword that failed.
-    let holder = error.schema_path().as_str().rsplit_once('/').and_then(|(parent, _)| root.pointer(parent));
-    let holder = holder.unwrap_or(&Value::Null);
-    lines.push(match error.kind() {
+    let mismatch = |ids: &[PartId]| format!("expected {}, got {}", expectation(graph, ids, value), brief(value));
+    let text = match problem {
+        Problem::Kind(id) => mismatch(&[*id]),
+        Problem::Kinds(ids) => mismatch(ids),
+        Problem::Bounds(id) => return broken_bounds(graph, &graph[*id], &field, &at, value),
+        Problem::UnknownNames(id, positions) => unknown_names(&graph[*id], positions, value),
+        Problem::Name(position, problem) => {
+            let name = member_at(value, *position).map_or("", |(name, _)| name);
+            format!("invalid name: {}", describe(graph, problem, String::new(), &name.into()).join(", "))
+        }
+        Problem::Contains(id) => match graph[*id].contains.as_ref().filter(|contains| contains.most < u64::MAX) {
+            Some(contains) => format!("{} to {} items must fit \"contains\"", contains.least, contains.most),
+            None => "too few items fit \"contains\"".into(),
+        },
+        Problem::NoForm(forms) => match lines(graph, forms, &field, value) {
+            same if same.len() == 1 => return same,
+            forms => format!("fits none of the allowed forms ({})", cut(forms.join(" | "), 4 * LONGEST_FIELD)),
+        },
+        Problem::SeveralForms => format!("{} fits more than one of the forms, and must fit exactly one", brief(value)),
+        Problem::TooDeep => "it is nested too deeply for its schema to be checked".into(),
+        Problem::Forbidden | Problem::Inside { .. } => format!("{} is not allowed", brief(value)),
+    };
+    vec![at + &text]
+}
+
+fn broken_bounds(graph: &Graph, part: &Part, field: &str, at: &str, value: &Value) -> Vec<String> {
+    let errors = part.bounds.validator().into_iter().flat_map(|validator| validator.iter_errors(value));
+    let lines = errors.take(MOST_PROBLEMS + 1).map(|error| match error.kind() {
         Kind::Required { property } => {
             let name = property.as_str().unwrap_or_default();
-            let expected = holder["properties"][name]["type"].as_str().map(|kind| format!(", expected {kind}"));
-            let dot = if field.is_empty() { "" } else { "." };
-            format!("{field}{dot}{name}: missing{}", expected.unwrap_or_default())
+            let types = part.properties.get(name).map(|id| &graph[*id].types).filter(|types| !types.is_empty());
+            let expected = types.map(|types| format!(", expected {}", types.join(" or ")));
+            format!("{}: missing{}", member_name(field.into(), name), expected.unwrap_or_default())
         }
-        Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-            format!("{at}{}", unknown_names(unexpected.iter(), holder))
-        }
-        Kind::FalseSchema if error.schema_path().as_str().ends_with("/additionalProperties") => {
-            let sent = whole.pointer(error.instance_path().as_str()).and_then(Value::as_object);
-            format!("{at}{}", unknown_names(sent.into_iter().flat_map(|members| members.keys()), holder))
-        }
-        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let expected: Vec<_> = context.iter().map(|branch| wrong_kind(branch, error)).collect();
-            let mut fitting = context.iter().zip(&expected).filter(|(_, expected)| expected.is_none());
-            match (fitting.next(), fitting.next()) {
-                (None, _) => {
-                    let mut expected: Vec<_> = expected.iter().flatten().cloned().collect();
-                    expected.dedup();
-                    format!("{at}expected {}, got {}", expected.join(" or "), got())
-                }
-                (Some((only, _)), None) => {
-                    return only.iter().for_each(|error| describe(root, whole, error, lines));
-                }
-                _ => {
-                    let mut forms = Vec::new();
-                    let firsts = context.iter().zip(&expected).filter(|(_, expected)| expected.is_none());
-                    firsts.filter_map(|(branch, _)| branch.first()).for_each(|e| describe(root, whole, e, &mut forms));
-                    format!("{at}fits none of the allowed forms ({})", cut(forms.join(" | "), 600))
-                }
-            }
-        }
-        _ => match expectation(error) {
-            Some(expected) => format!("{at}expected {expected}, got {}", got()),
-            None => format!("{at}{}", cut(error.masked_with(got()).to_string(), 400)),
-        },
+        _ => format!("{at}{}", cut(error.masked_with(brief(value)).to_string(), 400)),
     });
+    lines.collect()
 }
 
-/// What a union's branch expected, if it refused the value as a whole rather than a part of it.
-fn wrong_kind(branch: &[ValidationError<'_>], union: &ValidationError<'_>) -> Option<String> {
-    let whole = branch.iter().filter(|error| error.instance_path().as_str() == union.instance_path().as_str());
-    whole.filter_map(expectation).max_by_key(String::len)
-}
-
-fn expectation(error: &ValidationError<'_>) -> Option<String> {
-    Some(match error.kind() {
-        Kind::Type { kind: TypeKind::Single(kind) } => kind.to_string(),
-        Kind::Type { kind: TypeKind::Multiple(kinds) } => {
-            kinds.iter().map(|kind| kind.to_string()).collect::<Vec<_>>().join(" or ")
-        }
-        Kind::Enum { options } => format!("one of {}", cut(options.to_string(), 400)),
-        Kind::Constant { expected_value } => brief(expected_value),
-        _ => return None,
-    })
-}
-
-fn unknown_names<'a>(unknown: impl Iterator<Item = &'a String>, holder: &Value) -> String {
-    let unknown: Vec<_> = unknown.take(MOST_PROBLEMS).map(|name| quoted(name)).collect();
-    let known: Vec<_> = holder["properties"].as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
-    let known = if known.is_empty() { "none are taken".into() } else { format!("the names are {}", known.join(", ")) };
-    format!("unknown name {} ({known})", unknown.join(", "))
-}
-
-/// `items[2].name`
-fn field_name(error: &ValidationError<'_>) -> String {
-    let mut name = String::new();
-    for segment in error.instance_path().segments() {
-        match segment {
-            LocationSegment::Index(index) => name += &format!("[{index}]"),
-            LocationSegment::Property(key) if name.is_empty() => name.extend(key.escape_debug()),
-            LocationSegment::Property(key) => name += &format!(".{}", key.escape_debug()),
+/// What the parts take: their types, and the values that they list.
+fn expectation(graph: &Graph, ids: &[PartId], value: &Value) -> String {
+    let (mut kinds, mut choices) = (IndexSet::new(), IndexSet::new());
+    for part in ids.iter().map(|id| &graph[*id]) {
+        match part.choices().filter(|choices| !choices.contains(value)) {
+            Some(listed) => choices.extend(listed),
+            None => kinds.extend(part.types.iter().cloned()),
         }
     }
-    cut(name, 200)
+    let listed = match choices.len() {
+        0 => None,
+        1 => Some(brief(choices[0])),
+        _ => Some(format!("one of {}", cut(choices.into_iter().cloned().collect::<Value>().to_string(), 400))),
+    };
+    listed.into_iter().chain(kinds).collect::<Vec<_>>().join(" or ")
+}
+
+fn unknown_names(part: &Part, positions: &[usize], value: &Value) -> String {
+    let unknown: Vec<_> =
+        positions.iter().filter_map(|at| member_at(value, *at)).map(|(name, _)| quoted(name)).collect();
+    let known: Vec<_> = part.properties.keys().map(String::as_str).collect();
+    let known = match known.is_empty() {
+        false => format!(" (the names are {})", known.join(", ")),
+        true if part.unevaluated_properties.is_none() && part.pattern_properties.is_empty() => {
+            " (none are taken)".into()
+        }
+        true => String::new(),
+    };
+    format!("unknown name {}{known}", unknown.join(", "))
+}
+
+fn member_at(value: &Value, position: usize) -> Option<(&str, &Value)> {
+    value.as_object()?.iter().nth(position).map(|(name, member)| (name.as_str(), member))
+}
+
+fn member_name(mut field: String, name: &str) -> String {
+    if !field.is_empty() {
+        field.push('.');
+    }
+    field + &cut(name.escape_debug().take(LONGEST_VALUE + 1).collect(), LONGEST_VALUE)
+}
+
+/// The end of a long name says most, so its middle goes.
+fn without_middle(field: String) -> String {
+    match field.char_indices().nth_back(LONGEST_FIELD * 3 / 4) {
+        Some((tail, _)) if field.chars().count() > LONGEST_FIELD => {
+            cut(field.clone(), LONGEST_FIELD / 4) + &field[tail..]
+        }
+        _ => field,
+    }
 }
 
 fn brief(value: &Value) -> String {
-    match value {
-        Value::String(text) => quoted(text),
-        other => cut(other.to_string(), 120),
+    if let Value::String(text) = value {
+        return quoted(text);
     }
+    // Writing stops where the buffer ends, so a large value is never spelt out.
+    let mut buffer = std::io::Cursor::new([0; 4 * (LONGEST_VALUE + 1)]);
+    _ = serde_json::to_writer(&mut buffer, value);
+    cut(String::from_utf8_lossy(&buffer.get_ref()[..buffer.position() as usize]).into(), LONGEST_VALUE)
 }
 
 fn cut(mut text: String, most: usize) -> String {

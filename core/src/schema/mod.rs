@@ -1,6 +1,9 @@
 //! JSON Schema: checking schemas, making generated ones portable, and repairing and validating values.
 
+mod examine;
 mod explain;
+mod finding;
+mod graph;
 mod header_params;
 mod lint;
 mod name_patterns;
@@ -9,13 +12,17 @@ mod plain;
 mod portable;
 mod questions;
 mod repair;
+mod union;
 mod walk;
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::{ValidationOptions, Validator, ValidatorMap};
+use jsonschema::{ValidationOptions, Validator};
 use serde_json::Value;
 
+use examine::{Examiner, Mode};
+use graph::Graph;
 pub(crate) use header_params::{HeaderParam, HeaderType, header_params};
 pub use lint::portability_problems;
 use name_patterns::NamePatterns;
@@ -24,11 +31,17 @@ pub(crate) use portable::{checking_schema, input_schema, output_schema};
 pub(crate) use questions::{check_answer, check_question, withhold_unaccepted};
 pub(crate) use walk::has_type;
 
+/// One repair can show the need for another, as when a string is read as an object that other keywords describe.
+const MOST_REPAIR_ROUNDS: usize = 4;
+
 /// A schema that values can be checked against. The dialect is 2020-12 unless `$schema` names another.
 #[derive(Clone)]
 pub struct Schema {
     source: Value,
     name_patterns: NamePatterns,
+    /// Whether the graph gives the verdict. The validator is faster, but can take exponential time where references
+    /// meet `unevaluatedProperties` or `unevaluatedItems`.
+    needs_graph: bool,
     validators: Arc<Validators>,
 }
 
@@ -36,13 +49,16 @@ pub struct Schema {
 #[derive(Default)]
 struct Validators {
     whole: OnceLock<Result<Validator, String>>,
-    /// One for every subschema, which only repair needs.
-    parts: OnceLock<Option<ValidatorMap>>,
+    graph: OnceLock<Option<Graph>>,
 }
 
 fn options(source: &Value) -> ValidationOptions<'static> {
     // The specification forbids fetching a `$ref`, even if another crate has turned that feature on.
     let options = jsonschema::options().offline();
+    // Formats and content are annotations, which drafts before 2019-09 would assert.
+    let options = options.should_validate_formats(false).without_content_media_type_support("application/json");
+    let encodings = ["base16", "base32", "base32hex", "base64", "base64url"];
+    let options = encodings.into_iter().fold(options, ValidationOptions::without_content_encoding_support);
     if patterns::may_backtrack(source) { patterns::with_clock(options) } else { options }
 }
 
@@ -59,9 +75,15 @@ fn build(source: &Value) -> Result<Validator, String> {
 impl Schema {
     /// Takes a schema. An invalid one, or one with a `$ref` to another document, is refused.
     pub fn compile(source: Value) -> Result<Self, String> {
-        let schema = Self { name_patterns: NamePatterns::of(&source), source, validators: Arc::default() };
+        let uses = |keywords| walk::uses_any(&source, keywords);
+        let needs_graph = uses(&["unevaluatedItems", "unevaluatedProperties"])
+            && (uses(&["$ref"]) || uses(&walk::DYNAMIC_REFERENCES));
+        let schema = Self { name_patterns: NamePatterns::of(&source), needs_graph, source, validators: Arc::default() };
         if !plain::is_plain(&schema.source) {
             schema.validator()?;
+        }
+        if needs_graph && schema.graph().is_none() {
+            return Err("its references can be followed in too many ways".into());
         }
         Ok(schema)
     }
@@ -78,49 +100,63 @@ impl Schema {
 
     /// Whether the property of that name, if there is one, takes `value`.
     pub(crate) fn takes_member(&self, name: &str, value: &Value) -> bool {
-        let property = self.parts().and_then(|parts| parts.get(&format!("#/properties/{}", walk::escape(name))));
-        property.is_none_or(|property| property.is_valid(value))
+        let Some(graph) = self.graph() else { return true };
+        let property = graph[Graph::ROOT].properties.get(name);
+        property.is_none_or(|property| Examiner::new(graph).run(*property, value, Mode::Check).is_valid())
     }
 
     fn takes(&self, value: &Value) -> Result<bool, String> {
-        Ok(self.name_patterns.match_in_time(&self.source, "", value) && self.validator()?.is_valid(value))
+        if let Some(graph) = self.needs_graph.then(|| self.graph()).flatten() {
+            return Ok(Examiner::new(graph).run(Graph::ROOT, value, Mode::Check).is_valid());
+        }
+        Ok(self.name_patterns.match_in_time(&self.source, value) && self.validator()?.is_valid(value))
     }
 
     fn refuse<T>(&self, value: &Value) -> Result<T, String> {
-        if !self.name_patterns.match_in_time(&self.source, "", value) {
+        if !self.name_patterns.match_in_time(&self.source, value) {
             return Err(patterns::TOO_SLOW.into());
         }
-        Err(explain::problems(&self.source, self.validator()?, value))
+        let graph = self.graph().ok_or(explain::UNEXPLAINED)?;
+        Err(explain::problems(graph, &Examiner::new(graph).run(Graph::ROOT, value, Mode::Check).problems, value))
     }
 
     fn validator(&self) -> Result<&Validator, String> {
         self.validators.whole.get_or_init(|| build(&self.source)).as_ref().map_err(String::clone)
     }
 
-    fn parts(&self) -> Option<&ValidatorMap> {
-        self.validators.parts.get_or_init(|| options(&self.source).build_map(&self.source).ok()).as_ref()
+    fn graph(&self) -> Option<&Graph> {
+        self.validators.graph.get_or_init(|| Graph::of(&self.source)).as_ref()
     }
 
     /// Repairs what is invalid as sent and certain in meaning, then validates. Returns whether `value` changed.
     pub fn admit(&self, value: &mut Value) -> Result<bool, String> {
-        patterns::timed(|| self.repair_and_check(value))
+        patterns::timed(|| if self.takes(value)? { Ok(self.write_integers(value)) } else { self.repair(value) })
     }
 
-    fn repair_and_check(&self, value: &mut Value) -> Result<bool, String> {
-        let valid = self.takes(value)?;
-        if valid && !repair::has_whole_float(value) {
-            return Ok(false);
-        }
-        let repaired = self.parts().and_then(|parts| repair::repaired(self, parts, value));
-        match repaired {
-            Some(repaired) if self.takes(&repaired)? => {
-                *value = repaired;
-                Ok(true)
+    /// Turns `7.0` into `7` where a valid value has it for an integer. Returns whether it had any.
+    fn write_integers(&self, value: &mut Value) -> bool {
+        let graph = repair::has_whole_float(value).then(|| self.graph()).flatten().filter(|graph| graph.has_integers);
+        let edit = graph.and_then(|graph| Examiner::new(graph).run(Graph::ROOT, value, Mode::Valid).edit);
+        edit.and_then(|edit| edit.sparing_rounded_numbers(value)).map(|edit| edit.apply(value)).is_some()
+    }
+
+    /// Repairs an invalid value, or leaves it as it is and says what is wrong.
+    fn repair(&self, value: &mut Value) -> Result<bool, String> {
+        let mut examiner = Examiner::new(self.graph().ok_or(explain::UNEXPLAINED)?);
+        let mut copy = Cow::Borrowed(&*value);
+        for _ in 0..MOST_REPAIR_ROUNDS {
+            let found = examiner.run(Graph::ROOT, &copy, Mode::Repair);
+            let edit = found.edit.filter(|_| found.needs_edit).and_then(|edit| edit.sparing_rounded_numbers(&copy));
+            let Some(edit) = edit else { break };
+            edit.apply(copy.to_mut());
+            if self.takes(&copy)? {
+                *value = copy.into_owned();
+                self.write_integers(value);
+                return Ok(true);
             }
-            _ if valid => Ok(false),
-            // What repair could mend is not reported, so that the model sees only what it must change.
-            partly => self.refuse(partly.as_ref().unwrap_or(value)),
         }
+        // What repair could mend is not reported, so that the model sees only what it must change.
+        self.refuse(&copy)
     }
 }
 

@@ -30,10 +30,10 @@ impl NamePatterns {
         Self { can_follow: !fancy.is_empty() && parts.iter().all(|part| can_follow(root, part)), fancy }
     }
 
-    /// Tries a value for the part of `root` at `pointer`. False if the check has been given up.
-    pub(super) fn match_in_time(&self, root: &Value, pointer: &str, value: &Value) -> bool {
+    /// Tries the names in a value. False if the check has been given up.
+    pub(super) fn match_in_time(&self, root: &Value, value: &Value) -> bool {
         if self.can_follow {
-            return self.try_names(root, root.pointer(pointer).into_iter().collect(), value).is_some();
+            return self.try_names(root, vec![root], value).is_some();
         }
         self.fancy.values().all(|pattern| {
             let mut names = objects_in(value).into_iter().filter_map(Value::as_object).flat_map(Map::keys);

@@ -37,9 +37,7 @@ pub(super) fn may_backtrack(schema: &Value) -> bool {
 }
 
 pub(super) fn with_clock(options: ValidationOptions<'static>) -> ValidationOptions<'static> {
-    options.with_keyword("pattern", |_, pattern, _| {
-        Ok(Box::new(pattern.as_str().and_then(Pattern::linear).map_or_else(|| Pattern::fancy(pattern), Ok)?))
-    })
+    options.with_keyword("pattern", |_, pattern, _| Ok(Box::new(Pattern::new(pattern)?)))
 }
 
 /// A schema for the strings that match, in which lookaheads straight after `^` are patterns of their own.
@@ -74,6 +72,10 @@ pub(super) struct Pattern {
 }
 
 impl Pattern {
+    pub(super) fn new(pattern: &Value) -> Result<Self, ValidationError<'static>> {
+        pattern.as_str().and_then(Self::linear).map_or_else(|| Self::fancy(pattern), Ok)
+    }
+
     fn linear(pattern: &str) -> Option<Self> {
         let schema = without_leading_lookaheads(pattern).unwrap_or_else(|| json!({"pattern": pattern}));
         let validator = jsonschema::options().with_pattern_options(PatternOptions::regex()).build(&schema).ok()?;

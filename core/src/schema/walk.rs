@@ -24,6 +24,8 @@ const UNNAMED: [&str; 16] = [
     "unevaluatedProperties",
 ];
 
+pub(super) const DYNAMIC_REFERENCES: [&str; 2] = ["$dynamicRef", "$recursiveRef"];
+
 /// A schema directly inside another.
 pub(super) struct Child<'a> {
     pub(super) keyword: &'a str,
@@ -84,6 +86,11 @@ pub(super) fn objects_in(root: &Value) -> Vec<&Value> {
     found
 }
 
+/// Whether one of the keywords may be used anywhere in a schema.
+pub(super) fn uses_any(root: &Value, keywords: &[&str]) -> bool {
+    objects_in(root).iter().any(|part| keywords.iter().any(|keyword| part.get(keyword).is_some()))
+}
+
 /// Each key of `patternProperties`, with its schema.
 pub(super) fn patterns_of(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     schema["patternProperties"].as_object().into_iter().flatten()
@@ -125,14 +132,5 @@ pub(super) fn type_of(value: &Value) -> &'static str {
         Value::String(_) => "string",
         Value::Array(_) => "array",
         Value::Object(_) => "object",
-    }
-}
-
-/// How many values a value holds, itself included.
-pub(super) fn size(value: &Value) -> usize {
-    1 + match value {
-        Value::Array(items) => items.iter().map(size).sum(),
-        Value::Object(members) => members.values().map(size).sum(),
-        _ => 0,
     }
 }

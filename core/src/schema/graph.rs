@@ -1,0 +1,327 @@
+//! A schema as a graph of its parts, with every reference resolved.
+//!
+//! The validator says quickly whether a value is valid, but its errors grow exponentially with the depth of nested
+//! unions. So it is asked for errors only about the keywords that hold no further schema, and the rest is walked here.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
+
+use indexmap::{IndexMap, IndexSet};
+use jsonschema::{Draft, Registry, Validator};
+use serde_json::{Value, json};
+
+use super::patterns::Pattern;
+use super::walk;
+use crate::model::Object;
+
+/// The keywords that say what kind of value is wanted.
+const KIND: [&str; 3] = ["type", "enum", "const"];
+/// The other keywords that hold no schema.
+const BOUNDS: [&str; 15] = [
+    "dependentRequired",
+    "exclusiveMaximum",
+    "exclusiveMinimum",
+    "maxItems",
+    "maxLength",
+    "maxProperties",
+    "maximum",
+    "minItems",
+    "minLength",
+    "minProperties",
+    "minimum",
+    "multipleOf",
+    "pattern",
+    "required",
+    "uniqueItems",
+];
+/// How many references that only lead to another are followed in one step.
+const LONGEST_SHORTCUT: usize = 16;
+/// With dynamic references a subschema is a part for each order of resources that leads to it, so this bounds them.
+const MOST_DYNAMIC_PARTS: usize = 50_000;
+
+/// A part's place in its graph.
+pub(super) type PartId = usize;
+
+pub(super) struct Graph {
+    parts: Vec<Part>,
+    /// Whether any part turns `7.0` into `7`.
+    pub(super) has_integers: bool,
+}
+
+/// One subschema.
+#[derive(Default)]
+pub(super) struct Part {
+    pub(super) is_false: bool,
+    pub(super) kind: Keywords,
+    pub(super) bounds: Keywords,
+    pub(super) types: Vec<String>,
+    /// What applies to the same value: the targets of references, and `allOf`.
+    pub(super) all_of: Vec<PartId>,
+    pub(super) unions: Vec<Union>,
+    pub(super) not: Option<PartId>,
+    pub(super) condition: Option<Condition>,
+    pub(super) dependents: Vec<(String, PartId)>,
+    pub(super) properties: IndexMap<String, PartId>,
+    pub(super) pattern_properties: Vec<(Pattern, PartId)>,
+    pub(super) additional_properties: Option<PartId>,
+    pub(super) unevaluated_properties: Option<PartId>,
+    pub(super) property_names: Option<PartId>,
+    pub(super) prefix_items: Vec<PartId>,
+    pub(super) items: Option<PartId>,
+    pub(super) unevaluated_items: Option<PartId>,
+    pub(super) contains: Option<Contains>,
+}
+
+pub(super) struct Union {
+    pub(super) branches: Vec<PartId>,
+    /// Whether it is a `oneOf`.
+    pub(super) is_exclusive: bool,
+    pub(super) tag: Option<Tag>,
+}
+
+/// The property whose value tells a union's branches apart.
+pub(super) struct Tag {
+    pub(super) name: String,
+    /// For each branch, the part that lists its values, if it has one.
+    pub(super) parts: Vec<Option<PartId>>,
+}
+
+pub(super) struct Condition {
+    pub(super) test: PartId,
+    pub(super) then: Option<PartId>,
+    pub(super) otherwise: Option<PartId>,
+}
+
+pub(super) struct Contains {
+    pub(super) item: PartId,
+    pub(super) least: u64,
+    pub(super) most: u64,
+    /// Whether the items that it finds count as evaluated, as they do from 2020-12 on.
+    pub(super) evaluates: bool,
+}
+
+/// Some keywords of a part, compiled when they are first needed.
+#[derive(Default)]
+pub(super) struct Keywords {
+    pub(super) source: Object,
+    draft: Draft,
+    validator: OnceLock<Option<Validator>>,
+}
+
+impl Keywords {
+    fn new(source: Object, draft: Draft) -> Self {
+        Self { source, draft, validator: OnceLock::new() }
+    }
+
+    pub(super) fn validator(&self) -> Option<&Validator> {
+        let build = || {
+            let source = Value::from(self.source.clone());
+            super::options(&source).with_draft(self.draft).build(&source).ok()
+        };
+        self.validator.get_or_init(|| if self.source.is_empty() { None } else { build() }).as_ref()
+    }
+
+    pub(super) fn take(&self, value: &Value) -> bool {
+        self.validator().is_none_or(|validator| validator.is_valid(value))
+    }
+}
+
+impl Part {
+    pub(super) fn has_type(&self, name: &str) -> bool {
+        self.types.iter().any(|known| known == name)
+    }
+
+    /// False if `type` alone rules the value out. A number passes for any numeric type.
+    pub(super) fn has_type_for(&self, value: &Value) -> bool {
+        let numeric = || value.is_number() && (self.has_type("integer") || self.has_type("number"));
+        self.types.is_empty() || self.has_type(walk::type_of(value)) || numeric()
+    }
+
+    pub(super) fn wants_integer(&self) -> bool {
+        self.has_type("integer") && !self.has_type("number")
+    }
+
+    pub(super) fn requires(&self, name: &str) -> bool {
+        self.bounds.source.get("required").and_then(Value::as_array).is_some_and(|all| all.iter().any(|n| n == name))
+    }
+
+    /// The values that `const` or `enum` lists.
+    pub(super) fn choices(&self) -> Option<&[Value]> {
+        let listed = || self.kind.source.get("enum")?.as_array().map(Vec::as_slice);
+        self.kind.source.get("const").map(std::slice::from_ref).or_else(listed)
+    }
+
+    /// The parts that `properties`, `patternProperties` and `additionalProperties` apply to a member.
+    pub(super) fn for_member<'a>(&'a self, name: &'a str) -> impl Iterator<Item = PartId> + 'a {
+        let matching = self.pattern_properties.iter().filter(|(pattern, _)| pattern.try_on(&name.into()) == Some(true));
+        let mut named = self.properties.get(name).into_iter().chain(matching.map(|(_, part)| part)).copied();
+        named.next().or(self.additional_properties).into_iter().chain(named)
+    }
+
+    pub(super) fn for_item(&self, index: usize) -> Option<PartId> {
+        self.prefix_items.get(index).copied().or(self.items)
+    }
+
+    /// Reads a subschema, but for its references. `id` gives each schema inside it a place.
+    fn new<'a>(schema: &'a Value, draft: Draft, mut id: impl FnMut(&'a Value) -> PartId) -> Self {
+        let get = |keyword: &str| schema.get(keyword).filter(|_| draft.is_known_keyword(keyword));
+        let listed = |keyword| get(keyword).and_then(Value::as_array).into_iter().flatten();
+        let named = |keyword| get(keyword).and_then(Value::as_object).into_iter().flatten();
+        let copy = |keywords: &[&str]| -> Object {
+            keywords.iter().filter_map(|keyword| Some(((*keyword).into(), get(keyword)?.clone()))).collect()
+        };
+        // Before 2019-09 one keyword held both the names and the schemas that depend on a member.
+        let dependencies = || schema["dependencies"].as_object().into_iter().flatten();
+        let mut bounds = copy(&BOUNDS);
+        for (name, needed) in dependencies().filter(|(_, needed)| needed.is_array()) {
+            bounds.entry("dependencies").or_insert_with(|| json!({}))[name] = needed.clone();
+        }
+        let dependents = named("dependentSchemas").chain(dependencies().filter(|(_, it)| !it.is_array()));
+        // Before 2020-12, a tuple was an array under `items`.
+        let (first, rest) =
+            if schema["items"].is_array() { ("items", "additionalItems") } else { ("prefixItems", "items") };
+        let union = |(keyword, is_exclusive)| {
+            let branches = get(keyword)?.as_array()?.iter().map(&mut id).collect();
+            Some(Union { branches, is_exclusive, tag: None })
+        };
+        let count = |keyword| get(keyword).and_then(Value::as_f64).map(|count| count as u64);
+        Self {
+            unions: [("anyOf", false), ("oneOf", true)].into_iter().filter_map(union).collect(),
+            is_false: *schema == false,
+            kind: Keywords::new(copy(&KIND), draft),
+            bounds: Keywords::new(bounds, draft),
+            types: listed("type").chain(get("type")).filter_map(Value::as_str).map(String::from).collect(),
+            all_of: listed("allOf").map(&mut id).collect(),
+            not: get("not").map(&mut id),
+            condition: get("if").map(|test| Condition {
+                test: id(test),
+                then: get("then").map(&mut id),
+                otherwise: get("else").map(&mut id),
+            }),
+            dependents: dependents.map(|(name, schema)| (name.clone(), id(schema))).collect(),
+            properties: named("properties").map(|(name, schema)| (name.clone(), id(schema))).collect(),
+            pattern_properties: named("patternProperties")
+                .filter_map(|(pattern, schema)| Some((Pattern::new(&pattern.as_str().into()).ok()?, id(schema))))
+                .collect(),
+            additional_properties: get("additionalProperties").map(&mut id),
+            unevaluated_properties: get("unevaluatedProperties").map(&mut id),
+            property_names: get("propertyNames").map(&mut id),
+            prefix_items: listed(first).map(&mut id).collect(),
+            items: get(rest).map(&mut id),
+            unevaluated_items: get("unevaluatedItems").map(&mut id),
+            contains: get("contains").map(|item| Contains {
+                item: id(item),
+                least: count("minContains").unwrap_or(1),
+                most: count("maxContains").unwrap_or(u64::MAX),
+                evaluates: draft >= Draft::Draft202012,
+            }),
+        }
+    }
+}
+
+/// A schema's `$ref`, if it says nothing else. Up to draft 7, what stands beside one is ignored.
+fn only_reference(schema: &Value, draft: Draft) -> Option<&str> {
+    let is_inert = |keyword: &String| matches!(keyword.as_str(), "$ref" | "title" | "description" | "default");
+    let is_alone = draft <= Draft::Draft7 || schema.as_object()?.keys().all(is_inert);
+    schema["$ref"].as_str().filter(|_| is_alone)
+}
+
+impl Graph {
+    pub(super) const ROOT: PartId = 0;
+
+    /// The graph of a valid schema.
+    pub(super) fn of(root: &Value) -> Option<Self> {
+        const BASE: &str = "json-schema:///";
+        let draft = Draft::default().detect(root);
+        let resource = draft.create_resource_ref(root);
+        let registry = Registry::new().draft(draft).add(BASE, resource).ok()?.prepare().ok()?;
+        let resolver = registry.resolver(jsonschema::uri::from_str(BASE).ok()?).in_subresource(resource).ok()?;
+        let mut found = vec![(root, resolver, draft)];
+        let mut ids = HashMap::from([((std::ptr::from_ref(root), Vec::new()), Self::ROOT)]);
+        let is_dynamic = walk::uses_any(root, &walk::DYNAMIC_REFERENCES);
+        let mut parts = Vec::new();
+        while let Some((schema, resolver, draft)) = found.get(parts.len()).cloned() {
+            // `target` is where a reference leads. Without one, `inner` is a schema within this one.
+            let mut id = |inner, target: Option<_>| {
+                let own_draft = Some(draft.detect(inner)).filter(|own| *own != Draft::Unknown).unwrap_or(draft);
+                let scope = resolver.descend_into(own_draft.create_resource_ref(inner));
+                let mut place = (inner, scope.unwrap_or_else(|_| resolver.clone()), own_draft);
+                place = target.unwrap_or(place);
+                for _ in 0..LONGEST_SHORTCUT {
+                    let Some(next) = only_reference(place.0, place.2).and_then(|to| place.1.lookup(to).ok()) else {
+                        break;
+                    };
+                    place = next.into_inner();
+                }
+                let scope = place.1.dynamic_scope();
+                let passed: Vec<_> = scope.iter().filter(|_| is_dynamic).collect();
+                let outermost_first: IndexSet<_> = passed.into_iter().rev().map(ToString::to_string).collect();
+                *ids.entry((std::ptr::from_ref(place.0), Vec::from_iter(outermost_first))).or_insert_with(|| {
+                    found.push(place);
+                    found.len() - 1
+                })
+            };
+            let mut part = match only_reference(schema, draft) {
+                Some(_) => Part::default(),
+                None => Part::new(schema, draft, |inner| id(inner, None)),
+            };
+            let reference = |keyword| schema[keyword].as_str().filter(|_| draft.is_known_keyword(keyword));
+            let targets = [
+                reference("$ref").map(|to| resolver.lookup(to)),
+                reference("$dynamicRef").map(|to| resolver.lookup_dynamic_ref(to)),
+                reference("$recursiveRef").map(|_| resolver.lookup_recursive_ref()),
+            ];
+            let targets = targets.into_iter().flatten().flatten();
+            part.all_of.extend(targets.map(|target| id(target.contents(), Some(target.into_inner()))));
+            parts.push(part);
+            if is_dynamic && parts.len() > MOST_DYNAMIC_PARTS {
+                return None;
+            }
+        }
+        let mut graph = Self { has_integers: parts.iter().any(Part::wants_integer), parts };
+        for id in 0..graph.parts.len() {
+            for index in 0..graph[id].unions.len() {
+                graph.parts[id].unions[index].tag = graph.tag_of(&graph[id].unions[index].branches);
+            }
+        }
+        Some(graph)
+    }
+
+    /// The property for which the branches list the most different sets of values, if there are two or more.
+    fn tag_of(&self, branches: &[PartId]) -> Option<Tag> {
+        let mut candidates = IndexMap::<&str, Vec<Option<PartId>>>::new();
+        for (index, branch) in branches.iter().enumerate() {
+            for (name, property) in self.conjuncts(*branch).into_iter().flat_map(|part| &self[part].properties) {
+                let Some(choices) = self[*property].choices() else { continue };
+                let known = &mut candidates.entry(name).or_insert_with(|| vec![None; branches.len()])[index];
+                // A base schema may list the tags of all that extend it.
+                if known.and_then(|known| self[known].choices()).is_none_or(|known| choices.len() < known.len()) {
+                    *known = Some(*property);
+                }
+            }
+        }
+        let variety = |parts: &[Option<PartId>]| {
+            parts.iter().flatten().map(|part| self[*part].choices()).collect::<HashSet<_>>().len()
+        };
+        let (name, parts) = candidates.into_iter().rev().max_by_key(|(_, parts)| variety(parts))?;
+        (variety(&parts) > 1).then(|| Tag { name: name.into(), parts })
+    }
+
+    /// A part, and all that a value must fit with it whatever the value is.
+    fn conjuncts(&self, id: PartId) -> IndexSet<PartId> {
+        let (mut found, mut next) = (IndexSet::from([id]), 0);
+        while let Some(&id) = found.get_index(next) {
+            found.extend(&self[id].all_of);
+            next += 1;
+        }
+        found
+    }
+}
+
+impl std::ops::Index<PartId> for Graph {
+    type Output = Part;
+
+    fn index(&self, id: PartId) -> &Part {
+        &self.parts[id]
+    }
+}
