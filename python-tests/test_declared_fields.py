@@ -194,6 +194,14 @@ def test_something_else_altogether_is_an_error_rather_than_empty(server, annotat
     assert result.is_error and "hush" not in result.text
 
 
+def test_a_class_that_is_defined_after_the_tool(server, monkeypatch):
+    server.register_tool(returning(ROW, "Later"))
+    server.register_tool(returning(ROW, "OnlyForTypeCheckers"), name="unknown")
+    monkeypatch.setitem(globals(), "Later", Public)
+    assert server.call_tool("give").structured_content == PUBLIC
+    assert server.call_tool("unknown").structured_content == ROW
+
+
 class Both(BaseModel):
     of: "Both | Either | Public"
 

@@ -314,6 +314,20 @@ def test_a_class_with_postponed_annotations(server):
     assert server.call_tool("work").text == "ann"
 
 
+def test_an_override_beside_names_that_have_gone_out_of_scope(server):
+    def register():
+        Name = Annotated[str, Depends(user)]
+
+        def greeting(name: "Name"):
+            return f"Hello, {name}"
+
+        server.register_tool(lambda text=Depends(greeting): text, name="work")
+
+    register()
+    server.dependency_overrides[user] = lambda: "bob"
+    assert server.call_tool("work").text == "Hello, bob"
+
+
 def circular(other: "Annotated[str, Depends(circular)]"):
     return other
 

@@ -72,13 +72,13 @@ class Handler(Runner):
         self.read = read
         self.dump = signature.dump
         self._function = function
-        self._signature = signature
+        self._callee = signature.callee(function)
         self._is_plain = signature.context_name is None and not signature.positional and not signature.dependencies
         self.injector: Injector | None = None
         if signature.dependencies:
             from ferrule import _injection
 
-            self.injector = _injection.Injector(function, signature)
+            self.injector = _injection.Injector(self._callee)
 
     def invoke(self, call: Call, host: Host) -> Any:
         if self._is_plain:
@@ -88,7 +88,7 @@ class Handler(Runner):
     def apply(self, arguments: dict[str, Any], context: Context) -> Any:
         if self.injector is not None:
             return self.injector.call(arguments, context)
-        return self._signature.call(self._function, arguments, context)
+        return self._callee.call(arguments, context)
 
 
 class TaskHandler(Handler):
@@ -109,7 +109,8 @@ def is_pending(value: Any) -> bool:
 
 @cached_by_class
 def _is_data_type(cls: type) -> bool:
-    return cls not in (str, bytes, type(None)) and not is_result_type(cls)
+    is_raw = issubclass(cls, str | bytes | bytearray | memoryview | None) and not issubclass(cls, enum.Enum)
+    return not is_raw and not is_result_type(cls)
 
 
 def _is_data(value: Any) -> bool:

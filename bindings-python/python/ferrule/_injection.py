@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ferrule._handler import is_pending
-from ferrule._signature import Signature
+from ferrule._signature import Callee, Signature
 from ferrule.context import Context
 from ferrule.dependencies import Dependency
+from ferrule.middleware import INCLUDERS
 
 if TYPE_CHECKING:
     from ferrule.server import Server
@@ -20,21 +20,19 @@ Function = Callable[..., Any]
 Overrides = Sequence[tuple[Function, Function]]
 
 
-@dataclass
-class _Step:
+class _Step(NamedTuple):
     """One function to call. `sources` says which earlier step gives each of its dependencies."""
 
-    function: Function
-    signature: Signature
+    callee: Callee
     sources: dict[str, int]
 
     def call(self, values: list[Any], context: Context, arguments: dict[str, Any]) -> Any:
         arguments |= {name: values[index] for name, index in self.sources.items()}
-        return self.signature.call(self.function, arguments, context)
+        return self.callee.call(arguments, context)
 
     def manager(self, returned: Any) -> Any:
         """The context manager that a generator stands for, whether or not it was decorated as one."""
-        if not self.signature.yields:
+        if not self.callee.is_generator:
             return None
         if inspect.isasyncgen(returned):
             return contextlib.asynccontextmanager(lambda: returned)()
@@ -43,15 +41,18 @@ class _Step:
         return returned if hasattr(returned, "__enter__") or hasattr(returned, "__aenter__") else None
 
 
-def _plan(function: Function, signature: Signature, overrides: Overrides) -> list[_Step]:
-    """The steps in the order of their calls. The last is the handler."""
+def _plan(handler: Callee, overrides: Overrides = (), known: Sequence[_Step] = ()) -> list[_Step]:
+    """The steps in the order of their calls. The last is the handler.
+
+    The functions of `known` steps are not read again: the names in their annotations may have gone out of scope.
+    """
     steps: list[_Step] = []
     # A list, since a callable need not be hashable.
     cache: list[tuple[Function, int]] = []
 
-    def add(function: Function, signature: Signature, callers: list[Function]) -> int:
-        sources = {name: source(needed, [*callers, function]) for name, needed in signature.dependencies.items()}
-        steps.append(_Step(function, signature, sources))
+    def add(callee: Callee, callers: list[Function]) -> int:
+        sources = {name: source(needed, [*callers, callee.function]) for name, needed in callee.dependencies.items()}
+        steps.append(_Step(callee, sources))
         return len(steps) - 1
 
     def source(needed: Dependency, callers: list[Function]) -> int:
@@ -59,36 +60,35 @@ def _plan(function: Function, signature: Signature, overrides: Overrides) -> lis
         replacements = (new for old, new in overrides if old == needed.function and new not in callers)
         function = next(replacements, needed.function)
         if function in callers:
-            raise TypeError(f"{signature.name}: {needed!r} depends on itself")
-        index = next((index for known, index in cache if known == function), None) if needed.use_cache else None
+            raise TypeError(f"{needed!r} depends on itself")
+        index = next((index for cached, index in cache if cached == function), None) if needed.use_cache else None
         if index is None:
-            index = add(function, Signature(function, is_dependency=True), callers)
+            callee = next((step.callee for step in known if step.callee.function == function), None)
+            index = add(callee or Signature(function, is_dependency=True).callee(function), callers)
             if needed.use_cache:
                 cache.append((function, index))
         return index
 
-    add(function, signature, [])
+    add(handler, [])
     return steps
 
 
 class Injector:
     """Calls a handler with its dependencies. A `def` dependency runs on the handler's thread."""
 
-    def __init__(self, function: Function, signature: Signature) -> None:
-        self._steps = _plan(function, signature, ())
+    def __init__(self, handler: Callee) -> None:
+        self._steps = _plan(handler)
         # The server that the handler is registered with, held weakly.
         self.server: Callable[[], Any] = lambda: None
 
     def call(self, arguments: dict[str, Any], context: Context) -> Any:
         *steps, handler = self._steps
         if overrides := self._overrides(context):
-            *steps, handler = _plan(handler.function, handler.signature, overrides)
-        call = _call_on_loop if handler.signature.is_async else _call_on_thread
+            *steps, handler = _plan(handler.callee, overrides, steps)
+        call = _call_on_loop if handler.callee.is_async else _call_on_thread
         return call(steps, handler, arguments, context)
 
     def _overrides(self, context: Context) -> Overrides:
-        from ferrule.middleware import INCLUDERS
-
         servers: list[Server | None] = [INCLUDERS.get(number) for number, _ in context._call.includers]
         tables: list[Mapping[Function, Function]] = [s.dependency_overrides for s in (*servers, self.server()) if s]
         return [override for table in tables for override in table.items()]

@@ -58,24 +58,27 @@ def entered_on_loop(manager: Any, context: Context) -> Iterator[Any]:
         if (error := ended.result()) is not None:
             raise Cancelled if isinstance(error, asyncio.CancelledError) else error
 
+    def wait_for_entry() -> None:
+        # The entry may wait for an answer from the client, or for what another call holds.
+        with host.pool.paused(lambda: context._call.cancelled):
+            while not is_over(entered, ended):
+                if context._call.cancelled:
+                    raise Cancelled
+
     loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(hold())))
-    # The entry may wait for an answer from the client, or for what another call holds.
-    with host.pool.paused(lambda: context.cancelled):
-        is_cancelled = False
-        while not is_over(entered, ended):
-            if context.cancelled and not is_cancelled:
-                is_cancelled = True
-                # Two turns, so that the task has taken its first step and can report its end.
-                loop.call_soon_threadsafe(loop.call_soon, cancel_entry)
-    if not entered.done():
-        raise_failure()
-    value, variables = entered.result()
-    for variable, setting in variables.items():
-        variable.set(setting)
     try:
+        wait_for_entry()
+        if not entered.done():
+            raise_failure()
+        value, variables = entered.result()
+        for variable, setting in variables.items():
+            variable.set(setting)
         yield value
     except BaseException as error:
         released.set_result(error)
+        if not loop.is_closed():
+            # Two turns, so that the task has taken its first step and can report its end.
+            loop.call_soon_threadsafe(loop.call_soon, cancel_entry)
         raise
     else:
         released.set_result(None)

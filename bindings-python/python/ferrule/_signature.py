@@ -9,11 +9,12 @@ import sys
 import types
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ferrule import _docstring
 from ferrule._hints import SEQUENCES, alternatives, classes_in, mentions_record, metadata_of, without
 from ferrule._interop import from_wire, part_of, refuse_injected
+from ferrule._json import plain
 from ferrule._native import Call
 from ferrule.content import Block
 from ferrule.context import Context
@@ -38,6 +39,22 @@ class InvalidArguments(Exception):
     """The arguments passed their schema, but the parameters' own types refuse them."""
 
 
+class Callee(NamedTuple):
+    """What it takes to call a function. A `Signature` is not kept, since it holds the variables around the `def`."""
+
+    function: Callable[..., Any]
+    is_async: bool
+    is_generator: bool
+    context_name: str | None
+    positional: list[Parameter]
+    dependencies: dict[str, Dependency]
+
+    def call(self, arguments: dict[str, Any], context: Context) -> Any:
+        if self.context_name is not None:
+            arguments[self.context_name] = context
+        return self.function(*[arguments.pop(p.name, p.default) for p in self.positional], **arguments)
+
+
 class Signature:
     def __init__(self, function: Callable[..., Any], *, is_dependency: bool = False) -> None:
         if not callable(function):
@@ -48,7 +65,6 @@ class Signature:
         self._source = _source_of(function)
         self._namespace = _namespace_of(outer, self._source)
         own_doc = None if isinstance(function, functools.partial) else inspect.getdoc(function)
-        self.yields = inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source)
         signature = _dependency_signature(function) if is_dependency else inspect.signature(function)
         docstring = None if is_dependency else own_doc or inspect.getdoc(self._source)
         self.description, self._descriptions = _docstring.split(docstring, signature.parameters)
@@ -76,7 +92,7 @@ class Signature:
             return
         refuse_injected(self.name, name, [type(default)])
         try:
-            hint = self._resolve(parameter.annotation)
+            hint = _resolved(parameter.annotation, self._namespace)
             marks = metadata_of(hint)
         except NameError as error:
             # A library's function or class may be a dependency, with types that only a type checker can see.
@@ -97,16 +113,9 @@ class Signature:
                 "and parameters with defaults"
             )
 
-    def call(self, function: Callable[..., Any], arguments: dict[str, Any], context: Context) -> Any:
-        if self.context_name is not None:
-            arguments[self.context_name] = context
-        return function(*[arguments.pop(p.name, p.default) for p in self.positional], **arguments)
-
-    def _resolve(self, annotation: Any) -> Any:
-        if annotation is Parameter.empty:
-            return Any
-        holder = types.SimpleNamespace(__annotations__={"hint": annotation})
-        return typing.get_type_hints(holder, self._namespace, include_extras=True)["hint"]
+    def callee(self, function: Callable[..., Any]) -> Callee:
+        is_generator = inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source)
+        return Callee(function, self.is_async, is_generator, self.context_name, self.positional, self.dependencies)
 
     def arguments(self) -> tuple[Schema, Callable[[Call], dict[str, Any]]]:
         """The schema of the parameters, and a function that turns a call into their values."""
@@ -174,18 +183,12 @@ class Signature:
 
         return read if floats or integers else Call.arguments
 
-    def _return_hint(self) -> Any:
-        try:
-            hint = self._resolve(self._returns)
-            if typing.get_origin(hint) in _AWAITABLES:
-                hint = typing.get_args(hint)[-1]
-            return without(hint, _asks_for_input)
-        except NameError:
-            return Any
-
     def output_schema(self) -> Schema | None:
         """The schema of what the function returns, if that is data."""
-        hint = self._return_hint()
+        try:
+            hint = _result_hint(self._returns, self._namespace)
+        except NameError:
+            return None
         options = alternatives(hint)
         # As in `mcp`, `Annotated[CallToolResult, Model]` gives the type of the structured content.
         if [part_of(cls) for cls in classes_in(hint)] == ["tool"]:
@@ -203,11 +206,46 @@ class Signature:
 
     def keep_to_declared_fields(self) -> None:
         """Has the return annotation decide which fields are sent, even though it gives no schema."""
-        hint = without(self._return_hint(), is_result_type)
-        if self.dump is None and mentions_record(hint):
-            from ferrule._pydantic import serializer
+        try:
+            self.dump = self.dump or _record_serializer(self._returns, self._namespace)
+        except NameError:
+            self.dump = _late_serializer(self._returns, getattr(self._source, "__globals__", {}))
 
-            self.dump = serializer(hint, self._namespace)
+
+def _resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
+    if annotation is Parameter.empty:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
+    return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
+
+
+def _result_hint(annotation: Any, namespace: dict[str, Any]) -> Any:
+    hint = _resolved(annotation, namespace)
+    if typing.get_origin(hint) in _AWAITABLES:
+        hint = typing.get_args(hint)[-1]
+    return without(hint, _asks_for_input)
+
+
+def _record_serializer(annotation: Any, namespace: dict[str, Any]) -> Callable[[Any], Any] | None:
+    hint = without(_result_hint(annotation, namespace), is_result_type)
+    if not mentions_record(hint):
+        return None
+    from ferrule._pydantic import serializer
+
+    return serializer(hint, namespace)
+
+
+def _late_serializer(annotation: Any, module: dict[str, Any]) -> Callable[[Any], Any]:
+    """For a class that is defined further down the module, and so is there by the first call."""
+
+    @functools.cache
+    def serializer() -> Callable[[Any], Any]:
+        try:
+            return _record_serializer(annotation, module) or plain
+        except NameError:
+            return plain
+
+    return lambda value: serializer()(value)
 
 
 _AWAITABLES = [typing.get_origin(generic) for generic in (typing.Awaitable[Any], typing.Coroutine[Any, Any, Any])]
