@@ -90,6 +90,10 @@ impl Client {
         Ok(self.start(|client| client.listen(watch, options)))
     }
 
+    fn unattributed(&self) -> Operation {
+        self.start(client::Client::unattributed)
+    }
+
     fn close(&self) -> Operation {
         self.start(client::Client::close)
     }

@@ -77,7 +77,7 @@ class Driver:
     ) -> tuple[str, Any]:
         """The next event that is not for a callback."""
         while True:
-            match await self._settled(operation.event(seconds)):
+            match await self.settled(operation.event(seconds)):
                 case None:
                     return "timeout", None
                 case "progress", details:
@@ -85,14 +85,20 @@ class Driver:
                 case "status", text:
                     await self._call(on_status, text)
                 case "log", details:
-                    await self._call(self._on_log, LogMessage(*details))
+                    await self.log(details)
                 case "warning", text:
                     logger.warning("%s", text)
                 case "question", question:
-                    with contextlib.closing(question):
-                        question.answer(await self._answer(*question.request()))
+                    await self.answer(question)
                 case kind, detail:
                     return kind, detail
+
+    async def log(self, details: tuple[str, Any, str | None]) -> None:
+        await self._call(self._on_log, LogMessage(*details))
+
+    async def answer(self, question: _native.Question) -> None:
+        with contextlib.closing(question):
+            question.answer(await self._answer(*question.request()))
 
     def close(self) -> None:
         """Callers that are still waiting need the bridge to hear that the client has closed."""
@@ -119,7 +125,7 @@ class Driver:
 
         return asyncio.run(asyncio.wait_for(result, None))
 
-    async def _settled(self, pending: _native.Pending) -> Any:
+    async def settled(self, pending: _native.Pending) -> Any:
         if self._blocking:
             return wait(pending)
         from ferrule import _loop

@@ -15,6 +15,7 @@ from ferrule._answering import root_to_wire
 from ferrule._driver import Driver, LogMessage, block_on, well_formed
 from ferrule._json import given, plain
 from ferrule._lease import Lease
+from ferrule._unattributed import Unattributed
 from ferrule._visit import CURRENT_CALL, VISITS, tokens
 from ferrule.errors import ClientError
 from ferrule.questions import Elicit, Root, Sample
@@ -57,7 +58,8 @@ class Client(_Connected):
     """A client for any MCP server. `async with` opens it; `with` gives the same methods in a form that blocks.
 
     Callbacks may be `def` or `async def`. They run in the task or thread that made the call, and what they raise
-    is raised from that call.
+    is raised from that call. If the server leaves in doubt which call that is, they run in a task or thread of their
+    own, and what they raise is logged.
 
     Args:
         target: A URL, a command line as a list, or a `Server` to reach in memory.
@@ -97,6 +99,7 @@ class Client(_Connected):
         self._server = target if isinstance(target, Server) else None
         self._target = _target_of(target, env, cwd)
         self._new_driver = functools.partial(Driver, on_elicit=on_elicit, on_sample=on_sample, on_log=on_log)
+        self._has_callbacks = any(callback is not None for callback in (on_elicit, on_sample, on_log))
         if isinstance(roots, Root | str | os.PathLike):
             roots = [roots]
         self._options = given(
@@ -226,6 +229,8 @@ class Client(_Connected):
             await self.__aexit__()
             raise
         self._learn(greeting)
+        if self._has_callbacks:
+            line.unattributed = Unattributed(line.driver, line.core.unattributed(), blocking)
         return greeting
 
     def _open_line(self) -> _Line:
@@ -266,6 +271,7 @@ class _Line:
         self._tag = next(tokens)
         self.core = _native.Client(target, options | {"host_tag": self._tag}, CURRENT_CALL.get())
         self.driver = driver
+        self.unattributed: Unattributed | None = None
         self._blocking = blocking
         self._lease: Lease | None = None
         self._process = os.getpid()
@@ -283,6 +289,8 @@ class _Line:
             return  # A fork leaves the connection to its parent.
         try:
             await self.driver.result(self.core.close())
+            if self.unattributed is not None:
+                await self.unattributed.finish()
         finally:
             self._release()
             self.driver.close()

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -14,6 +13,7 @@ use super::operation::Events;
 use super::{ClientError, Event, RequestOptions};
 
 pub(super) const LISTEN: &str = "subscriptions/listen";
+pub(super) const UNATTRIBUTED: &str = "waiting for unattributed events";
 /// How much is kept, of what arrives between operations, for the next one.
 const MOST_WAITING_BYTES: usize = 1 << 20;
 const MOST_WAITING_EVENTS: usize = 1024;
@@ -27,14 +27,12 @@ pub(super) struct Job {
     pub(super) headers: HeaderMap,
     pub(super) clock: Clock,
     pub(super) events: Events,
-    /// How many questions of unknown origin it was given.
-    pub(super) questions: AtomicUsize,
 }
 
 impl Job {
     /// A subscription's events may go unread for long, so it is given none but its own.
     pub(super) fn is_subscription(&self) -> bool {
-        self.method == LISTEN
+        matches!(&*self.method, LISTEN | UNATTRIBUTED)
     }
 
     pub(super) fn warn(&self, text: String) {
@@ -101,15 +99,14 @@ impl Jobs {
         self.announce(Event::Warning(text), bytes);
     }
 
-    /// An older server's question need not say which request it is for. Any of them may be waiting for the answer,
-    /// so all their clocks stop, and the questions are dealt out among the calls that could have asked.
-    pub(super) fn volunteer(&self) -> (Option<Arc<Job>>, Vec<Hold>) {
-        let state = self.state.lock();
-        let jobs = state.active.values().filter(|job| !job.is_subscription());
-        let runs_no_handler = |job: &Job| !matches!(&*job.method, "tools/call" | "prompts/get" | "resources/read");
-        let chosen = jobs.clone().min_by_key(|job| (runs_no_handler(job), job.questions.load(Ordering::Relaxed)));
-        chosen.inspect(|job| _ = job.questions.fetch_add(1, Ordering::Relaxed));
-        (chosen.cloned(), jobs.map(|job| job.clock.hold()).collect())
+    /// The operation that takes the questions and log messages whose call is not known.
+    pub(super) fn unattributed(&self) -> Option<Arc<Job>> {
+        self.state.lock().active.values().find(|job| job.method == UNATTRIBUTED).cloned()
+    }
+
+    /// Stops every clock, for a question whose answer any operation may be waiting for.
+    pub(super) fn hold_all(&self) -> Vec<Hold> {
+        self.state.lock().active.values().filter(|job| !job.is_subscription()).map(|job| job.clock.hold()).collect()
     }
 
     /// Runs `work` unless the client closes first.

@@ -143,6 +143,15 @@ impl Client {
         self.run(jobs::LISTEN, options, async move |session, job| session.listen(&job, watch).await)
     }
 
+    /// Gives the questions and log messages that cannot be traced to one call, until it is dropped or the client
+    /// closes. Except in an HTTP response, they do not name their call, so that is known only while there is one.
+    /// Without this operation such a question is refused, and such a log message goes to the oldest call.
+    pub fn unattributed(&self) -> Operation {
+        self.spawn(jobs::UNATTRIBUTED, RequestOptions::default(), async |shared, _| {
+            shared.jobs.until_closed(std::future::pending()).await
+        })
+    }
+
     /// Cancels what is under way, and ends the session or the child process.
     pub fn close(&self) -> Operation {
         self.spawn("closing", RequestOptions::default(), async |shared, _| {
@@ -198,7 +207,7 @@ impl Client {
         let (shared, method) = (self.shared.clone(), method.to_owned());
         Operation::spawn(self.io.handle(), async move |events| {
             let clock = Clock::start(options.timeout.unwrap_or(shared.options.timeout));
-            let job = Arc::new(Job { method, options, headers, clock, events, questions: 0.into() });
+            let job = Arc::new(Job { method, options, headers, clock, events });
             let _enrolment = shared.jobs.enrol(&job);
             job.events.finish(work(shared.clone(), job.clone()).await);
         })

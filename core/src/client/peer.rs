@@ -121,9 +121,7 @@ impl Peer {
         let needs_notice = !is_opening && (request.revision.is_legacy() || self.http().is_none());
         let _cancel = OnDrop(|| {
             if needs_notice && self.board.is_waiting(id) {
-                let notice = jsonrpc::call(None, "notifications/cancelled", |params| params.value("requestId", &id));
-                let peer = self.clone();
-                self.board.jobs.errand(async move { peer.tell(notice).await });
+                self.cancel(id);
             }
         });
         let sent = match self.http() {
@@ -135,6 +133,18 @@ impl Peer {
         }
         let result = (&mut ticket.reply).await.unwrap_or_else(|_| Err(ClientError::closed()))?;
         if result.is_object() { Ok(result) } else { Err(ClientError::malformed(request.method, "it is no object")) }
+    }
+
+    fn cancel(self: &Arc<Self>, id: u64) {
+        self.board.abandon(id);
+        let notice = jsonrpc::call(None, "notifications/cancelled", |params| params.value("requestId", &id));
+        if let Link::Memory(memory) = &self.link {
+            // Our own server says no more for a cancelled request, so a response under its id marks the end of it.
+            let _ = memory.send(&notice).and_then(|()| memory.send(&jsonrpc::call(Some(&id.into()), "ping", |_| {})));
+        } else {
+            let peer = self.clone();
+            self.board.jobs.errand(async move { peer.tell(notice).await });
+        }
     }
 
     fn write_meta(&self, meta: &mut ObjectWriter<'_>, own: &Members<'_>, job: &Job, revision: Revision, id: u64) {

@@ -1,6 +1,6 @@
 //! Takes each message from the server to the request, the subscription or the question that it is for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -19,6 +19,7 @@ use crate::model::{InputRequest, meta_keys};
 
 /// A server that asks faster than it takes the answers is not answered past this.
 const MOST_UNSENT_ANSWERS: usize = 256;
+const MOST_ABANDONED: usize = 1024;
 
 pub(super) type Reply = Result<Json, ClientError>;
 
@@ -32,6 +33,8 @@ struct Waiter {
 #[derive(Default)]
 struct State {
     waiters: HashMap<u64, Waiter>,
+    /// Requests that were cancelled and have had no response, so that the server may still be working on them.
+    abandoned: HashSet<u64>,
     ended: Option<ClientError>,
 }
 
@@ -92,9 +95,17 @@ impl Switchboard {
     }
 
     pub(super) fn settle(&self, id: u64, reply: Reply) {
-        if let Some(waiter) = self.state.lock().waiters.remove(&id) {
+        let mut state = self.state.lock();
+        state.abandoned.remove(&id);
+        if let Some(waiter) = state.waiters.remove(&id) {
             let _ = waiter.reply.send(reply);
         }
+    }
+
+    pub(super) fn abandon(&self, id: u64) {
+        let abandoned = &mut self.state.lock().abandoned;
+        // No request has the id 0, so it stands for good for those that there is no room for.
+        abandoned.insert(if abandoned.len() < MOST_ABANDONED { id } else { 0 });
     }
 
     /// Fails every request, now and from now on. The first reason stands.
@@ -158,6 +169,16 @@ impl Switchboard {
         self.state.lock().waiters.get(&id?).map(|waiter| waiter.job.clone())
     }
 
+    /// The call that a question or a log message belongs to, if it can be no other.
+    fn owner(&self, origin: Option<u64>) -> Option<Arc<Job>> {
+        if origin.is_some() {
+            return self.job_of(origin);
+        }
+        let state = self.state.lock();
+        let mut calls = state.waiters.values().map(|waiter| &waiter.job).filter(|job| !job.is_subscription());
+        calls.next().filter(|_| calls.next().is_none() && state.abandoned.is_empty()).cloned()
+    }
+
     fn take_notification(&self, method: &str, raw: &str, origin: Option<u64>) {
         let params = Members::parse(raw).unwrap_or_default();
         let meta = params.get("_meta").and_then(|meta| Members::parse(meta).ok()).unwrap_or_default();
@@ -170,11 +191,13 @@ impl Switchboard {
                     job.events.send(Event::Progress(progress), raw.len());
                 }
             }
-            "notifications/message" => match (self.job_of(origin), json::from_str(raw)) {
-                (Some(job), Ok(entry)) => _ = job.events.send(Event::Log(entry), raw.len()),
-                (None, Ok(entry)) => self.jobs.announce(Event::Log(entry), raw.len()),
-                (_, Err(_)) => {}
-            },
+            "notifications/message" => {
+                match (self.owner(origin).or_else(|| self.jobs.unattributed()), json::from_str(raw)) {
+                    (Some(job), Ok(entry)) => _ = job.events.send(Event::Log(entry), raw.len()),
+                    (None, Ok(entry)) => self.jobs.announce(Event::Log(entry), raw.len()),
+                    (_, Err(_)) => {}
+                }
+            }
             "notifications/subscriptions/acknowledged" => {
                 let agreed = json::from_str(params.get("notifications").unwrap_or("{}")).unwrap_or_default();
                 self.job_of(subscription.or(origin)).inspect(|job| job.begin_listening(agreed));
@@ -229,11 +252,18 @@ impl Switchboard {
             Ok(request) => request,
             Err(error) => return respond(Err(RpcError::new(RpcError::METHOD_NOT_FOUND, error.to_string()))),
         };
-        let (job, holds) = match self.job_of(origin) {
+        let (job, holds) = match self.owner(origin) {
             // No person is asked for these, so no clock stops.
             _ if matches!(request, InputRequest::ListRoots { .. }) => (None, Vec::new()),
             Some(job) => (Some(job.clone()), vec![job.clock.hold()]),
-            None => self.jobs.volunteer(),
+            None => match self.jobs.unattributed() {
+                Some(job) => (Some(job), self.jobs.hold_all()),
+                None => {
+                    let text = "cannot tell which call the question belongs to";
+                    self.jobs.warn(format!("the server's {method} was refused, as the client {text}"));
+                    return respond(Err(RpcError::internal(format!("The client {text}"))));
+                }
+            },
         };
         let answer = question::ask(request, job.as_deref(), &self.options);
         tokio::spawn(async move {
