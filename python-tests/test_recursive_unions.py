@@ -1,6 +1,7 @@
 """Types that hold a union of themselves, nested as deep as a message may be."""
 
 import json
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -122,3 +123,20 @@ def test_a_handler_gets_what_pydantic_itself_makes(server):
     sent = {"next": {"right": 1, "next": {"left": 2, "next": {"path": "a/b", "pair": [[1, 2]], "next": {}}}}}
     assert not server.call_tool("walk", {"start": sent}).is_error
     assert repr(received) == repr([Left.model_validate_json(json.dumps(sent))])
+
+
+LOOPS = """
+from ferrule import Server
+
+server = Server("loops")
+others = lambda own: [{"not": {"$ref": f"#/$defs/{other}"}} for other in range(30) if other != own]
+definitions = {str(index): {"oneOf": others(index)} for index in range(30)}
+schema = {"type": "object", "$ref": "#/$defs/0", "$defs": definitions}
+server.register_tool(lambda: "", name="any", input_schema=schema)
+server.run()
+"""
+
+
+def test_definitions_that_all_negate_each_other_get_an_answer(tmp_path):
+    with process(*script(tmp_path, LOOPS), stderr=subprocess.DEVNULL) as child:
+        assert "result" in Pipe(child.stdin, child.stdout).ask(call("any"))

@@ -110,7 +110,7 @@ def serializer(hint: Any, namespace: dict[str, Any]) -> Callable[[Any], Any] | N
         return None
     options: dict[str, Any] = {"mode": "json", "by_alias": True, "warnings": False}
     bounded = bounded_serializer(boxed.core_schema, {"ser_json_inf_nan": "constants"}, **options)
-    dump = functools.partial((bounded or boxed.serializer).to_python, **options)
+    dump: Callable[[Any], Any] = functools.partial((bounded or boxed.serializer).to_python, **options)
     shape = shape_of_item(boxed.core_schema)
     if not shape.has_records:
         return lambda value: dump((value,))[0]

@@ -60,7 +60,7 @@ def bounded_serializer(schema: Any, config: Any, **options: Any) -> SchemaSerial
     """The same for results, written with `options`. Only TypedDicts need it, since a class tells the others apart."""
 
     def compile_union(union: Any, own_config: Any) -> Function:
-        return functools.partial(SchemaSerializer(union, {**own_config, **config}).to_python, **options)
+        return functools.partial(SchemaSerializer(union, own_config | config).to_python, **options)
 
     def stand_in(function: Function, ref: str | None) -> Any:
         return core_schema.any_schema(ref=ref, serialization=core_schema.plain_serializer_function_ser_schema(function))

@@ -158,6 +158,13 @@ impl Part {
         named.next().or(self.additional_properties).into_iter().chain(named)
     }
 
+    /// Every part that this one may apply to its own value.
+    fn for_same_value(&self) -> impl Iterator<Item = PartId> {
+        let listed = self.all_of.iter().chain(self.unions.iter().flat_map(|union| &union.branches)).copied();
+        let conditional = self.condition.iter().flat_map(|it| [Some(it.test), it.then, it.otherwise]).flatten();
+        listed.chain(conditional).chain(self.not).chain(self.dependents.iter().map(|(_, id)| *id))
+    }
+
     pub(super) fn for_item(&self, index: usize) -> Option<PartId> {
         self.prefix_items.get(index).copied().or(self.items)
     }
@@ -285,6 +292,20 @@ impl Graph {
             }
         }
         Some(graph)
+    }
+
+    /// Whether some part can come back to itself on one value.
+    pub(super) fn has_loop(&self) -> bool {
+        let mut incoming = vec![0_usize; self.parts.len()];
+        self.parts.iter().flat_map(Part::for_same_value).for_each(|id| incoming[id] += 1);
+        let mut free: Vec<_> = (0..self.parts.len()).filter(|id| incoming[*id] == 0).collect();
+        while let Some(id) = free.pop() {
+            for next in self[id].for_same_value() {
+                incoming[next] -= 1;
+                free.extend((incoming[next] == 0).then_some(next));
+            }
+        }
+        incoming.iter().any(|count| *count > 0)
     }
 
     /// The property for which the branches list the most different sets of values, if there are two or more.

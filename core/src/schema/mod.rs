@@ -40,7 +40,7 @@ pub struct Schema {
     source: Value,
     name_patterns: NamePatterns,
     /// Whether the graph gives the verdict. The validator is faster, but can take exponential time where references
-    /// meet `unevaluatedProperties` or `unevaluatedItems`.
+    /// meet `unevaluatedProperties` or `unevaluatedItems`, or loop on one value.
     needs_graph: bool,
     validators: Arc<Validators>,
 }
@@ -75,15 +75,16 @@ fn build(source: &Value) -> Result<Validator, String> {
 impl Schema {
     /// Takes a schema. An invalid one, or one with a `$ref` to another document, is refused.
     pub fn compile(source: Value) -> Result<Self, String> {
-        let uses = |keywords| walk::uses_any(&source, keywords);
-        let needs_graph = uses(&["unevaluatedItems", "unevaluatedProperties"])
-            && (uses(&["$ref"]) || uses(&walk::DYNAMIC_REFERENCES));
-        let schema = Self { name_patterns: NamePatterns::of(&source), needs_graph, source, validators: Arc::default() };
-        if !plain::is_plain(&schema.source) {
-            schema.validator()?;
+        let name_patterns = NamePatterns::of(&source);
+        let mut schema = Self { name_patterns, needs_graph: false, source, validators: Arc::default() };
+        if plain::is_plain(&schema.source) {
+            return Ok(schema);
         }
-        if needs_graph && schema.graph().is_none() {
-            return Err("its references can be followed in too many ways".into());
+        schema.validator()?;
+        let uses = |keywords| walk::uses_any(&schema.source, keywords);
+        if uses(&["$ref"]) || uses(&walk::DYNAMIC_REFERENCES) {
+            let graph = schema.graph().ok_or("its references can be followed in too many ways")?;
+            schema.needs_graph = uses(&["unevaluatedItems", "unevaluatedProperties"]) || graph.has_loop();
         }
         Ok(schema)
     }
