@@ -13,6 +13,7 @@ use Ferrule::Call;
 use Ferrule::Convert qw(from_json to_json to_string with_boolean_hints);
 use Ferrule::Error;
 use Ferrule::Native qw(:all);
+use Ferrule::Validator;
 
 our @CARP_NOT = qw(IO::Async::Notifier IO::Async::Loop);
 
@@ -60,7 +61,8 @@ sub _replace ($self, $set, %given) {
 }
 
 sub register_shell ($self, %options) {
-    my @validator = exists $options{validator} ? $self->_handler(delete $options{validator}) : (undef, 0, undef);
+    my @validator = (undef, 0, undef);
+    @validator = $self->_handler(Ferrule::Validator::handler(delete $options{validator})) if exists $options{validator};
     check ferrule_add_shell($self->{server}, to_json(\%options), @validator);
     return $self;
 }

@@ -58,7 +58,7 @@ subtest include => sub {
 };
 
 subtest 'the run tool' => sub {
-    my $validator = sub ($args, $) { $args->{command} =~ /secret/ ? 'No secrets.' : $args->{command} =~ /yes/ ? 1 : 0 };
+    my $validator = sub ($command, $) { $command =~ /secret/ ? 'No secrets.' : $command =~ /yes/ ? 1 : 0 };
     $server->register_shell(allowed_commands => ['echo'], validator => $validator);
     $server->register_shell(allowed_commands => ['echo'], tool_name => 'unjudged');
     my $run = sub ($tool, $command) { $server->call_tool($tool, { command => $command }) };
