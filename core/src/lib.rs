@@ -28,7 +28,7 @@ mod jsonrpc;
 mod limits;
 mod log;
 #[cfg(any(feature = "client", feature = "shell"))]
-mod process_group;
+mod os;
 mod random;
 mod revision;
 mod runtime;

@@ -12,7 +12,10 @@ from ferrule import shell_server
 
 @pytest.fixture
 def allowing(shell, stand_ins):
-    return lambda *programs, **options: shell(allowed_commands=programs, working_directory=stand_ins.work, **options)
+    def make(*programs, **options):
+        return shell(allowed_commands=programs, working_directory=stand_ins.work, write=stand_ins.log, **options)
+
+    return make
 
 
 REFUSED = [
@@ -230,7 +233,7 @@ def test_a_checked_command_means_what_it_meant_as_typed(allowing, stand_ins):
     environment = {name: os.environ[name] for name in ("PATH", "HOME")}
     for _ in range(100):
         command = "".join(pieces_of_a_command(chance, ["; ", " && ", " || ", "\n"]))
-        typed = subprocess.run(["/bin/sh", "-c", command], cwd=stand_ins.work, env=environment, capture_output=True)
+        typed = subprocess.run(["/bin/bash", "-c", command], cwd=stand_ins.work, env=environment, capture_output=True)
         checked = run(command).structured_content
         assert (checked["exit_code"], checked["stdout"]) == (typed.returncode, typed.stdout.decode()), command
 

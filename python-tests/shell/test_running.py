@@ -4,7 +4,6 @@ import asyncio
 import os
 import random
 import re
-import select
 import signal
 import sys
 from pathlib import Path
@@ -17,42 +16,14 @@ from support import PATIENCE, Pipe, call, eventually, need, notification, proces
 OMITTED = re.compile(r"\n?\[\.\.\. (\d+) bytes omitted \.\.\.\]\n")
 
 
-@pytest.fixture
-def run(shell):
-    return shell(allow_all=True)
+@pytest.fixture(params=[False, True], ids=["sandbox", "no sandbox"])
+def run(shell, request):
+    return shell(allow_all=True, no_sandbox=request.param, read=[sys.prefix, sys.base_prefix])
 
 
-class Lifeline:
-    """A named pipe that a command's processes hold open, so that its end shows that all of them are gone."""
-
-    HOLD = "exec 3>lifeline; echo >&3; "
-
-    def __init__(self, folder):
-        os.mkfifo(folder / "lifeline")
-        self.fd = os.open(folder / "lifeline", os.O_RDONLY | os.O_NONBLOCK)
-
-    def _read(self):
-        assert select.select([self.fd], [], [], PATIENCE)[0], "the command's processes are still there"
-        return os.read(self.fd, 1)
-
-    def wait_until_held(self):
-        assert self._read() == b"\n"
-
-    def wait_until_dropped(self):
-        while self._read():
-            pass
-
-
-@pytest.fixture
-def lifeline(tmp_path):
-    line = Lifeline(tmp_path)
-    yield line
-    os.close(line.fd)
-
-
-@pytest.fixture
-def served(cli, tmp_path):
-    with process(cli, "shell", "--allow-all", "--cwd", tmp_path) as child:
+@pytest.fixture(params=[[], ["--no-sandbox"]], ids=["sandbox", "no sandbox"])
+def served(cli, tmp_path, request):
+    with process(cli, "shell", "--allow-all", "--cwd", tmp_path, *request.param) as child:
         yield child, Pipe(child.stdin, child.stdout)
 
 
@@ -100,11 +71,12 @@ def test_a_background_job_neither_delays_the_result_nor_survives(run, lifeline):
     lifeline.wait_until_dropped()
 
 
-def test_a_process_that_left_the_group_does_not_delay_the_result(run):
-    start = "import subprocess; print(subprocess.Popen(['sleep', '99'], start_new_session=True).pid)"
-    result = run(f'{sys.executable} -c "{start}"').structured_content
-    os.kill(int(result["stdout"]), signal.SIGKILL)
-    assert result["exit_code"] == 0
+def test_a_process_that_left_the_group_does_not_delay_the_result(run, lifeline, tmp_path):
+    os.mkfifo(tmp_path / "go")
+    start = "import subprocess; subprocess.Popen(['cat', 'go'], start_new_session=True, pass_fds=[3])"
+    assert run(f'{lifeline.HOLD}{sys.executable} -c "{start}"').text == "Exit code 0\n"
+    (tmp_path / "go").write_text("")
+    lifeline.wait_until_dropped()
 
 
 def test_commands_start_with_no_signal_blocked_or_terminal(run):

@@ -57,6 +57,7 @@ def test_the_flags_reach_the_tool(cli, stand_ins, monkeypatch):
     for name, value in {"ONE": "1", "TWO": "2", "THREE": "3"}.items():
         monkeypatch.setenv(name, value)
     flags = ["--allow", "ls, git status", "--allow=cat", "--pass-env", "ONE, TWO", "--cwd", stand_ins.work]
+    flags += ["--write", stand_ins.log]
     through_official_client(cli, [*flags, "--timeout", 7, "--max-timeout", 8, "--compress"], use)
     assert stand_ins.started() == ["ls"]
 
@@ -64,7 +65,8 @@ def test_the_flags_reach_the_tool(cli, stand_ins, monkeypatch):
 def test_http_needs_the_token_and_commands_do_not_get_it(cli, stand_ins, monkeypatch):
     monkeypatch.setenv("FERRULE_TOKEN", "open-sesame\n")
     message = call("run", {"command": 'ls "$FERRULE_TOKEN"'})
-    with process(cli, "shell", "--allow", "ls", "--http", "127.0.0.1:0", "--cwd", stand_ins.work) as child:
+    flags = ["--allow", "ls", "--cwd", stand_ins.work, "--write", stand_ins.log]
+    with process(cli, "shell", *flags, "--http", "127.0.0.1:0") as child:
         url = child.stderr.readline().split()[-1].decode()
         assert [post(url, message, {"authorization": token}).status for token in (None, "Bearer open")] == [401, 401]
         assert stand_ins.started() == []

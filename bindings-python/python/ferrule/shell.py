@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Validator = Callable[[str, str], bool | str | Awaitable[bool | str]]
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 class ShellOptions(TypedDict, total=False):
@@ -33,6 +34,13 @@ class ShellOptions(TypedDict, total=False):
     pass_env: Iterable[str]
     tool_name: str
     scopes: Iterable[str]
+    read: Paths
+    write: Paths
+    read_only: bool
+    network: bool
+    no_sandbox: bool
+    max_jobs: int
+    job_timeout: float
 
 
 def shell_server(name: str = "shell", *, auth: Auth | None = None, **options: Unpack[ShellOptions]) -> Server:
@@ -58,10 +66,20 @@ def register_shell_tool(server: Server, /, **options: Unpack[ShellOptions]) -> N
         pass_env: Environment variables to hand on to commands.
         tool_name: The tool's name, in place of `run`.
         scopes: The scopes that an HTTP caller needs.
+        read: Further files and folders that commands may read.
+        write: Further files and folders that commands may read and write.
+        read_only: Keeps commands from writing in the working directory.
+        network: Lets commands use the network.
+        no_sandbox: Runs commands with all of this process's rights.
+        max_jobs: Background jobs that run at once. 8 by default, and 0 turns them off.
+        job_timeout: The most seconds that a background job may run. An hour by default.
     """
     settings = given(**options)
     for key in settings.keys() & {"allowed_commands", "pass_env", "scopes"}:
         settings[key] = settings[key].split(",") if isinstance(settings[key], str) else list(settings[key])
+    for key in settings.keys() & {"read", "write"}:
+        paths = [settings[key]] if isinstance(settings[key], str | os.PathLike) else settings[key]
+        settings[key] = [os.fspath(path) for path in paths]
     if "working_directory" in settings:
         settings["working_directory"] = os.fspath(settings["working_directory"])
     validator = settings.pop("validator", None)

@@ -15,18 +15,37 @@ use crate::{Auth, Config, Error, Logger, Server, Serving, Streams};
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("policy").required(true))]
 pub(super) struct Arguments {
-    /// The programs that may run, each with any arguments that must come first. An allowed program can do whatever
-    /// that program can do
+    /// The programs that may run, each with any arguments that must come first
     #[arg(long, value_name = "PROGRAMS", value_delimiter = ',', group = "policy")]
     allow: Option<Vec<String>>,
 
-    /// Let any command run, with all of your rights
+    /// Let any command run
     #[arg(long, group = "policy")]
     allow_all: bool,
 
     /// Where commands run unless a call says otherwise [default: the current directory]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+
+    /// A further file or folder that commands may read
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+
+    /// A further file or folder that commands may read and write
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+
+    /// Keep commands from writing in their working directory
+    #[arg(long)]
+    read_only: bool,
+
+    /// Let commands use the network
+    #[arg(long)]
+    network: bool,
+
+    /// Run commands with all of your rights
+    #[arg(long, conflicts_with = "read_only")]
+    no_sandbox: bool,
 
     /// How long a command may run unless a call says otherwise [default: 30]
     #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
@@ -48,6 +67,14 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "COUNT", default_value_t = ShellOptions::default().max_concurrent)]
     max_concurrent: usize,
 
+    /// How many background jobs run at once; 0 turns them off
+    #[arg(long, value_name = "COUNT", default_value_t = ShellOptions::default().max_jobs)]
+    max_jobs: usize,
+
+    /// How long a background job may run
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true, default_value_t = ShellOptions::default().job_timeout)]
+    job_timeout: f64,
+
     /// Environment variables to hand on to commands
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pass_env: Vec<String>,
@@ -58,10 +85,12 @@ pub(super) struct Arguments {
 
 const EXAMPLES: &str = "\
 Examples:
-  ferrule shell --allow ls,cat,grep --cwd ~/project
+  ferrule shell --allow-all --cwd ~/project
+  ferrule shell --allow ls,cat,grep --cwd ~/project --read-only --read ~/notes
   ferrule shell --allow 'git status,git diff,cargo test' --compress --timeout 120
   FERRULE_TOKEN=$(openssl rand -hex 32) ferrule shell --allow ls --http 8000
 
+Commands run in a sandbox: they write only in their working directory, read little else of yours, and have no network.
 Over HTTP, clients must send the value of FERRULE_TOKEN as a bearer token.";
 
 impl Arguments {
@@ -79,6 +108,13 @@ impl Arguments {
             max_output_bytes: self.max_output_bytes,
             max_concurrent: self.max_concurrent,
             pass_env: self.pass_env.iter().map(|name| name.trim().into()).collect(),
+            read: self.read,
+            write: self.write,
+            read_only: self.read_only,
+            network: self.network,
+            no_sandbox: self.no_sandbox,
+            max_jobs: self.max_jobs,
+            job_timeout: self.job_timeout,
             ..ShellOptions::default()
         };
         let version = env!("CARGO_PKG_VERSION").into();
@@ -87,7 +123,7 @@ impl Arguments {
         let server = Server::new(Config { version, auth, logger: Logger::stderr(), ..Config::new("ferrule-shell") })?;
         Shell::new(options).add_to(&server)?;
 
-        // Or `cat /proc/$PPID/environ` would show a command the variables that it was not given.
+        // Or, with no sandbox, `cat /proc/$PPID/environ` would show a command the variables that it was not given.
         #[cfg(target_os = "linux")]
         nix::sys::prctl::set_dumpable(false).map_err(|error| Error::Io(error.into()))?;
 

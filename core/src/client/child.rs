@@ -2,23 +2,22 @@
 
 use std::io::{self, PipeReader, Read};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use process_wrap::std::{CommandWrap, ProcessSession, ResetSigmask};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::{mpsc, watch};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::switchboard::Switchboard;
 use super::{ClientError, Event, Program};
 use crate::error::quoted;
-use crate::process_group::Group;
+use crate::os::{self, Command, Group, Launcher, Stdio};
 
 /// From closing the child's input to SIGTERM, and again from that to SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -46,7 +45,6 @@ struct Supervisor {
     board: Arc<Switchboard>,
     seen: Arc<Seen>,
     group: Group,
-    // Waited for on a thread: where there is no pidfd, tokio::process takes over the host's SIGCHLD.
     exit: JoinHandle<io::Result<ExitStatus>>,
     writing: JoinHandle<()>,
     reading: JoinHandle<()>,
@@ -68,22 +66,16 @@ impl Child {
         let (unread, stdin) = io::pipe()?;
         let (stdout, stdout_writer) = io::pipe()?;
         let (stdin, stdout) = (Sender::from_owned_fd(stdin.into())?, Receiver::from_owned_fd(stdout.into())?);
-        let mut command = Command::new(&program.command[0]);
-        command.args(&program.command[1..]).envs(program.env.clone()).stdin(unread.try_clone()?).stdout(stdout_writer);
-        if let Some(folder) = &program.cwd {
-            command.current_dir(folder);
-        }
+        let mut stdio = [Stdio::Fd(unread.try_clone()?.into()), Stdio::Fd(stdout_writer.into()), Stdio::Inherit];
         let mut stderr = None;
         if program.capture_stderr {
             let (reader, writer) = io::pipe()?;
             stderr = Some(Receiver::from_owned_fd(reader.into())?);
-            command.stderr(writer);
+            stdio[2] = Stdio::Fd(writer.into());
         }
-        // A session of its own has no terminal, and can be signalled as a whole.
-        let mut process = CommandWrap::from(command).wrap(ProcessSession).wrap(ResetSigmask).spawn()?.into_inner();
-        let leader = process.id();
-        let exit = spawn_blocking(move || process.wait());
-        let group = Group::led_by(leader)?;
+        let variables = std::env::vars_os().chain(program.env.clone()).collect();
+        let command = Command { arguments: program.command.clone(), variables, directory: program.cwd.clone(), stdio };
+        let os::Child { group, exit } = Launcher::default().launch(command)?;
 
         let (input, lines) = mpsc::channel(MOST_UNSENT_MESSAGES);
         let (stop, stop_requests) = watch::channel(None);

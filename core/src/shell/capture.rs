@@ -26,8 +26,18 @@ impl Capture {
         self.tail.extend(rest);
     }
 
-    pub(super) fn total(&self) -> u64 {
-        self.total
+    /// Whether it holds more than the start of a character.
+    pub(super) fn has_text(&self) -> bool {
+        self.head.len() > unfinished(&self.head)
+    }
+
+    /// Empties it. If more `may_follow`, the start of a character stays for the next time.
+    pub(super) fn take(&mut self, may_follow: bool) -> Output {
+        let mut output = std::mem::take(self).finish();
+        if may_follow {
+            self.push(&output.bytes.split_off(output.bytes.len() - unfinished(&output.bytes)));
+        }
+        output
     }
 
     pub(super) fn finish(self) -> Output {
@@ -38,7 +48,17 @@ impl Capture {
     }
 }
 
+/// How many bytes at the end begin a character without completing it.
+fn unfinished(bytes: &[u8]) -> usize {
+    let is_start = |length: &usize| {
+        let error = str::from_utf8(&bytes[bytes.len() - length..]).err();
+        error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (1..=bytes.len().min(3)).find(is_start).unwrap_or(0)
+}
+
 /// A finished stream.
+#[derive(Default)]
 pub(super) struct Output {
     bytes: Vec<u8>,
     /// How many bytes are missing at `KEPT_PER_END`.

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::tool::Runner;
+use super::ShellOptions;
+use super::tool::{Runner, USUAL_WAIT_SECONDS};
 use crate::Tool;
 
 pub(super) fn tool(runner: &Runner) -> Tool {
@@ -16,12 +17,14 @@ pub(super) fn tool(runner: &Runner) -> Tool {
         ),
     };
     let description = format!(
-        "Runs a POSIX sh command and returns its exit code, stdout and stderr. Each call starts a new shell, with no \
-         input and no terminal. Background jobs are stopped when the shell exits. Output over {} bytes loses its \
-         middle, and the result then links to a resource with the rest.{policy}",
-        options.max_output_bytes
+        "Runs a {} command and returns its exit code, stdout and stderr. Each call starts a new shell, with no input \
+         and no terminal, and what it starts with & is stopped when it exits. Output over {} bytes loses its middle, \
+         and the result then links to a resource with the rest.{}{policy}",
+        if runner.interpreter.is_bash() { "bash" } else { "POSIX sh" },
+        options.max_output_bytes,
+        sandbox(options),
     );
-    let input_schema = json!({
+    let mut input_schema = json!({
         "type": "object",
         "properties": {
             "command": {"type": "string", "description": "The command line."},
@@ -38,13 +41,30 @@ pub(super) fn tool(runner: &Runner) -> Tool {
                 "description": format!("Leave out routine lines, keeping errors and summaries. {} by default.", options.compress),
             },
         },
-        "required": ["command"],
         "additionalProperties": false,
     });
+    if options.max_jobs == 0 {
+        input_schema["required"] = json!(["command"]);
+    } else {
+        let background = format!(
+            "For a server or a long build: return a job id at once. It runs for `timeout`, by default and at most {} s.",
+            options.job_timeout
+        );
+        let job = format!(
+            "In place of `command`: return this job's new output, waiting for some up to `timeout`, by default \
+             {USUAL_WAIT_SECONDS} s."
+        );
+        let properties = &mut input_schema["properties"];
+        properties["background"] = json!({"type": "boolean", "description": background});
+        properties["job"] = json!({"type": "string", "description": job});
+        properties["stop"] = json!({"type": "boolean", "description": "With `job`: stop it."});
+    }
     let output_schema = json!({
         "type": "object",
         "properties": {
-            "exit_code": {"type": "integer", "description": "124 after a timeout, and 128 + N after signal N."},
+            "exit_code": {"type": "integer", "description": "124 after a timeout, and 128 + N after signal N. None while a job runs."},
+            "job": {"type": "string"},
+            "running": {"type": "boolean"},
             "timed_out": {"type": "boolean"},
             "truncated": {"type": "boolean", "description": "Whether the output was too long and lost its middle."},
             "stdout": {"type": "string"},
@@ -54,9 +74,24 @@ pub(super) fn tool(runner: &Runner) -> Tool {
                 "items": {"type": "string"},
                 "description": "Resources with the streams that were truncated or compressed.",
             },
+            "sandbox": {"type": "array", "items": {"type": "string"}, "description": "What the sandbox refused."},
         },
-        "required": ["exit_code", "timed_out", "truncated", "stdout", "stderr"],
+        "required": ["timed_out", "truncated", "stdout", "stderr"],
     });
     let (output_schema, scopes) = (Some(output_schema), options.scopes.clone());
     Tool { input_schema, output_schema, scopes, ..Tool::new(&options.tool_name, description) }
+}
+
+fn sandbox(options: &ShellOptions) -> String {
+    if options.no_sandbox {
+        return String::new();
+    }
+    let own = (!options.read_only).then(|| "the default working directory".to_owned());
+    let others = options.write.iter().map(|path| path.display().to_string());
+    let writable: Vec<_> = own.into_iter().chain(others).chain(["$TMPDIR".into()]).collect();
+    let network = if options.network { "" } else { " and the network" };
+    format!(
+        "\nCommands can write only in {}. A sandbox keeps the user's other files{network} from them.",
+        writable.join(", ")
+    )
 }

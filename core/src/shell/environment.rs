@@ -6,13 +6,28 @@ use std::ffi::{OsStr, OsString};
 
 const INHERITED: [&str; 8] = ["HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "TMPDIR", "TZ", "USER"];
 
+/// They say where a toolchain is, or which one to use.
+const TOOLCHAINS: [&str; 11] = [
+    "CARGO_HOME",
+    "CONDA_PREFIX",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "VIRTUAL_ENV",
+    "VOLTA_HOME",
+];
+
 /// Nobody is at a terminal, and what Python printed before a timeout should not die in its buffer.
 const FIXED: [(&str, &str); 5] =
     [("GIT_TERMINAL_PROMPT", "0"), ("NO_COLOR", "1"), ("PAGER", "cat"), ("PYTHONUNBUFFERED", "1"), ("TERM", "dumb")];
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-pub(super) struct Environment(BTreeMap<String, OsString>);
+pub(super) struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
     /// Reads the server's environment as it is now. `passed` names further variables to hand on.
@@ -21,19 +36,31 @@ impl Environment {
             let name = name.split('=').next().unwrap_or_default();
             return Err(format!("cannot pass {name:?} to commands: give a variable's name alone"));
         }
-        let mut variables: BTreeMap<_, _> = FIXED.map(|(name, value)| (name.to_owned(), value.into())).into();
-        let names = INHERITED.into_iter().chain(passed.iter().map(String::as_str));
-        variables.extend(names.filter_map(|name| Some((name.to_owned(), env::var_os(name)?))));
+        let mut variables: BTreeMap<_, _> = FIXED.map(|(name, value)| (name.into(), value.into())).into();
+        let names = INHERITED.into_iter().chain(TOOLCHAINS).chain(passed.iter().map(String::as_str));
+        variables.extend(names.filter_map(|name| Some((name.into(), env::var_os(name)?))));
         variables.insert("PATH".into(), search_path());
         Ok(Self(variables))
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+    pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
-    pub(super) fn variables(&self) -> impl Iterator<Item = (&str, &OsStr)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_os_str()))
+    pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub(super) fn search_path(&self) -> &OsStr {
+        self.get("PATH").unwrap_or_default()
+    }
+
+    pub(super) fn variables(&self) -> BTreeMap<OsString, OsString> {
+        self.0.clone()
     }
 }
 

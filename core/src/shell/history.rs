@@ -26,7 +26,7 @@ struct Kept {
     output: Arc<Output>,
 }
 
-fn owner(request: &Request) -> Option<String> {
+pub(super) fn owner(request: &Request) -> Option<String> {
     request.principal().map(|principal| principal.subject.clone())
 }
 

@@ -16,9 +16,12 @@
 mod allow;
 mod capture;
 mod compress;
+mod confinement;
 mod definition;
 mod environment;
 mod history;
+mod interpreter;
+mod jobs;
 mod options;
 mod process;
 mod report;
@@ -26,6 +29,8 @@ mod syntax;
 mod tool;
 
 use std::sync::Arc;
+
+use regex::Regex;
 
 pub use self::options::ShellOptions;
 use self::tool::Runner;
@@ -75,4 +80,9 @@ impl Shell {
         let read = handler(move |call| std::future::ready(Ok(history.read(&call))));
         server.add_resource(template, fronted(Arc::new(read))).inspect_err(|_| _ = server.remove_tool(&name))
     }
+}
+
+fn pattern(source: &str) -> Regex {
+    // Unicode word boundaries would put the regex engine on its slow path for any non-ASCII output.
+    Regex::new(&source.replace(r"\b", r"(?-u:\b)")).expect("a built-in pattern is valid")
 }

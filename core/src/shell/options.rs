@@ -33,6 +33,20 @@ pub struct ShellOptions {
     pub pass_env: Vec<String>,
     /// The scopes that an HTTP caller needs, all of them, to see or use the tool.
     pub scopes: Vec<String>,
+    /// Files and folders that commands may read, besides their own, the system's and the toolchains on PATH.
+    pub read: Vec<PathBuf>,
+    /// Files and folders that commands may read and write, besides the working directory.
+    pub write: Vec<PathBuf>,
+    /// Keeps commands from writing in the working directory.
+    pub read_only: bool,
+    /// Lets commands use the network.
+    pub network: bool,
+    /// Runs commands with all of this process's rights.
+    pub no_sandbox: bool,
+    /// Background jobs that run at once. 8 by default, and 0 turns them off.
+    pub max_jobs: usize,
+    /// The most seconds that a background job may run. An hour by default.
+    pub job_timeout: f64,
 }
 
 impl Default for ShellOptions {
@@ -49,6 +63,13 @@ impl Default for ShellOptions {
             max_concurrent: 64,
             pass_env: Vec::new(),
             scopes: Vec::new(),
+            read: Vec::new(),
+            write: Vec::new(),
+            read_only: false,
+            network: false,
+            no_sandbox: false,
+            max_jobs: 8,
+            job_timeout: 3600.0,
         }
     }
 }
@@ -79,15 +100,23 @@ impl ShellOptions {
             (self.usual_seconds() <= self.most_seconds(), "timeout must not be more than max_timeout"),
             ((1024..=1 << 20).contains(&self.max_output_bytes), "max_output_bytes must be from 1024 to 1048576"),
             ((1..=256).contains(&self.max_concurrent), "max_concurrent must be from 1 to 256"),
+            (self.max_jobs <= 64, "max_jobs must be from 0 to 64"),
+            (is_time(self.job_timeout), "job_timeout must be more than 0 seconds, and at most a year"),
+            (!(self.read_only && self.no_sandbox), "read_only needs the sandbox, so it cannot go with no_sandbox"),
         ];
         rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(rule.into()))
     }
 }
 
-/// The real path of the directory `path`, which may be relative to `base` or begin with `~`.
-pub(super) fn resolve_directory(base: &Path, path: &Path) -> Result<PathBuf, String> {
+/// `path` may be relative to `base`, or begin with `~`.
+pub(super) fn expand(base: &Path, path: &Path) -> PathBuf {
     let from_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    let full = from_home.unwrap_or_else(|| base.join(path));
+    from_home.unwrap_or_else(|| base.join(path))
+}
+
+/// The real path of a directory that is given as to [`expand`].
+pub(super) fn resolve_directory(base: &Path, path: &Path) -> Result<PathBuf, String> {
+    let full = expand(base, path);
     match full.canonicalize() {
         Ok(real) if real.is_dir() => Ok(real),
         Ok(_) => Err(format!("the working directory {full:?} is not a directory")),

@@ -5,21 +5,18 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::pin::pin;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use process_wrap::std::{CommandWrap, ProcessSession, ResetSigmask};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
-use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
-use super::capture::{Capture, Output};
-use super::environment::Environment;
-use crate::process_group::Group;
+use super::confinement::{Confinement, Sweeper};
+use super::interpreter::Interpreter;
+use crate::os::{Child, Stdio};
 
-const SHELL: &str = "/bin/sh";
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// From SIGTERM to SIGKILL, for a command that is interrupted and for jobs that outlive their shell.
 const INTERRUPTED_GRACE: Duration = Duration::from_secs(1);
@@ -34,6 +31,8 @@ pub(super) enum Ending {
     Signalled(i32),
     TimedOut,
     Cancelled,
+    /// Something else reaped it, as happens when the host ignores SIGCHLD.
+    Unknown,
 }
 
 impl Ending {
@@ -44,6 +43,7 @@ impl Ending {
             Self::Signalled(signal) => 128 + signal,
             Self::TimedOut => 124,
             Self::Cancelled => 128 + Signal::SIGTERM as i32,
+            Self::Unknown => 255,
         }
     }
 }
@@ -54,48 +54,44 @@ impl From<ExitStatus> for Ending {
     }
 }
 
-pub(super) struct Finished {
+#[derive(Clone)]
+pub(super) struct Exit {
     pub(super) ending: Ending,
-    pub(super) stdout: Output,
-    pub(super) stderr: Output,
     /// The shell exited while jobs that it had started were still there.
     pub(super) stopped_jobs: bool,
+    /// What had to be undone afterwards.
+    pub(super) swept: Option<String>,
 }
 
 /// A started script. Dropping it kills its process group.
 pub(super) struct Process {
-    group: Group,
-    // Waited for on a thread: where there is no pidfd, tokio::process takes over the host's SIGCHLD.
-    exit: JoinHandle<io::Result<ExitStatus>>,
-    streams: Streams,
+    child: Child,
+    streams: [Stream; 2],
+    sweeper: Option<Sweeper>,
 }
 
 impl Process {
-    /// Forks, so call it on a runtime's blocking pool.
-    pub(super) fn start(script: &str, directory: &Path, environment: &Environment) -> io::Result<Self> {
+    /// Blocks, so call it on a runtime's blocking pool.
+    pub(super) fn start(interpreter: &Interpreter, script: &str, directory: &Path) -> io::Result<Self> {
         let (stdout, stdout_writer) = io::pipe()?;
         let (stderr, stderr_writer) = io::pipe()?;
-        let streams = Streams([Stream::new(stdout.into())?, Stream::new(stderr.into())?]);
-        let mut command = Command::new(SHELL);
-        command.args(["-c", "--", script]).current_dir(directory).env_clear().envs(environment.variables());
-        command.stdin(Stdio::null()).stdout(stdout_writer).stderr(stderr_writer);
-        // A session has no terminal, so a password prompt fails at once.
-        let mut shell = CommandWrap::from(command).wrap(ProcessSession).wrap(ResetSigmask).spawn()?.into_inner();
-        let leader = shell.id();
-        let exit = spawn_blocking(move || shell.wait());
-        let group = Group::led_by(leader)?;
-        Ok(Self { group, exit, streams })
+        let streams = [Stream::new(stdout.into())?, Stream::new(stderr.into())?];
+        let child =
+            interpreter.start(script, directory, [stdout_writer, stderr_writer].map(|it| Stdio::Fd(it.into())))?;
+        Ok(Self { child, streams, sweeper: interpreter.confinement.as_ref().map(Confinement::sweeper) })
     }
 
-    /// Collects the output until the shell exits, `limit` passes or `cancelled` completes.
+    /// Hands the output to `keep`, as stream 0 or 1, until the shell exits, `limit` passes or `cancelled` completes.
     /// `progress` gets the time so far and the bytes of output.
     pub(super) async fn finish(
         self,
         limit: Duration,
         cancelled: impl Future<Output = ()>,
+        keep: impl FnMut(usize, &[u8]),
         mut progress: impl FnMut(Duration, u64),
-    ) -> io::Result<Finished> {
-        let Self { mut group, mut exit, mut streams } = self;
+    ) -> Exit {
+        let Self { sweeper, child: Child { mut group, mut exit }, streams } = self;
+        let mut streams = Streams { streams, keep, total: 0 };
         let started = Instant::now();
         let mut ticks = interval_at(started + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -103,10 +99,10 @@ impl Process {
         let ending = loop {
             tokio::select! {
                 biased;
-                status = &mut exit => break Ending::from(status??),
+                status = &mut exit => break status.ok().and_then(Result::ok).map_or(Ending::Unknown, Ending::from),
                 () = &mut cancelled => break Ending::Cancelled,
                 () = &mut deadline => break Ending::TimedOut,
-                _ = ticks.tick() => progress(started.elapsed(), streams.total()),
+                _ = ticks.tick() => progress(started.elapsed(), streams.total),
                 () = streams.read_some(), if streams.is_open() => {}
             }
         };
@@ -128,49 +124,48 @@ impl Process {
             }
         })
         .await;
-        let [stdout, stderr] = streams.0.map(|stream| stream.capture.finish());
-        Ok(Finished { ending, stdout, stderr, stopped_jobs })
+        Exit { ending, stopped_jobs, swept: sweeper.and_then(Sweeper::sweep) }
     }
 }
 
 /// stdout and stderr.
-struct Streams([Stream; 2]);
+struct Streams<F> {
+    streams: [Stream; 2],
+    keep: F,
+    total: u64,
+}
 
-impl Streams {
+impl<F: FnMut(usize, &[u8])> Streams<F> {
     fn is_open(&self) -> bool {
-        self.0.iter().any(|stream| stream.is_open)
-    }
-
-    fn total(&self) -> u64 {
-        self.0.iter().map(|stream| stream.capture.total()).sum()
+        self.streams.iter().any(|stream| stream.is_open)
     }
 
     async fn read_some(&mut self) {
-        let [stdout, stderr] = &mut self.0;
-        tokio::select! {
-            () = stdout.read_some(), if stdout.is_open => {}
-            () = stderr.read_some(), if stderr.is_open => {}
-            else => {}
-        }
+        let [stdout, stderr] = &mut self.streams;
+        let index = tokio::select! {
+            () = stdout.read_some(), if stdout.is_open => 0,
+            () = stderr.read_some(), if stderr.is_open => 1,
+            else => return,
+        };
+        let bytes = &self.streams[index].buffer;
+        self.total += bytes.len() as u64;
+        (self.keep)(index, bytes);
     }
 }
 
 struct Stream {
     pipe: Receiver,
     buffer: Vec<u8>,
-    capture: Capture,
     is_open: bool,
 }
 
 impl Stream {
     fn new(pipe: OwnedFd) -> io::Result<Self> {
-        let buffer = Vec::with_capacity(64 << 10);
-        Ok(Self { pipe: Receiver::from_owned_fd(pipe)?, buffer, capture: Capture::default(), is_open: true })
+        Ok(Self { pipe: Receiver::from_owned_fd(pipe)?, buffer: Vec::with_capacity(64 << 10), is_open: true })
     }
 
     async fn read_some(&mut self) {
         self.buffer.clear();
         self.is_open = self.pipe.read_buf(&mut self.buffer).await.is_ok_and(|length| length > 0);
-        self.capture.push(&self.buffer);
     }
 }

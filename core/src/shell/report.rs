@@ -1,48 +1,55 @@
 //! Turns a finished run into the tool's result.
 
-use std::time::Duration;
-
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::capture::Output;
 use super::compress;
-use super::process::{Ending, Finished};
+use super::confinement::Confinement;
+use super::process::{Ending, Exit};
+use super::tool::Invocation;
 use crate::Content;
 
 pub(super) struct Report<'a> {
-    pub(super) command: &'a str,
-    pub(super) timeout: Duration,
-    pub(super) compress: bool,
+    pub(super) invocation: Invocation,
+    /// Its id, if it is a background job.
+    pub(super) job: Option<String>,
+    /// `None` for a job that is still running.
+    pub(super) exit: Option<Exit>,
     pub(super) max_output_bytes: usize,
+    pub(super) confinement: Option<&'a Confinement>,
 }
 
 impl Report<'_> {
     /// The result in its wire form. `keep` stores a stream that was shortened, and gives its URI.
-    pub(super) fn write(&self, run: Finished, mut keep: impl FnMut(Output) -> String) -> Value {
-        let exit_code = run.ending.exit_code();
-        let outputs = [run.stdout, run.stderr];
+    pub(super) fn write(&self, outputs: [Output; 2], mut keep: impl FnMut(Output) -> String) -> Value {
+        let ending = self.exit.as_ref().map(|exit| exit.ending);
+        let failed = ending.is_some_and(|ending| !matches!(ending, Ending::Exited(0) | Ending::Cancelled));
         let whole = outputs.each_ref().map(Output::text);
-        let wanted = if self.compress {
-            compress::compress(self.command, exit_code, [&whole[0], &whole[1]])
+        let wanted = if self.invocation.compress {
+            compress::compress(&self.invocation.command, i32::from(failed), [&whole[0], &whole[1]])
         } else {
             whole.clone()
         };
         let limits = share(self.max_output_bytes, wanted.each_ref().map(String::len));
 
-        let mut text = self.headline(run.ending);
-        if run.stopped_jobs {
-            text.push_str("Its background jobs were stopped.\n");
-        }
+        let mut text = self.headline(ending);
         // Some clients show a model only the structured result, so it holds the streams as well.
-        let mut data = json!({"exit_code": exit_code, "timed_out": run.ending == Ending::TimedOut, "truncated": false});
+        let mut data = json!({});
+        if let Some(job) = &self.job {
+            (data["job"], data["running"]) = (job.as_str().into(), ending.is_none().into());
+        }
+        if let Some(ending) = ending {
+            data["exit_code"] = ending.exit_code().into();
+        }
+        (data["timed_out"], data["truncated"]) = ((ending == Some(Ending::TimedOut)).into(), false.into());
         let (mut links, mut uris) = (Vec::new(), Vec::new());
         for (index, (output, wanted)) in outputs.into_iter().zip(wanted).enumerate() {
             let (name, limit) = (["stdout", "stderr"][index], limits[index]);
             let truncated = wanted.len() > limit || !output.is_whole();
             let shown = match wanted.len() > limit {
                 false => wanted,
-                true if self.compress => compress::cut(&wanted, limit, &output),
+                true if self.invocation.compress => compress::cut(&wanted, limit, &output),
                 true => output.ends(limit),
             };
             if truncated || shown != whole[index] {
@@ -67,19 +74,51 @@ impl Report<'_> {
         if !uris.is_empty() {
             data["full_output"] = uris.into();
         }
+        let notes = self.notes(&data, failed);
+        if !notes.is_empty() {
+            text.push_str(&format!("[sandbox]\n{}\n", notes.join("\n")));
+            data["sandbox"] = notes.into();
+        }
         links.insert(0, Content::text(text));
-        json!({"content": links, "structuredContent": data, "isError": exit_code != 0})
+        json!({"content": links, "structuredContent": data, "isError": failed})
     }
 
-    fn headline(&self, ending: Ending) -> String {
-        let cause = match ending {
+    fn headline(&self, ending: Option<Ending>) -> String {
+        let job = self.job.as_ref().map(|id| format!("Job {id}")).unwrap_or_default();
+        let (code, cause) = match ending {
+            None => return format!("{job} is running\n"),
+            Some(Ending::Cancelled) => return format!("{job} was stopped\n"),
+            Some(ending) => (ending.exit_code(), self.cause(ending)),
+        };
+        let start = if job.is_empty() { job } else { job + " has ended\n" };
+        let leftovers = match self.exit.as_ref().is_some_and(|exit| exit.stopped_jobs) {
+            true => "Its background jobs were stopped.\n",
+            false => "",
+        };
+        format!("{start}Exit code {code}{cause}\n{leftovers}")
+    }
+
+    fn cause(&self, ending: Ending) -> String {
+        match ending {
             Ending::Exited(_) | Ending::Cancelled => String::new(),
             Ending::Signalled(number) => {
                 format!(": killed by {}", Signal::try_from(number).map_or("a signal", Signal::as_str))
             }
-            Ending::TimedOut => format!(": timed out after {} s and was killed", self.timeout.as_secs_f64()),
-        };
-        format!("Exit code {}{cause}\n", ending.exit_code())
+            Ending::TimedOut => format!(": timed out after {} s and was killed", self.invocation.timeout.as_secs_f64()),
+            Ending::Unknown => ": the server could not learn the real one".into(),
+        }
+    }
+
+    /// What the sandbox had to do with the streams in `data`.
+    fn notes(&self, data: &Value, failed: bool) -> Vec<String> {
+        let Some(confinement) = self.confinement else { return Vec::new() };
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| data[name].as_str().unwrap_or_default());
+        // What a command prints when it works is data, such as an old log, unless its errors were sent there.
+        let has_errors = failed || ["2>&1", "|&"].iter().any(|merge| self.invocation.command.contains(merge));
+        let mut notes =
+            confinement.explain(&[stderr, if has_errors { stdout } else { "" }], &self.invocation.directory);
+        notes.extend(self.exit.as_ref().and_then(|exit| exit.swept.clone()));
+        notes
     }
 }
 

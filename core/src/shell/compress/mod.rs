@@ -14,6 +14,7 @@ use regex::Regex;
 use self::filter::Circumstances;
 use self::select::Plan;
 use super::capture::{self, Output};
+use super::pattern;
 
 /// Filtering must save more bytes than the link to the full output costs.
 const LEAST_SAVING: usize = 150;
@@ -36,11 +37,6 @@ static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
         | [A-Za-z](Error|Exception) \b | ^E:\x20",
     )
 });
-
-fn pattern(source: &str) -> Regex {
-    // Unicode word boundaries would put the regex engine on its slow path for any non-ASCII output.
-    Regex::new(&source.replace(r"\b", r"(?-u:\b)")).expect("a built-in pattern is valid")
-}
 
 /// Compresses the stdout and stderr of `command`.
 pub(super) fn compress(command: &str, exit_code: i32, streams: [&str; 2]) -> [String; 2] {

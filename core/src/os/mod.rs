@@ -1,0 +1,13 @@
+//! Platform code: starting programs, and confining them.
+
+#[cfg(feature = "shell")]
+mod policy;
+mod unix;
+
+#[cfg(feature = "shell")]
+pub(crate) use self::policy::{Guard, Policy};
+#[cfg(feature = "client")]
+pub(crate) use self::unix::Group;
+pub(crate) use self::unix::{Child, Command, Launcher, Stdio};
+#[cfg(feature = "shell")]
+pub(crate) use self::unix::{Sandbox, find_program, is_program, system_program};

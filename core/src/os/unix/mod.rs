@@ -1,0 +1,18 @@
+//! Linux, and in all but the sandbox any other Unix.
+
+mod command;
+mod group;
+mod launcher;
+#[cfg(feature = "shell")]
+#[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
+mod sandbox;
+mod spawn;
+
+pub(crate) use self::command::{Command, Stdio};
+#[cfg(feature = "shell")]
+pub(crate) use self::command::{find_program, is_program, system_program};
+#[cfg(feature = "client")]
+pub(crate) use self::group::Group;
+pub(crate) use self::launcher::{Child, Launcher};
+#[cfg(feature = "shell")]
+pub(crate) use self::sandbox::Sandbox;

@@ -1,0 +1,33 @@
+//! In place of the sandbox, on systems other than Linux.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::Pid;
+
+use super::Command;
+use crate::os::Policy;
+
+pub(crate) enum Sandbox {}
+
+impl Sandbox {
+    pub(crate) fn new(_: &Policy) -> io::Result<Self> {
+        Err(io::Error::other("there is one only on Linux"))
+    }
+
+    pub(crate) fn has_namespaces(&self) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn temporary(&self) -> &Path {
+        match *self {}
+    }
+
+    pub(crate) fn file(&self, _: &str) -> PathBuf {
+        match *self {}
+    }
+
+    pub(super) fn spawn(&self, _: Command) -> io::Result<Pid> {
+        match *self {}
+    }
+}

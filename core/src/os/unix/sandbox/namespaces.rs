@@ -1,0 +1,119 @@
+//! The namespaces that all commands of a sandbox share.
+//!
+//! Their first process is a `cat` that reads from this one. However this process ends, that one does too, and the
+//! kernel then kills every other process in there.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use nix::unistd::Pid;
+use rustix::process::{PidfdFlags, getegid, geteuid, pidfd_open};
+use rustix::thread::{CapabilitySet, ThreadNameSpaceType as Kinds, move_into_thread_name_spaces};
+
+use super::child::{self, Done, Step};
+use super::mounts::{self, Action};
+use super::view;
+use crate::os::unix::command::c_string;
+use crate::os::unix::spawn::wait;
+use crate::os::{Command, Guard, Policy, Stdio, system_program};
+
+pub(super) struct Namespaces {
+    init: Init,
+    pidfd: OwnedFd,
+    kinds: Kinds,
+    guards: Vec<(CString, Guard)>,
+}
+
+impl Namespaces {
+    pub(super) fn new(policy: &Policy) -> io::Result<Self> {
+        let mut kinds = Kinds::MOUNT | Kinds::PROCESS_ID | Kinds::INTER_PROCESS_COMMUNICATION;
+        kinds.set(Kinds::NETWORK, !policy.network);
+        // In a user namespace, root would lose its way into other users' files.
+        if geteuid().is_root()
+            && let Ok(namespaces) = Self::of(kinds, policy)
+        {
+            return Ok(namespaces);
+        }
+        Self::of(kinds | Kinds::USER, policy)
+    }
+
+    fn of(kinds: Kinds, policy: &Policy) -> io::Result<Self> {
+        let mut actions = Vec::new();
+        if kinds.contains(Kinds::USER) {
+            let same = |id: u32| format!("{id} {id} 1").into_bytes();
+            actions.push(Action::Write(c"/proc/self/setgroups".into(), "deny".into()));
+            actions.push(Action::Write(c"/proc/self/uid_map".into(), same(geteuid().as_raw())));
+            actions.push(Action::Write(c"/proc/self/gid_map".into(), same(getegid().as_raw())));
+        }
+        actions.extend(view::build(policy)?);
+        actions.extend(kinds.contains(Kinds::NETWORK).then_some(Action::RaiseLoopback));
+
+        let init = Init::start(kinds, &actions)?;
+        let id = rustix::process::Pid::from_raw(init.id.as_raw()).ok_or(io::ErrorKind::NotFound)?;
+        let guards = policy.guards.iter().map(|(path, guard)| Ok((c_string(path)?, *guard)));
+        Ok(Self {
+            pidfd: pidfd_open(id, PidfdFlags::empty())?,
+            init,
+            kinds,
+            guards: guards.collect::<io::Result<_>>()?,
+        })
+    }
+
+    /// The way from outside to the commands' `/`.
+    pub(super) fn root(&self) -> PathBuf {
+        format!("/proc/{}/root", self.init.id).into()
+    }
+
+    /// Runs `work` in a new process in there.
+    pub(super) fn start<'a>(&'a self, work: &dyn Fn() -> Done<'a>) -> io::Result<Pid> {
+        let enter = || {
+            move_into_thread_name_spaces(self.pidfd.as_fd(), self.kinds).step(c"entering the sandbox")?;
+            // Each time, since a mount is lost when its file is replaced from outside, as `git config` does.
+            self.guards.iter().try_for_each(|(path, guard)| mounts::guard(path, *guard).step(path))
+        };
+        child::start_after(&enter, work)
+    }
+}
+
+struct Init {
+    id: Pid,
+    input: UnixStream,
+    parent: Pid,
+}
+
+impl Init {
+    fn start(kinds: Kinds, actions: &[Action]) -> io::Result<Self> {
+        let cat = system_program("cat").ok_or_else(|| io::Error::other("the system has no `cat`"))?;
+        let (input, its_end) = UnixStream::pair()?;
+        let stdio = [Stdio::Fd(its_end.try_clone()?.into()), Stdio::Fd(its_end.into()), Stdio::Null];
+        let command = Command { arguments: vec![cat.into()], variables: BTreeMap::new(), directory: None, stdio };
+        let command = command.prepare()?;
+        let id = child::start(kinds.bits().cast_signed(), &|| {
+            actions.iter().try_for_each(Action::perform)?;
+            child::set_up(&command)?;
+            child::ignore_children();
+            child::keep_only(CapabilitySet::empty())?;
+            child::exec(&command)
+        })?;
+        drop(command);
+        let mut init = Self { id, input, parent: Pid::this() };
+        // The echo shows that it runs.
+        init.input.write_all(b"\n").and_then(|()| init.input.read_exact(&mut [0]))?;
+        Ok(init)
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        if self.parent == Pid::this() {
+            let _ = self.input.shutdown(std::net::Shutdown::Both);
+            // It ends only once every command has been reaped, which may be up to the caller.
+            let id = self.id;
+            let _ = crate::sys::spawn("ferrule-reaper", move || wait(id));
+        }
+    }
+}

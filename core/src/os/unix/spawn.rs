@@ -1,0 +1,89 @@
+//! `posix_spawn`, whose cost does not grow with the heap. The standard library forks to start a session.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use nix::sys::signal::SigSet;
+use nix::unistd::Pid;
+
+use super::command::{Prepared, Stdio};
+
+/// Starts the program in a session of its own, with no signal blocked or ignored.
+pub(super) fn spawn(command: &Prepared) -> io::Result<Pid> {
+    let (mut actions, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let (actions, attributes) = (actions.as_mut_ptr(), attributes.as_mut_ptr());
+    // SAFETY: each is initialised before it is used, and destroyed once. The strings outlive the calls.
+    unsafe {
+        check(libc::posix_spawn_file_actions_init(actions))?;
+        let spawned = check(libc::posix_spawnattr_init(attributes)).and_then(|()| {
+            let spawned = spawn_with(command, actions, attributes);
+            libc::posix_spawnattr_destroy(attributes);
+            spawned
+        });
+        libc::posix_spawn_file_actions_destroy(actions);
+        spawned
+    }
+}
+
+/// # Safety
+///
+/// `actions` and `attributes` are initialised.
+unsafe fn spawn_with(
+    command: &Prepared,
+    actions: *mut libc::posix_spawn_file_actions_t,
+    attributes: *mut libc::posix_spawnattr_t,
+) -> io::Result<Pid> {
+    #[cfg(target_os = "linux")]
+    const SETSID: c_int = libc::POSIX_SPAWN_SETSID as c_int;
+    #[cfg(target_vendor = "apple")]
+    const SETSID: c_int = 0x400;
+
+    let mut pid = 0;
+    // SAFETY: the caller vouches for the two pointers, and `command` owns what the others point to.
+    unsafe {
+        for (number, stream) in (0..).zip(&command.stdio) {
+            check(match stream {
+                Stdio::Inherit => 0,
+                Stdio::Null => {
+                    libc::posix_spawn_file_actions_addopen(actions, number, c"/dev/null".as_ptr(), libc::O_RDWR, 0)
+                }
+                Stdio::Fd(fd) => libc::posix_spawn_file_actions_adddup2(actions, fd.as_raw_fd(), number),
+            })?;
+        }
+        if let Some(directory) = &command.directory {
+            check(libc::posix_spawn_file_actions_addchdir_np(actions, directory.as_ptr()))?;
+        }
+        check(libc::posix_spawnattr_setsigmask(attributes, SigSet::empty().as_ref()))?;
+        check(libc::posix_spawnattr_setsigdefault(attributes, SigSet::all().as_ref()))?;
+        let flags = SETSID | libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF;
+        check(libc::posix_spawnattr_setflags(attributes, flags as libc::c_short))?;
+
+        let mut start = |program, arguments: &[*const libc::c_char]| {
+            let variables = command.variables.pointers.as_ptr().cast();
+            libc::posix_spawn(&raw mut pid, program, actions, attributes, arguments.as_ptr().cast(), variables)
+        };
+        let (program, arguments, shell) = (command.program.as_ptr(), &command.arguments.pointers, c"/bin/sh".as_ptr());
+        check(match start(program, arguments) {
+            // As `execvp` does for a script without a `#!` line.
+            libc::ENOEXEC => start(shell, &[&[shell, program], &arguments[1..]].concat()),
+            code => code,
+        })?;
+    }
+    Ok(Pid::from_raw(pid))
+}
+
+fn check(code: c_int) -> io::Result<()> {
+    if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) }
+}
+
+/// Blocks until a child has ended, and reaps it.
+pub(super) fn wait(pid: Pid) -> io::Result<ExitStatus> {
+    let pid = rustix::process::Pid::from_raw(pid.as_raw());
+    let ended = rustix::io::retry_on_intr(|| rustix::process::waitpid(pid, rustix::process::WaitOptions::empty()))?;
+    ended.map(|(_, status)| ExitStatus::from_raw(status.as_raw())).ok_or_else(|| io::ErrorKind::WouldBlock.into())
+}

@@ -1,0 +1,133 @@
+//! Tells from a command's messages what the sandbox refused it, and which flag would allow that.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Confinement, is_under, real};
+use crate::os::Guard;
+use crate::shell::options::expand;
+use crate::shell::pattern;
+
+const MOST_LINES: usize = 40;
+const MOST_NOTES: usize = 3;
+const LONGEST_LINE: usize = 2000;
+
+/// The C library's words, with or without their capital, and the codes that Node.js prints.
+static CANNOT_OPEN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "o such file or directory|ermission denied|ead-only file system|resource busy|ENOENT|EACCES|EROFS|an't open",
+    )
+});
+static CANNOT_WRITE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "ead-only file system|EROFS|resource busy|cannot (create|touch|remove|move)|could not (write|lock|open .* for writing)",
+    )
+});
+static CANNOT_CONNECT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "etwork is unreachable|ould not resolve|ouldn't resolve|failure in name resolution|Name or service not known|\
+         ENETUNREACH|EAI_AGAIN|ENOTFOUND|onnection refused|ECONNREFUSED|ouldn't connect|ailed to connect|\
+         socket: Operation not permitted",
+    )
+});
+
+impl Confinement {
+    /// Notes on the `streams` of a command that ran in `directory`.
+    pub(in crate::shell) fn explain(&self, streams: &[&str], directory: &Path) -> Vec<String> {
+        let mut notes = Vec::new();
+        for text in streams.iter().filter(|text| !text.is_empty()) {
+            for line in lines_with(&CANNOT_OPEN, text) {
+                let writes = CANNOT_WRITE.is_match(line);
+                notes.extend(paths_in(line, directory).find_map(|path| self.explain_path(&path, writes)));
+            }
+            if !self.policy.network && self.failed_to_connect(text) {
+                notes.push(
+                    "The sandbox has no network, and no way to servers outside it. The server's --network flag would \
+                     allow that."
+                        .into(),
+                );
+            }
+            if text.contains("not a git repository")
+                && let Some(root) = directory.ancestors().find(|it| it.join(".git").exists())
+                && !is_under(root, &self.granted)
+            {
+                notes.push(outside(root));
+            }
+        }
+        let mut seen = std::collections::HashSet::new();
+        notes.into_iter().filter(|note| seen.insert(note.clone())).take(MOST_NOTES).collect()
+    }
+
+    fn failed_to_connect(&self, text: &str) -> bool {
+        CANNOT_CONNECT.is_match(text) || (!self.sandbox.has_namespaces() && text.contains("[Errno 1] Operation not"))
+    }
+
+    fn explain_path(&self, path: &Path, writes: bool) -> Option<String> {
+        let is_guarded = |(guarded, guard): &&(PathBuf, Guard)| match guard {
+            Guard::InPlace => path == guarded,
+            _ => path.starts_with(guarded),
+        };
+        if let Some((guarded, _)) = self.policy.guards.iter().find(is_guarded).filter(|_| writes) {
+            return Some(format!(
+                "The sandbox keeps {guarded:?} as it is, since git runs what it names. The server's flag --write \
+                 {guarded:?} would allow the change."
+            ));
+        }
+        // What there is of it outside.
+        let (step, found) = path.ancestors().find_map(|step| Some((step, step.canonicalize().ok()?)))?;
+        let is_missing = step != path;
+        let is_private = found == self.sandbox.temporary() || found.parent().is_none();
+        if is_under(&found, &real(&self.policy.write))
+            || is_private
+            || is_under(&found, &["/proc", "/dev"].map(Into::into))
+        {
+            return None;
+        }
+        let is_readable = real(&self.policy.read).iter().any(|folder| {
+            let covers = |hidden: &PathBuf| found.starts_with(hidden) && !folder.starts_with(hidden);
+            found.starts_with(folder) && !self.policy.hidden.iter().any(covers)
+        });
+        // Without namespaces, a refused write says only "Permission denied".
+        if writes || (is_readable && !self.sandbox.has_namespaces()) {
+            Some(format!(
+                "The sandbox does not let commands write {path:?}. The server's flag --write {found:?} would."
+            ))
+        } else if is_readable || (is_missing && path.parent() != Some(step)) {
+            None
+        } else {
+            Some(outside(&found))
+        }
+    }
+}
+
+fn outside(path: &Path) -> String {
+    format!("{path:?} is outside the sandbox. The server's flag --read {path:?}, or --write, would allow it.")
+}
+
+fn lines_with<'a>(sign: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a str> {
+    text.lines().filter(|line| line.len() <= LONGEST_LINE && sign.is_match(line)).take(MOST_LINES)
+}
+
+/// What may be paths in a message: what is quoted or stands between colons, then single words. The last come first,
+/// since a message begins with the program's name.
+fn paths_in<'a>(line: &'a str, directory: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
+    let message = line.split_once(": ").map_or(line, |(_, rest)| rest);
+    let quoted = message.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
+    let fields = message.rsplit(": ").skip(1).filter(|field| !field.contains(' ') || field.starts_with(['/', '.']));
+    let words = message.rsplit([' ', ':', ',', '(', ')', '\'', '"']).filter(|word| word.contains('/'));
+    quoted.chain(fields).chain(words).take(MOST_LINES).map(move |name| tidy(&expand(directory, Path::new(name))))
+}
+
+/// Without `..`.
+fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidied, part| {
+        if part == Component::ParentDir {
+            tidied.pop();
+        } else {
+            tidied.push(part);
+        }
+        tidied
+    })
+}
