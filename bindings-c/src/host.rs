@@ -9,7 +9,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use ferrule_core::{Delivery, Error, Handler, Logger, Mailbox};
+use ferrule_core::host::{Delivery, Mailbox};
+use ferrule_core::{Error, Handler, Logger};
 use parking_lot::Mutex;
 
 use crate::callback::Callback;

@@ -7,7 +7,8 @@ use std::ptr;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use ferrule_core::{Connection, Identity, Json, Mailbox, Principal, Reply};
+use ferrule_core::host::Mailbox;
+use ferrule_core::{Connection, Identity, Json, Principal, Reply};
 
 use crate::callback::{Callback, ReleaseFn, ResponseFn};
 use crate::host::FOREVER;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ferrule_core::{Call, Handler, Mailbox};
+use ferrule_core::host::Mailbox;
+use ferrule_core::{Call, Handler};
 use parking_lot::Mutex;
 
 /// The mailboxes of the servers that include others, by server id.

@@ -28,7 +28,7 @@ pub(crate) struct Endpoint {
     core: Arc<ferrule_core::http::Endpoint>,
     #[pyo3(get)]
     serving: Py<Serving>,
-    wakes: ferrule_core::Mailbox,
+    wakes: ferrule_core::host::Mailbox,
 }
 
 #[pymethods]

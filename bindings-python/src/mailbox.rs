@@ -3,14 +3,14 @@
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use ferrule_core::Delivery;
+use ferrule_core::host::Delivery;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::call::Call;
 
 #[pyclass(frozen, module = "ferrule._native")]
-pub(crate) struct Mailbox(pub(crate) ferrule_core::Mailbox);
+pub(crate) struct Mailbox(pub(crate) ferrule_core::host::Mailbox);
 
 /// A `Call`, an `int` for a wake, `("released", token)`, or `(level, text)` for a line of the log.
 fn deliver(py: Python<'_>, delivery: Option<Delivery>) -> PyResult<Py<PyAny>> {
@@ -25,14 +25,14 @@ fn deliver(py: Python<'_>, delivery: Option<Delivery>) -> PyResult<Py<PyAny>> {
 
 #[pyfunction]
 pub(crate) fn gather_replies(more_to_come: bool) {
-    ferrule_core::gather_replies(more_to_come);
+    ferrule_core::host::gather_replies(more_to_come);
 }
 
 #[pymethods]
 impl Mailbox {
     #[new]
     fn new() -> Self {
-        Self(ferrule_core::Mailbox::new())
+        Self(ferrule_core::host::Mailbox::new())
     }
 
     fn take(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {

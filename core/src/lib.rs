@@ -15,83 +15,56 @@
 //! # Ok::<(), ferrule_core::Error>(())
 //! ```
 
-// Each group is a layer, and uses only itself and the groups above it. A test holds the code to this.
+// The layers, lowest first. Each uses only those before it, and a test holds the code to that.
 
-mod budget;
-mod courier;
-mod envelope;
-mod error;
-#[cfg(feature = "fetch")]
-mod fetch;
-mod json;
-mod jsonrpc;
-mod limits;
-mod log;
-#[cfg(any(feature = "client", feature = "shell"))]
+mod util;
+
 mod os;
-mod random;
-mod revision;
-mod runtime;
-mod sys;
-mod wake;
+
+mod protocol;
 
 mod config;
-mod model;
-pub mod schema;
-mod seal;
-mod store;
-mod uri_template;
 
-mod call;
+pub mod schema;
+
+mod store;
+
+#[cfg(feature = "fetch")]
+mod http_client;
+
+mod handler;
 
 mod auth;
-mod mailbox;
-mod outbox;
-mod registry;
-mod subscriptions;
 
-mod legacy;
-mod wire;
-
-mod dispatch;
-
-pub mod http;
-mod serving;
-mod stdio;
+pub mod host;
 
 mod server;
 
+mod transport;
+
 #[cfg(feature = "client")]
 pub mod client;
+
 #[cfg(feature = "shell")]
 pub mod shell;
 
 #[cfg(feature = "cli")]
 pub mod cli;
 
-pub use crate::call::{
+pub use crate::config::{Auth, Config, Jwt, Limits, RateLimit, Secret, StateKey, StoreUrl, Token, UnknownArguments};
+pub use crate::handler::{
     Answer, Call, Context, Failure, Handler, Identity, Kind, Outcome, Output, Request, intercept, invoke,
 };
-pub use crate::config::{Auth, CacheScope, Config, Jwt, RateLimit, Secret, Token, UnknownArguments};
-pub use crate::courier::gather_replies;
-pub use crate::error::{Error, RpcError};
-pub use crate::http::HttpOptions;
-pub use crate::json::Json;
-pub use crate::jsonrpc::RequestId;
-pub use crate::limits::Limits;
-pub use crate::log::{LogLevel, Logger};
-pub use crate::mailbox::{Delivery, Mailbox, Summons};
-pub use crate::model::{
-    Content, Icon, InputRequest, InputRequired, Method, Object, Principal, Prompt, PromptArgument, PromptMessage,
-    Resource, Role, TaskSupport, Tool,
+pub use crate::protocol::jsonrpc::RequestId;
+pub use crate::protocol::{
+    CacheScope, Content, Icon, InputRequest, InputRequired, Method, Object, Principal, Prompt, PromptArgument,
+    PromptMessage, Resource, Revision, Role, RpcError, TaskSupport, Tool, UriTemplate,
 };
-pub use crate::revision::Revision;
-pub use crate::runtime::block_on;
-pub use crate::seal::StateKey;
-pub use crate::server::{Connection, Fault, List, Reply, Server, handler};
 #[cfg(feature = "typed")]
 pub use crate::server::{Data, ToolOutput};
-pub use crate::serving::{Serving, Stopper};
-pub use crate::stdio::Streams;
-pub use crate::store::StoreUrl;
-pub use crate::uri_template::UriTemplate;
+pub use crate::server::{Fault, List, Server, handler};
+pub use crate::transport::http::{self, HttpOptions};
+pub use crate::transport::{Connection, Reply, Serving, Stopper, Streams};
+pub use crate::util::error::Error;
+pub use crate::util::json::Json;
+pub use crate::util::log::{LogLevel, Logger};

@@ -1,8 +1,9 @@
 //! Authorization as a Rust host meets it, on the endpoint that has no socket.
 
 use bytes::Bytes;
+use ferrule_core::host::block_on;
 use ferrule_core::http::Arrival;
-use ferrule_core::{Auth, Call, Config, Handler, HttpOptions, Jwt, Server, Token, Tool, block_on};
+use ferrule_core::{Auth, Call, Config, Handler, HttpOptions, Jwt, Server, Token, Tool};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};

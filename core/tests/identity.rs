@@ -1,6 +1,7 @@
 //! On whose behalf a connection and a handler's own requests act.
 
-use ferrule_core::{Auth, Config, Context, Error, Json, Principal, Reply, Server, Tool, block_on, handler};
+use ferrule_core::host::block_on;
+use ferrule_core::{Auth, Config, Context, Error, Json, Principal, Reply, Server, Tool, handler};
 use serde_json::json;
 
 fn text(reply: Result<Reply, Error>) -> String {

@@ -1,7 +1,8 @@
 //! A server written in Rust.
 #![cfg(feature = "typed")]
 
-use ferrule_core::{Config, Connection, Data, Fault, Json, List, Server, Tool, block_on, handler};
+use ferrule_core::host::block_on;
+use ferrule_core::{Config, Connection, Data, Fault, Json, List, Server, Tool, handler};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -7,8 +7,9 @@ use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
 
+use ferrule_core::host::block_on;
 use ferrule_core::shell::{Shell, ShellOptions};
-use ferrule_core::{Config, Fault, Json, Server, block_on, handler};
+use ferrule_core::{Config, Fault, Json, Server, handler};
 use serde_json::{Value, json};
 
 /// Runs a command on `server`, and gives the result's text.

@@ -1,6 +1,5 @@
-//! Each layer of the core uses only itself and the layers above it.
+//! Each folder of the core is a layer, and uses only itself and the layers that `lib.rs` declares before it.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,39 +7,53 @@ fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../core/src")
 }
 
-/// `lib.rs` declares the modules in groups, one for each layer.
-fn layers() -> HashMap<String, usize> {
+fn layers() -> Vec<String> {
     let lib = fs::read_to_string(source().join("lib.rs")).unwrap();
     let module = |line: &str| Some(line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';')?.to_owned());
-    let groups = lib.split("\n\n").enumerate();
-    groups.flat_map(|(layer, group)| group.lines().filter_map(module).map(move |name| (name, layer))).collect()
+    lib.lines().filter_map(module).collect()
 }
 
-fn files_of(path: &Path) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| files_of(&entry.unwrap().path())).collect(),
-        Err(_) => vec![path.with_extension("rs")].into_iter().filter(|file| file.exists()).collect(),
-    }
+fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
+}
+
+/// Each Rust file below a folder, with its lines that are not comments.
+fn code_in(folder: &Path) -> Vec<(PathBuf, String)> {
+    let read = |path: PathBuf| {
+        if path.is_dir() {
+            return code_in(&path);
+        }
+        let text = fs::read_to_string(&path).unwrap();
+        let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        if path.extension().is_some_and(|end| end == "rs") { vec![(path, code.join("\n"))] } else { Vec::new() }
+    };
+    entries_of(folder).flat_map(read).collect()
 }
 
 #[test]
-fn no_module_uses_a_layer_below_its_own() {
+fn each_folder_is_a_layer_and_no_file_is_outside_one() {
+    let mut expected = [layers(), vec!["bin".into(), "lib.rs".into()]].concat();
+    let mut found: Vec<_> = entries_of(&source()).map(|path| path.file_name().unwrap().display().to_string()).collect();
+    expected.sort();
+    found.sort();
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn no_layer_uses_a_later_one() {
     let layers = layers();
-    assert!(layers["jsonrpc"] < layers["dispatch"] && layers["dispatch"] < layers["server"]);
+    let position = |name: &str| layers.iter().position(|layer| layer == name);
+    // The names that the crate's root exports are for those who build on a whole server.
+    let root = position("transport").unwrap();
     let mut faults = Vec::new();
-    for (module, layer) in &layers {
-        let files = files_of(&source().join(module));
-        assert!(!files.is_empty(), "no source for {module}");
-        for file in files {
-            let text = fs::read_to_string(&file).unwrap();
-            for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
-                let Some((_, path)) = line.split_once("crate::") else { continue };
-                let is_list = path.starts_with('{');
+    for (index, layer) in layers.iter().enumerate() {
+        for (file, code) in code_in(&source().join(layer)) {
+            for path in code.split("crate::").skip(1) {
                 let names = path.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|name| !name.is_empty());
-                for used in names.take(if is_list { usize::MAX } else { 1 }) {
-                    // A name that is re-exported at the root counts as the server's own layer.
-                    if layers.get(used).unwrap_or(&layers["server"]) > layer {
-                        faults.push(format!("{} uses {used}", file.display()));
+                let list = path.strip_prefix('{').and_then(|list| list.split_once('}'));
+                for used in names.take(list.map_or(1, |(list, _)| list.split(',').count())) {
+                    if position(used).unwrap_or(root) > index {
+                        faults.push(format!("{} uses crate::{used}", file.display()));
                     }
                 }
             }

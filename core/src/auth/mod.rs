@@ -1,6 +1,5 @@
 //! Who a bearer token stands for, what it may do, and how often.
 
-mod clearance;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod rate;
@@ -14,14 +13,13 @@ use parking_lot::RwLock;
 use sha2::{Digest as _, Sha256};
 use tokio::runtime::Handle;
 
-pub(crate) use self::clearance::Clearance;
 pub(crate) use self::rate::RateLimiter;
 pub(crate) use self::scopes::{insufficient_scope, is_insufficient_scope, permits};
 use self::verifier::Verifier;
-use crate::call::{Handler, Identity};
 use crate::config::{Auth, Config};
-use crate::error::{Error, RpcError};
-use crate::model::Principal;
+use crate::handler::{Handler, Identity};
+use crate::protocol::{Principal, RpcError};
+use crate::util::error::Error;
 
 /// Tokens are kept and compared as hashes, so the time that a lookup takes says nothing about them.
 type Digest = [u8; 32];

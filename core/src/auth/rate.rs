@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::call::Caller;
 use crate::config::RateLimit;
-use crate::error::RpcError;
+use crate::handler::Caller;
+use crate::protocol::RpcError;
 
 const FIRST_SWEEP_AT: usize = 1024;
 

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::call::{Caller, Identity};
 use crate::config::Auth;
-use crate::error::RpcError;
-use crate::model::Principal;
+use crate::handler::{Caller, Identity};
+use crate::protocol::{Principal, RpcError};
 
 pub(crate) fn permits(caller: &Caller, needed: &[String]) -> bool {
     match &caller.identity {

@@ -9,11 +9,11 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::{Denial, UNKNOWN};
-use crate::call::{Handler, Outcome, Output, invoke};
-use crate::config::{Config, is_quotable};
-use crate::json;
-use crate::log::{LogLevel, Logger};
-use crate::model::Principal;
+use crate::config::Config;
+use crate::handler::{Handler, Outcome, Output, invoke};
+use crate::protocol::{Principal, is_quotable};
+use crate::util::json;
+use crate::util::log::{LogLevel, Logger};
 
 const EXPECTED: &str = "it must answer with a principal that has a subject, or with nothing";
 

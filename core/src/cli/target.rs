@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::{Host, Problem};
 use crate::client::{ClientOptions, Mode, Program, Target};
-use crate::fetch::quoted_url;
+use crate::http_client::quoted_url;
 use crate::{LogLevel, Object};
 
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');

@@ -1,7 +1,7 @@
 //! Why a client's operation failed.
 
-use crate::error::RpcError;
-use crate::fetch::FetchError;
+use crate::http_client::FetchError;
+use crate::protocol::RpcError;
 
 /// Why an operation has no result. A tool that reports its own failure does have one, with `isError`.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

@@ -12,10 +12,8 @@ use super::jobs::Job;
 use super::peer::{Peer, Request};
 use super::switchboard::Reply;
 use super::{ClientError, Mode};
-use crate::error::{RpcError, quoted};
-use crate::jsonrpc;
-use crate::model::meta_keys;
-use crate::revision::Revision;
+use crate::protocol::{Revision, RpcError, jsonrpc, meta_keys};
+use crate::util::text::quoted;
 
 /// After this long a silent child is taken for an older server. It may only be slow to start, so this is generous.
 const PROBE_PATIENCE: Duration = Duration::from_secs(10);

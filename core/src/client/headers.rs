@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::peer::Request;
 use super::{ClientError, ClientOptions};
-use crate::error::quoted;
-use crate::json::Members;
+use crate::protocol::headers::{METHOD, NAME, PROTOCOL_VERSION, name_parameter};
 use crate::schema::{HeaderParam, HeaderType};
-use crate::wire::headers::{METHOD, NAME, PROTOCOL_VERSION, name_parameter};
+use crate::util::json::Members;
+use crate::util::text::quoted;
 
 /// The largest integer that a proxy written in JavaScript reads exactly.
 const LARGEST_MIRRORED: f64 = 9_007_199_254_740_991.0;
@@ -114,8 +114,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::server::codec::headers::check_params;
     use crate::schema::header_params;
-    use crate::wire::headers::check_params;
 
     #[test]
     fn the_server_accepts_whatever_the_client_mirrors() {

@@ -3,7 +3,7 @@
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::json::{self, Json};
+use crate::util::json::{self, Json};
 
 /// An escaped backslash, a whole surrogate pair, or as group 1 half of one.
 const ESCAPES: &str = r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";

@@ -11,7 +11,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod child;
 mod clock;
 mod error;
 mod handshake;
@@ -19,17 +18,15 @@ mod headers;
 mod jobs;
 mod listen;
 mod lossy;
-mod memory;
 mod operation;
 mod options;
 mod peer;
 mod question;
 mod rounds;
 mod session;
-mod sse;
-mod streamable;
 mod switchboard;
 mod tools;
+mod transport;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -46,12 +43,12 @@ pub use self::options::{ClientOptions, Mode, Program, RequestOptions, Target, Wa
 use self::peer::{Address, Link, Peer};
 pub use self::question::Question;
 use self::session::Session;
-use self::streamable::Endpoint;
 use self::switchboard::Reply;
 pub use self::tools::header_problem;
-use crate::json::Json;
-use crate::runtime::IoThread;
+use self::transport::streamable::Endpoint;
+use crate::os::io_thread::IoThread;
 use crate::server::List;
+use crate::util::json::Json;
 
 /// A connection to one server, which its first operation opens. Any number of operations can run at once.
 ///

@@ -12,9 +12,9 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::AbortHandle;
 
 use super::{ClientError, Question, Watch};
-use crate::json::Json;
-use crate::log::LogLevel;
-use crate::runtime::block_on;
+use crate::os::io_thread::block_on;
+use crate::util::json::Json;
+use crate::util::log::LogLevel;
 
 /// Events are dropped while this much of them is unread.
 const MOST_UNREAD_BYTES: usize = 32 << 20;

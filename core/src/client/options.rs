@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::call::Identity;
-use crate::limits::{Limits, optional_seconds, seconds};
-use crate::log::LogLevel;
-use crate::model::{InputRequest, Object, TASKS_EXTENSION};
-use crate::revision::Revision;
+use crate::config::Limits;
+use crate::handler::Identity;
+use crate::protocol::{InputRequest, Object, Revision, TASKS_EXTENSION};
 use crate::server::Server;
+use crate::util::log::LogLevel;
+use crate::util::settings::{optional_seconds, seconds};
 
 /// The server that a client talks to.
 #[derive(Clone)]

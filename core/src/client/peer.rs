@@ -5,18 +5,16 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::Value;
 
-use super::child::Child;
 use super::jobs::{Job, Jobs};
-use super::memory::Memory;
 use super::operation::AbortOnDrop;
-use super::streamable::{Endpoint, Streamable};
 use super::switchboard::{Reply, Switchboard};
+use super::transport::child::Child;
+use super::transport::memory::Memory;
+use super::transport::streamable::{Endpoint, Streamable};
 use super::{ClientError, ClientOptions, Program, headers};
-use crate::json::{Json, Members, ObjectWriter};
-use crate::jsonrpc;
-use crate::model::meta_keys;
-use crate::revision::Revision;
+use crate::protocol::{Revision, jsonrpc, meta_keys};
 use crate::server::Server;
+use crate::util::json::{Json, Members, ObjectWriter};
 
 /// A [`Target`](super::Target) that has been checked.
 pub(super) enum Address {

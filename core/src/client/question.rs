@@ -5,10 +5,10 @@ use tokio::sync::oneshot;
 
 use super::jobs::Job;
 use super::{ClientError, ClientOptions, Event};
-use crate::error::quoted;
-use crate::json::{self, Members};
-use crate::model::InputRequest;
+use crate::protocol::InputRequest;
 use crate::schema::{Schema, check_answer};
+use crate::util::json::{self, Members};
+use crate::util::text::quoted;
 
 /// A form, a URL or a request for the host's model. Dropping it unanswered ends the call that asked.
 #[derive(Debug)]

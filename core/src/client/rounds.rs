@@ -13,8 +13,9 @@ use super::peer::{OnDrop, Request};
 use super::session::Session;
 use super::switchboard::Reply;
 use super::{ClientError, Event, question};
-use crate::error::{RpcError, quoted};
-use crate::json::{self, Json, Members, ObjectWriter};
+use crate::protocol::RpcError;
+use crate::util::json::{self, Json, Members, ObjectWriter};
+use crate::util::text::quoted;
 
 const MOST_ROUNDS_OF_QUESTIONS: usize = 100;
 /// A server that wants to be asked again, and does not say when, is asked at pauses that double between these.

@@ -13,8 +13,8 @@ use super::jobs::Job;
 use super::peer::{Peer, Request};
 use super::switchboard::Reply;
 use super::tools::Catalogue;
-use crate::json::{self, Json, Members};
 use crate::server::List;
+use crate::util::json::{self, Json, Members};
 
 /// A whole list may be this many times as long as one message.
 const MOST_MESSAGES_IN_A_LIST: usize = 4;

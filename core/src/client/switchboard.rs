@@ -10,12 +10,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::jobs::{Job, Jobs};
 use super::{Change, ClientError, ClientOptions, Event, Watch, question};
-use crate::envelope::Params;
-use crate::error::{RpcError, quoted};
-use crate::json::{self, Json, Members};
-use crate::jsonrpc::{self, Message, Payload, RequestId};
-use crate::limits::Limits;
-use crate::model::{InputRequest, meta_keys};
+use crate::config::Limits;
+use crate::protocol::jsonrpc::{self, Message, Payload, RequestId};
+use crate::protocol::{InputRequest, Params, RpcError, meta_keys};
+use crate::util::json::{self, Json, Members};
+use crate::util::text::quoted;
 
 /// A server that asks faster than it takes the answers is not answered past this.
 const MOST_UNSENT_ANSWERS: usize = 256;

@@ -13,10 +13,11 @@ use super::rounds::amended;
 use super::session::Session;
 use super::switchboard::Reply;
 use super::{ClientError, headers};
-use crate::error::{RpcError, quoted};
-use crate::json::{Json, Members};
+use crate::protocol::RpcError;
 use crate::schema::{HeaderParam, Schema, header_params};
 use crate::server::List;
+use crate::util::json::{Json, Members};
+use crate::util::text::quoted;
 
 /// What the client needs of a tool's definition.
 struct Definition {

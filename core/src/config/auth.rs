@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::error::{Error, quoted};
-use crate::limits;
-use crate::model::Principal;
+use crate::protocol::{Principal, check_scopes, is_quotable, scopes};
+use crate::util::error::Error;
+use crate::util::settings::{one_or_many, seconds};
 
 /// Who may call over HTTP. A bearer token is tried as one of `tokens`, then as a JWT, then on the
 /// [verifier](crate::Server::set_verifier).
@@ -34,7 +34,7 @@ pub struct Auth {
     /// Whether handlers see the `Authorization` header. Off by default, so that they cannot log it or pass it on.
     pub expose_token: bool,
     /// How long the verifier, or a fetch of keys, may take. 10 s.
-    #[serde(deserialize_with = "limits::seconds")]
+    #[serde(deserialize_with = "seconds")]
     pub timeout: Duration,
 }
 
@@ -100,10 +100,10 @@ pub struct Jwt {
     /// The claim that holds the scopes. By default `scope`, or else `scp`.
     pub scope_claim: Option<String>,
     /// The age at which fetched keys are fetched again. 5 minutes.
-    #[serde(deserialize_with = "limits::seconds")]
+    #[serde(deserialize_with = "seconds")]
     pub refresh_after: Duration,
     /// How much longer they are used while the issuer cannot be reached. 1 hour.
-    #[serde(deserialize_with = "limits::seconds")]
+    #[serde(deserialize_with = "seconds")]
     pub max_stale: Duration,
     /// Whether keys may come over plain HTTP from beyond loopback.
     pub allow_http: bool,
@@ -202,7 +202,7 @@ pub struct RateLimit {
     /// The requests in each period.
     pub requests: u32,
     /// The period. In JSON it is one second by default.
-    #[serde(default = "one_second", deserialize_with = "limits::seconds")]
+    #[serde(default = "one_second", deserialize_with = "seconds")]
     pub per: Duration,
     /// How many may come at once after a quiet time. By default `requests`.
     pub burst: Option<u32>,
@@ -224,34 +224,6 @@ impl RateLimit {
 fn text_or_json<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
     let given = Option::<Value>::deserialize(deserializer)?;
     Ok(given.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from).into()))
-}
-
-fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    let items = match Value::deserialize(deserializer)? {
-        Value::Array(items) => items,
-        one => vec![one],
-    };
-    items.into_iter().map(|item| T::deserialize(item).map_err(serde::de::Error::custom)).collect()
-}
-
-/// Reads a list of scopes, or one string with spaces between them, as OAuth writes it.
-pub(crate) fn scopes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let texts: Vec<String> = one_or_many(deserializer)?;
-    Ok(texts.iter().flat_map(|text| text.split_ascii_whitespace()).map(String::from).collect())
-}
-
-/// A scope goes into a challenge between quotes, so RFC 6749 bounds its characters.
-pub(crate) fn check_scopes<'a>(scopes: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
-    let is_scope = |text: &str| !text.is_empty() && text.bytes().all(is_quotable);
-    match scopes.into_iter().find(|scope| !is_scope(scope)) {
-        Some(wrong) => Err(format!("a scope is ASCII without spaces, quotes or backslashes, not {}", quoted(wrong))),
-        None => Ok(()),
-    }
-}
-
-/// Whether a byte of a scope or a URL can stand between quotes in a header.
-pub(crate) fn is_quotable(byte: u8) -> bool {
-    byte.is_ascii_graphic() && !b"\"\\".contains(&byte)
 }
 
 fn check_url(setting: &str, url: &str) -> Result<(), Error> {

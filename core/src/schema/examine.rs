@@ -13,7 +13,7 @@ use super::finding::{Finding, Fit, MOST_PROBLEMS, Problem};
 use super::graph::{Condition, Graph, PartId};
 use super::repair::{self, Edit};
 use super::union;
-use crate::json;
+use crate::util::json;
 
 /// How many parts may be entered at once. It guards the stack.
 const DEEPEST: usize = 4 * json::DEEPEST;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::finding::{MOST_PROBLEMS, Problem};
 use super::graph::{Graph, Part, PartId};
-use crate::error::quoted;
+use crate::util::text::quoted;
 
 /// For a value that the validator refuses and no problem explains.
 pub(super) const UNEXPLAINED: &str = "it does not fit the schema";

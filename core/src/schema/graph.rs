@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::patterns::Pattern;
 use super::walk;
-use crate::model::Object;
+use crate::protocol::Object;
 
 /// The keywords that say what kind of value is wanted.
 const KIND: [&str; 3] = ["type", "enum", "const"];

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::walk::{self, change_children};
 use crate::config::UnknownArguments;
-use crate::model::Object;
+use crate::protocol::Object;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Use {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Schema;
-use crate::model::InputRequest;
+use crate::protocol::InputRequest;
 
 /// Refuses a question that no client could show. That is the handler's fault, not the client's.
 pub(crate) fn check_question(question: &InputRequest) -> Result<(), String> {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::json;
+use crate::util::json;
 
 /// Whole numbers below this are exact as floats.
 const EXACT_BELOW: f64 = 9_007_199_254_740_992.0;

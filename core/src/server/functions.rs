@@ -1,7 +1,7 @@
 //! Async Rust functions as handlers.
 
-use crate::call::{Call, Context, Failure, Handler, Outcome};
-use crate::error::RpcError;
+use crate::handler::{Call, Context, Failure, Handler, Outcome};
+use crate::protocol::RpcError;
 
 /// Why a Rust handler failed. `?` makes one from any error, whose text then goes only to the log.
 #[derive(Debug)]

@@ -6,12 +6,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::Server;
-use crate::call::{Call, Handler, Kind};
-use crate::dispatch::Shared;
-use crate::error::Error;
-use crate::random;
-use crate::registry::{Entry, Place};
-use crate::subscriptions::{Change, Notice, Subscription};
+use super::dispatch::Shared;
+use super::hub::{Change, Notice, Subscription};
+use super::registry::{Entry, Place};
+use crate::handler::{Call, Handler, Kind};
+use crate::util::error::Error;
+use crate::util::random;
 
 /// Held while any registry changes, since one change can reach several servers and must reach all or none.
 /// Dropping a handler may register or remove others.

@@ -1,8 +1,15 @@
-//! The server: what it offers, and the ways to serve it.
+//! The server: what it offers, and how it answers a message.
 
-mod connection;
+pub(crate) mod clearance;
+pub(crate) mod codec;
+pub(crate) mod dispatch;
 mod functions;
+mod hub;
 mod include;
+pub(crate) mod outbox;
+mod registry;
+mod seal;
+pub(crate) mod session;
 #[cfg(feature = "typed")]
 mod typed;
 
@@ -10,23 +17,18 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use connection::{Connection, Reply};
 pub use functions::{Fault, handler};
 #[cfg(feature = "typed")]
 pub use typed::{Data, ToolOutput};
 
+use self::dispatch::Shared;
+use self::hub::Change;
 use self::include::Includers;
-use crate::call::Handler;
+use self::registry::{Entry, Place, Shelf};
 use crate::config::Config;
-use crate::dispatch::{self, Dispatcher, Shared};
-use crate::error::Error;
-use crate::http::{self, Endpoint, HttpOptions};
-use crate::model::{Method, Prompt, Resource, Tool};
-use crate::registry::{Entry, Place, Shelf};
-use crate::runtime::IoThread;
-use crate::serving::{Serving, Stopper};
-use crate::stdio::{self, Streams};
-use crate::subscriptions::Change;
+use crate::handler::Handler;
+use crate::protocol::{Method, Prompt, Resource, Tool};
+use crate::util::error::Error;
 
 /// One of a server's lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -142,38 +144,8 @@ impl Server {
         self.0.hub.publish(Change::ResourceUpdated(uri));
     }
 
-    /// Serves standard input and output until the input ends. See [`Streams::standard`] and [`Serving::join`].
-    pub fn run_stdio(&self) -> Result<(), Error> {
-        self.start_stdio(Streams::standard()?)?.join()
-    }
-
-    /// Serves two descriptors in the background, until the input ends.
-    pub fn start_stdio(&self, streams: Streams) -> Result<Serving, Error> {
-        stdio::serve(self.0.clone(), streams)
-    }
-
-    /// Binds a port and serves HTTP in the background.
-    pub fn start_http(&self, options: &HttpOptions) -> Result<Serving, Error> {
-        http::serve(self.0.clone(), options)
-    }
-
-    /// Starts an endpoint for a host that has its own HTTP server. Of `options`, the address is not used.
-    /// Stopping the [`Serving`] ends the endpoint's streams and calls. Keep it until the last response is sent.
-    pub fn start_endpoint(&self, options: &HttpOptions) -> Result<(Arc<Endpoint>, Serving), Error> {
-        let (io, stopper) = (IoThread::start()?, Stopper::new());
-        let dispatcher = Dispatcher::new(self.0.clone(), io.handle().clone());
-        let endpoint = Arc::new(Endpoint::new(dispatcher.clone(), options)?);
-        let (drained, stop) = (endpoint.clone(), stopper.clone());
-        let drain = async move {
-            stop.requested().await;
-            drained.drain(stop.grace_over()).await;
-        };
-        Ok((endpoint, Serving::spawn(io, stopper, dispatcher, drain)))
-    }
-
-    /// Opens a connection for a host that brings its own transport.
-    pub fn connect(&self) -> Result<Connection, Error> {
-        Connection::open(self.0.clone())
+    pub(crate) fn shared(&self) -> Arc<Shared> {
+        self.0.clone()
     }
 
     fn shelf(&self, place: impl Into<Place>) -> &Shelf {

@@ -7,10 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Fault, Server, handler};
-use crate::call::{Context, Outcome};
-use crate::error::Error;
-use crate::json;
-use crate::model::{Content, Tool};
+use crate::handler::{Context, Outcome};
+use crate::protocol::{Content, Tool};
+use crate::util::error::Error;
+use crate::util::json;
 
 /// What a typed tool can return.
 pub trait ToolOutput {

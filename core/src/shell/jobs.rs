@@ -11,7 +11,8 @@ use super::capture::{Capture, Output};
 use super::history::owner;
 use super::process::{Exit, Process};
 use super::tool::Invocation;
-use crate::{Request, random};
+use crate::Request;
+use crate::util::random;
 
 /// How long a read waits after the first new byte, so that one burst of output comes in one result.
 const BURST: Duration = Duration::from_millis(50);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{Event, Inbox, Pending, Store};
-use crate::error::RpcError;
+use crate::protocol::RpcError;
 
 /// What a record costs besides its text.
 const OVERHEAD_BYTES: usize = 256;

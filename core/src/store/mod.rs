@@ -5,7 +5,6 @@
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
-mod url;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -17,9 +16,8 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::memory::Memory;
 #[cfg(feature = "redis")]
 pub(crate) use self::redis::Redis;
-pub use self::url::StoreUrl;
-use crate::error::RpcError;
-use crate::json;
+use crate::protocol::RpcError;
+use crate::util::json;
 
 /// The pause between attempts at what has to get through.
 pub(crate) const PAUSE_BEFORE_RETRY: Duration = Duration::from_millis(250);

@@ -6,7 +6,8 @@
 use std::sync::LazyLock;
 
 use ferrule_core::shell::{Shell, ShellOptions};
-use ferrule_core::{Config, Connection, Json, Server, block_on, handler};
+use ferrule_core::host::block_on;
+use ferrule_core::{Config, Connection, Json, Server, handler};
 use serde_json::{Value, json};
 
 const PASSED: &str = "passed the list";

@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use ferrule_core::{Connection, block_on};
+use ferrule_core::host::block_on;
+use ferrule_core::Connection;
 use serde_json::Value;
 use serde_json::value::RawValue;
 

@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use ferrule_core::http::{Arrival, Endpoint};
-use ferrule_core::{HttpOptions, Serving, block_on};
+use ferrule_core::host::block_on;
+use ferrule_core::{HttpOptions, Serving};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 

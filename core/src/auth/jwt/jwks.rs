@@ -15,9 +15,9 @@ use super::KeySet;
 use super::key::Key;
 use crate::auth::{Denial, RateLimiter};
 use crate::config::{Jwt, RateLimit};
-use crate::error::quoted;
-use crate::fetch::{self, Fetcher};
-use crate::log::{LogLevel, Logger};
+use crate::http_client::{self, Fetcher};
+use crate::util::log::{LogLevel, Logger};
+use crate::util::text::quoted;
 
 const LONGEST_DOCUMENT: usize = 1 << 20;
 /// Anyone can send a token that no key fits, and must not be able to flood the issuer that way.
@@ -155,7 +155,7 @@ impl Jwks {
     }
 
     async fn get(&self, fetcher: &Fetcher, url: &str) -> Result<Value, String> {
-        let at = |problem: &dyn std::fmt::Display| format!("{}: {problem}", fetch::quoted_url(url));
+        let at = |problem: &dyn std::fmt::Display| format!("{}: {problem}", http_client::quoted_url(url));
         let request = Request::get(self.trusted(url)?)
             .header(header::ACCEPT, "application/jwk-set+json, application/json")
             .header(header::USER_AGENT, concat!("ferrule/", env!("CARGO_PKG_VERSION")));
@@ -164,13 +164,13 @@ impl Jwks {
         if !response.status().is_success() {
             return Err(at(&response.status()));
         }
-        let body = fetch::read_body(response.into_body(), LONGEST_DOCUMENT).await.map_err(|error| at(&error))?;
+        let body = http_client::read_body(response.into_body(), LONGEST_DOCUMENT).await.map_err(|error| at(&error))?;
         serde_json::from_slice(&body).map_err(|error| at(&format!("not JSON: {error}")))
     }
 
     /// Whoever can change the keys on their way can sign any token.
     fn trusted(&self, url: &str) -> Result<Uri, String> {
-        let uri = fetch::parse_url(url)?;
+        let uri = http_client::parse_url(url)?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         if uri.scheme_str() == Some("https") || is_local || self.settings.allow_http {

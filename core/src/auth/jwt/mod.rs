@@ -20,8 +20,8 @@ use self::key::Key;
 use self::token::Unverified;
 use super::{Denial, Digest, UNKNOWN, scopes};
 use crate::config::{Auth, Jwt};
-use crate::log::Logger;
-use crate::model::Principal;
+use crate::protocol::Principal;
+use crate::util::log::Logger;
 
 const MOST_REMEMBERED: usize = 4096;
 

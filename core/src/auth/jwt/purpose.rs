@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::model::Object;
+use crate::protocol::Object;
 
 /// Claims that name a token's kind, and their values that mean no access token. Case does not count.
 const OTHER_KINDS: [(&str, &[&str]); 7] = [

@@ -9,7 +9,7 @@ use super::key::{ALGORITHMS, Key, base64url};
 use super::purpose;
 use crate::auth::{Denial, EXPIRED};
 use crate::config::Jwt;
-use crate::model::{Object, Principal};
+use crate::protocol::{Object, Principal};
 
 /// How many seconds the issuer's clock may be ahead, so that a token that was just issued is not from the future.
 const CLOCK_SKEW: f64 = 30.0;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use redis::{Cmd, Msg};
 
 use super::{Redis, millis};
-use crate::error::RpcError;
-use crate::random;
+use crate::protocol::RpcError;
+use crate::util::random;
 
 /// As many of these as a replica has calls in flight still fit in what Redis keeps for a subscriber.
 const LONGEST_PUBLISHED: usize = 16 << 10;

@@ -14,11 +14,11 @@ use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ErrorKind, FromR
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
-use super::{Event, Inbox, PAUSE_BEFORE_RETRY, Pending, Store, StoreUrl};
-use crate::config::Config;
-use crate::error::RpcError;
-use crate::log::{LogLevel, Logger};
-use crate::random;
+use super::{Event, Inbox, PAUSE_BEFORE_RETRY, Pending, Store};
+use crate::config::{Config, StoreUrl};
+use crate::protocol::RpcError;
+use crate::util::log::{LogLevel, Logger};
+use crate::util::random;
 
 /// Part of every key and channel. It changes when an older server could misread what is stored.
 const FORMAT: &str = "v1";

@@ -113,7 +113,7 @@ impl Drop for Init {
             let _ = self.input.shutdown(std::net::Shutdown::Both);
             // It ends only once every command has been reaped, which may be up to the caller.
             let id = self.id;
-            let _ = crate::sys::spawn("ferrule-reaper", move || wait(id));
+            let _ = crate::os::sys::spawn("ferrule-reaper", move || wait(id));
         }
     }
 }

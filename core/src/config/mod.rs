@@ -1,0 +1,121 @@
+//! A server's settings.
+
+mod auth;
+mod limits;
+mod state_key;
+mod store_url;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub use self::auth::{Auth, Jwt, RateLimit, Secret, Token};
+pub use self::limits::Limits;
+pub use self::state_key::StateKey;
+pub use self::store_url::StoreUrl;
+use crate::protocol::{CacheScope, Icon};
+use crate::util::error::Error;
+use crate::util::log::Logger;
+use crate::util::settings::seconds;
+
+/// Everything about a server that is fixed when it is made. Bindings give it as JSON with these field names.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The name that clients see.
+    pub name: String,
+    /// The server's own version.
+    pub version: String,
+    /// A name for people.
+    pub title: Option<String>,
+    /// What the server is for.
+    pub description: Option<String>,
+    /// The server's home page.
+    pub website_url: Option<String>,
+    /// Pictures for a client to show.
+    pub icons: Vec<Icon>,
+    /// Advice to the model on using the server.
+    pub instructions: Option<String>,
+    /// Whether clients that open with `initialize` are served. On by default.
+    pub legacy_compat: bool,
+    /// Whether an unexpected failure shows the client only a reference to the log. On by default.
+    pub mask_errors: bool,
+    /// What a tool with a generated schema does with arguments that it does not have.
+    pub unknown_arguments: UnknownArguments,
+    /// The keys that seal `requestState`: the first seals, all of them open. By default one random key.
+    pub state_keys: Vec<StateKey>,
+    /// The Redis through which replicas act as one server. By default everything is kept in memory.
+    pub store: Option<StoreUrl>,
+    /// How long a client may cache discovery, lists and resources. Zero by default.
+    #[serde(deserialize_with = "seconds")]
+    pub cache_ttl: Duration,
+    /// Who may share a cached result.
+    pub cache_scope: CacheScope,
+    /// The most items in one page of a list. By default a list is one page, as some clients read only the first.
+    pub page_size: Option<usize>,
+    /// Bounds on memory and time.
+    pub limits: Limits,
+    /// Who may call over HTTP. By default anyone who can reach the endpoint.
+    pub auth: Option<Auth>,
+    /// How many requests each principal may make. By default any number.
+    pub rate_limit: Option<RateLimit>,
+    /// Where diagnostics go.
+    #[serde(skip)]
+    pub logger: Logger,
+}
+
+impl Config {
+    /// The default settings for a server of that name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.name.is_empty() {
+            return Err(Error::Invalid("a server needs a name".into()));
+        }
+        if self.page_size == Some(0) {
+            return Err(Error::Invalid("page_size must be more than 0".into()));
+        }
+        self.auth.iter().try_for_each(Auth::check)?;
+        self.rate_limit.iter().try_for_each(RateLimit::check)?;
+        self.limits.check()
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            version: "0.0.0".into(),
+            title: None,
+            description: None,
+            website_url: None,
+            icons: Vec::new(),
+            instructions: None,
+            legacy_compat: true,
+            mask_errors: true,
+            unknown_arguments: UnknownArguments::default(),
+            state_keys: Vec::new(),
+            store: None,
+            cache_ttl: Duration::ZERO,
+            cache_scope: CacheScope::default(),
+            page_size: None,
+            limits: Limits::default(),
+            auth: None,
+            rate_limit: None,
+            logger: Logger::default(),
+        }
+    }
+}
+
+/// What to do with an argument that a tool does not have.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UnknownArguments {
+    /// The tool is not called, and the model is told the real names. A misspelt `dry_run` must not run for real.
+    #[default]
+    Reject,
+    /// The argument is dropped.
+    Ignore,
+}

@@ -1,0 +1,84 @@
+//! One handler in front of another, which is how a host's middleware gets around a handler that is not the host's.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use super::{AnswerSender, Call, Context, Failure, Handler, Link, Outcome};
+use crate::protocol::InputRequest;
+use crate::util::cancellation::Cancellation;
+use crate::util::json::Json;
+use crate::util::log::LogLevel;
+
+/// A handler that gives each call to `front`, which can have `back` serve it with [`Context::proceed`].
+pub fn intercept(front: impl Handler, back: impl Handler) -> impl Handler {
+    Intercepted { front, back: Arc::new(back) }
+}
+
+struct Intercepted<F> {
+    front: F,
+    back: Arc<dyn Handler>,
+}
+
+impl<F: Handler> Handler for Intercepted<F> {
+    fn call(&self, mut call: Call) {
+        call.context.next = Some(self.back.clone());
+        call.prove_rounds();
+        self.front.call(call);
+    }
+}
+
+impl Context {
+    /// Has the handler behind an [`intercept`] serve the call with these arguments, and gives its outcome.
+    /// It talks to the same client, and is cancelled with the call.
+    pub fn proceed(&self, arguments: Value) -> impl Future<Output = Outcome> + Send + use<> {
+        let (sender, receiver) = oneshot::channel();
+        if let Some(next) = &self.next {
+            let link = Arc::new(Relay { outcome: Mutex::new(Some(sender)), outer: self.link.clone() });
+            let mut context = Self { link, next: None, ..self.clone() };
+            if *self.arguments() != arguments {
+                let request = Arc::make_mut(&mut context.request);
+                (request.arguments, request.exact_arguments) = (arguments, None);
+            }
+            next.call(Call { context, finished: false, proves_rounds: false });
+        }
+        async { receiver.await.unwrap_or_else(|_| Failure::new("no handler answered the intercepted call").into()) }
+    }
+}
+
+/// Passes on everything but the outcome.
+struct Relay {
+    outcome: Mutex<Option<oneshot::Sender<Outcome>>>,
+    outer: Arc<dyn Link>,
+}
+
+impl Link for Relay {
+    fn finish(self: Arc<Self>, outcome: Outcome) {
+        if let Some(sender) = self.outcome.lock().take() {
+            let _ = sender.send(outcome);
+        }
+    }
+
+    fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender) {
+        self.outer.clone().ask(question, answer);
+    }
+
+    fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        self.outer.progress(progress, total, message);
+    }
+
+    fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json) {
+        self.outer.log(level, logger, data);
+    }
+
+    fn cancellation(&self) -> &Cancellation {
+        self.outer.cancellation()
+    }
+
+    fn runtime(&self) -> &Handle {
+        self.outer.runtime()
+    }
+}

@@ -1,0 +1,273 @@
+//! The one shape of handler: it receives a [`Call`] and finishes it once, now or later.
+
+mod detached;
+mod identity;
+mod intercept;
+mod outcome;
+mod request;
+
+use std::ops::Deref;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Poll, Waker};
+
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+pub use detached::invoke;
+pub use identity::Identity;
+pub use intercept::intercept;
+pub use outcome::{Failure, Outcome, Output};
+pub(crate) use request::{Caller, ClientProfile};
+pub use request::{Kind, Request};
+
+use crate::protocol::{InputRequest, Object, RpcError};
+use crate::util::cancellation::Cancellation;
+use crate::util::json::Json;
+use crate::util::log::LogLevel;
+
+/// Serves a tool, a resource, a prompt, completion or a method.
+pub trait Handler: Send + Sync + 'static {
+    /// Takes a call. This runs on a library thread, so it must hand slow work to another.
+    fn call(&self, call: Call);
+}
+
+impl<H: Handler + ?Sized> Handler for Arc<H> {
+    fn call(&self, call: Call) {
+        (**self).call(call);
+    }
+}
+
+pub(crate) type AnswerSender = oneshot::Sender<Result<Value, RpcError>>;
+
+/// The way from a call back to whoever made it.
+pub(crate) trait Link: Send + Sync {
+    fn finish(self: Arc<Self>, outcome: Outcome);
+    fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender);
+    fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>);
+    fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json);
+    fn cancellation(&self) -> &Cancellation;
+    fn runtime(&self) -> &Handle;
+
+    /// Whether the client is so far behind with reading that the call should not be started yet.
+    fn is_held_back(&self) -> bool {
+        false
+    }
+
+    /// Wakes `waker` when the client has caught up, or now if it has.
+    fn on_room(&self, waker: &Waker) {
+        waker.wake_by_ref();
+    }
+}
+
+/// What the client brought when a handler is entered again after it asked for input.
+#[derive(Debug, Default)]
+pub(crate) struct Round {
+    pub(crate) responses: Object,
+    pub(crate) state: Option<Json>,
+    /// The answers came without sealed state, so nothing shows that the server asked for them.
+    is_unproven: bool,
+    is_discarded: AtomicBool,
+}
+
+impl Round {
+    pub(crate) fn new(responses: Object, state: Option<Json>) -> Self {
+        Self { responses, state, ..Self::default() }
+    }
+
+    pub(crate) fn unproven(responses: Object) -> Self {
+        Self { responses, is_unproven: true, ..Self::default() }
+    }
+}
+
+/// A request and the duty to answer it. Dropping it unanswered is an internal error.
+pub struct Call {
+    context: Context,
+    finished: bool,
+    proves_rounds: bool,
+}
+
+impl Call {
+    pub(crate) fn new(request: Arc<Request>, round: Option<Round>, link: Arc<dyn Link>) -> Self {
+        Self {
+            context: Context { request, round: round.map(Arc::new), link, includers: Vec::new(), next: None },
+            finished: false,
+            proves_rounds: false,
+        }
+    }
+
+    /// The call as an included server sees it, once `rename` has given its target the name that it has there.
+    pub(crate) fn through(mut self, includer: u64, rename: impl FnOnce(&mut Request)) -> Self {
+        self.context.includers.push((includer, self.target.clone()));
+        rename(Arc::make_mut(&mut self.context.request));
+        self
+    }
+
+    /// The request and the ways to talk to its client, in a form that can be cloned and kept.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Makes [`is_first_round`](Context::is_first_round) proof against a client that sends answers unasked, as
+    /// middleware needs. A request for input then always carries sealed state, and answers count only with it.
+    pub fn prove_rounds(&mut self) {
+        self.proves_rounds = true;
+        if let Some(round) = &self.context.round {
+            round.is_discarded.store(round.is_unproven, Ordering::Relaxed);
+        }
+    }
+
+    /// Answers, from any thread. The answer to a cancelled call is discarded.
+    pub fn finish(mut self, outcome: impl Into<Outcome>) {
+        self.finished = true;
+        let mut outcome = outcome.into();
+        if self.proves_rounds
+            && let Outcome::NeedsInput(input) = &mut outcome
+            && !input.requests.is_empty()
+        {
+            input.state.get_or_insert_with(|| Json::from(&Value::Null));
+        }
+        self.context.link.clone().finish(outcome);
+    }
+}
+
+impl Deref for Call {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if !self.finished && !self.is_cancelled() {
+            self.context.link.clone().finish(Failure::new("the handler ended without an answer").into());
+        }
+    }
+}
+
+/// What a handler knows about its call, and how it talks to the client meanwhile.
+#[derive(Clone)]
+pub struct Context {
+    request: Arc<Request>,
+    round: Option<Arc<Round>>,
+    link: Arc<dyn Link>,
+    includers: Vec<(u64, String)>,
+    /// The handler behind an [`intercept`].
+    next: Option<Arc<dyn Handler>>,
+}
+
+impl Context {
+    /// The servers through which the call came to an included one, outermost first: the [`id`](crate::Server::id)
+    /// of each, and the name that the target has there.
+    pub fn includers(&self) -> &[(u64, String)] {
+        &self.includers
+    }
+
+    /// The answers to an [`InputRequired`](crate::InputRequired), by name. `None` the first time round.
+    pub fn input_responses(&self) -> Option<&Object> {
+        self.round().map(|round| &round.responses)
+    }
+
+    /// Whether the handler has not asked for input yet. See [`Call::prove_rounds`].
+    pub fn is_first_round(&self) -> bool {
+        self.round().is_none()
+    }
+
+    fn round(&self) -> Option<&Round> {
+        self.round.as_deref().filter(|round| !round.is_discarded.load(Ordering::Relaxed))
+    }
+
+    /// The state that the handler gave with its last [`InputRequired`](crate::InputRequired).
+    pub fn request_state(&self) -> Option<&Json> {
+        self.round()?.state.as_ref().filter(|state| state.as_str() != "null")
+    }
+
+    /// Reports progress, if the client asked for it. A value that is not above the last one is dropped.
+    pub fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        self.link.progress(progress, total, message);
+    }
+
+    /// Sends a log message to the client, if it asked for that level.
+    pub fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json) {
+        self.link.log(level, logger, data);
+    }
+
+    /// Asks the client and pauses the call until the answer, which has been checked against the question.
+    pub fn ask(&self, question: InputRequest) -> Answer {
+        let (sender, receiver) = oneshot::channel();
+        self.link.clone().ask(question, sender);
+        Answer(receiver)
+    }
+
+    /// Whether the call was cancelled, ran out of time or outlived its server.
+    pub fn is_cancelled(&self) -> bool {
+        self.link.cancellation().is_set()
+    }
+
+    /// Wakes `waker` when the call is cancelled, or now if it has been.
+    pub fn on_cancel(&self, waker: &Waker) {
+        self.link.cancellation().watch(waker);
+    }
+
+    /// Waits until the call is cancelled.
+    pub async fn cancelled(&self) {
+        std::future::poll_fn(|task| {
+            if self.is_cancelled() {
+                return Poll::Ready(());
+            }
+            self.on_cancel(task.waker());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    pub(crate) fn is_held_back(&self) -> bool {
+        self.link.is_held_back()
+    }
+
+    pub(crate) fn on_room(&self, waker: &Waker) {
+        self.link.on_room(waker);
+    }
+
+    /// Waits until the client has room for another reply.
+    pub(crate) async fn room(&self) {
+        std::future::poll_fn(|task| {
+            if !self.is_held_back() {
+                return Poll::Ready(());
+            }
+            self.on_room(task.waker());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// The tokio runtime of the transport that received the call.
+    pub fn runtime(&self) -> &Handle {
+        self.link.runtime()
+    }
+}
+
+impl Deref for Context {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        &self.request
+    }
+}
+
+/// The client's answer to [`Context::ask`].
+#[derive(Debug)]
+pub struct Answer(oneshot::Receiver<Result<Value, RpcError>>);
+
+impl Future for Answer {
+    type Output = Result<Value, RpcError>;
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut std::task::Context<'_>) -> Poll<Self::Output> {
+        let ended = |_| Err(RpcError::internal("The call ended before the client answered"));
+        Pin::new(&mut self.0).poll(task).map(|answer| answer.unwrap_or_else(ended))
+    }
+}

@@ -1,0 +1,290 @@
+//! The queue from library threads to a host. The core never runs or drops host code: it holds an integer
+//! token for each callable, and a thread that the host owns takes the calls.
+
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::reply_batcher::gather_replies;
+use crate::handler::{Call, Handler};
+use crate::protocol::RpcError;
+use crate::util::log::{LogLevel, Logger};
+use crate::util::wake;
+
+/// Log lines are dropped while the host is this far behind.
+const MOST_NOTICES: usize = 4096;
+const FIRST_SWEEP: usize = 16;
+
+/// Something for the host to do.
+pub enum Delivery {
+    /// Run the callable that has this token.
+    Call(u64, Call),
+    /// The [`waker`](Mailbox::waker) that has this token was woken.
+    Wake(u64),
+    /// The [`handler`](Mailbox::handler) that has this token will never be called again.
+    Released(u64),
+    /// A line from the [`logger`](Mailbox::logger).
+    Log(LogLevel, String),
+}
+
+/// A queue of [`Delivery`]s, for host threads that block in [`wait`](Self::wait) or a loop that polls
+/// [`wake_fd`](Self::wake_fd). The limit on calls in flight bounds it.
+#[derive(Clone, Default)]
+pub struct Mailbox(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    arrived: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    calls: VecDeque<(u64, Call)>,
+    notices: VecDeque<Delivery>,
+    /// A waiting thread has been woken and has not come for work yet. Waking more would only crowd it.
+    summoned: bool,
+    bell: Option<Bell>,
+    sweep_at: usize,
+    /// Counts calls of `interrupt`.
+    epoch: u64,
+    refuses: bool,
+}
+
+/// A descriptor that can be read while it rings.
+struct Bell {
+    reader: UnixStream,
+    writer: UnixStream,
+    ringing: bool,
+}
+
+impl State {
+    fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.notices.is_empty()
+    }
+}
+
+impl Shared {
+    /// Makes the bell and the waiting threads agree with the queue.
+    fn signal(&self, state: &mut State) {
+        let work = !state.is_empty();
+        if let Some(bell) = state.bell.as_mut().filter(|bell| bell.ringing != work) {
+            bell.ringing = work;
+            // One byte always fits, and a host that reads it itself does no harm.
+            let _ = if work { bell.writer.write(&[0]) } else { bell.reader.read(&mut [0]) };
+        }
+        if work && !state.summoned {
+            state.summoned = self.arrived.notify_one();
+        }
+    }
+}
+
+impl Wake for Shared {
+    fn wake(self: Arc<Self>) {
+        self.signal(&mut self.state.lock());
+    }
+}
+
+impl Mailbox {
+    /// An empty mailbox. It has no thread and no descriptor yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A handler that queues its calls under `token`, and [`Delivery::Released`] when it is dropped.
+    pub fn handler(&self, token: u64) -> Arc<dyn Handler> {
+        Arc::new(HostHandler(Address { mailbox: self.clone(), token }))
+    }
+
+    /// A waker that queues [`Delivery::Wake`], with which a host polls futures and hears of cancellation.
+    pub fn waker(&self, token: u64) -> Waker {
+        Arc::new(Address { mailbox: self.clone(), token }).into()
+    }
+
+    /// A logger that queues [`Delivery::Log`].
+    pub fn logger(&self) -> Logger {
+        let mailbox = self.clone();
+        Logger::new(move |level, text| {
+            if mailbox.0.state.lock().notices.len() < MOST_NOTICES {
+                mailbox.notify(Delivery::Log(level, text.into()));
+            }
+        })
+    }
+
+    /// The next delivery, without blocking. If more remain, a waiting thread is woken, so that a slow call
+    /// never holds up those behind it.
+    pub fn take(&self) -> Option<Delivery> {
+        loop {
+            let mut state = self.0.state.lock();
+            let next = state.notices.pop_front();
+            let next = next.or_else(|| state.calls.pop_front().map(|(token, call)| Delivery::Call(token, call)));
+            self.0.signal(&mut state);
+            let more_to_come = !state.calls.is_empty();
+            drop(state);
+            gather_replies(more_to_come);
+            match next {
+                Some(Delivery::Call(_, call)) if call.is_cancelled() => {}
+                Some(Delivery::Call(token, call)) if call.is_held_back() => {
+                    let (context, address) = (call.context().clone(), Address { mailbox: self.clone(), token });
+                    context.on_room(&Arc::new(HeldBack(address, Mutex::new(Some(call)))).into());
+                }
+                other => return other,
+            }
+        }
+    }
+
+    /// The next delivery that is not a call, for tidying up on a thread that must not run handlers.
+    pub fn take_notice(&self) -> Option<Delivery> {
+        self.0.state.lock().notices.pop_front()
+    }
+
+    /// A mark to pass to [`wait`](Self::wait). It changes at each [`interrupt`](Self::interrupt).
+    pub fn epoch(&self) -> u64 {
+        self.0.state.lock().epoch
+    }
+
+    /// Ends every [`wait`](Self::wait), under way or to come, that has an earlier epoch.
+    pub fn interrupt(&self) {
+        self.0.state.lock().epoch += 1;
+        self.0.arrived.notify_all();
+    }
+
+    /// Blocks until there may be something to take; `None` after the timeout or an interruption. Keep the
+    /// summons until this thread is ready to take, for instance until it holds an interpreter's lock.
+    pub fn wait(&self, timeout: Duration, epoch: u64) -> Option<Summons<'_>> {
+        let mut state = self.0.state.lock();
+        if state.epoch != epoch {
+            return None;
+        }
+        if !state.is_empty() {
+            return Some(Summons(None));
+        }
+        if self.0.arrived.wait_for(&mut state, timeout).timed_out() {
+            return None;
+        }
+        if state.epoch != epoch {
+            state.summoned = false;
+            self.0.signal(&mut state);
+            return None;
+        }
+        Some(Summons(Some(self)))
+    }
+
+    /// A descriptor that can be read while there is something to take. Poll it, and leave the reading to
+    /// [`take`](Self::take). It stays open until [`close_wake_fd`](Self::close_wake_fd) or the mailbox's end.
+    pub fn wake_fd(&self) -> io::Result<RawFd> {
+        let mut state = self.0.state.lock();
+        if let Some(bell) = &state.bell {
+            return Ok(bell.reader.as_raw_fd());
+        }
+        let (reader, writer) = UnixStream::pair()?;
+        reader.set_nonblocking(true)?;
+        let fd = reader.as_raw_fd();
+        state.bell = Some(Bell { reader, writer, ringing: false });
+        self.0.signal(&mut state);
+        Ok(fd)
+    }
+
+    /// Closes the descriptor of [`wake_fd`](Self::wake_fd).
+    pub fn close_wake_fd(&self) {
+        self.0.state.lock().bell = None;
+    }
+
+    /// While this is set, calls fail at once, those in the queue too. It is for a host that can no longer run them.
+    pub fn set_refusing(&self, refuses: bool) {
+        let mut state = self.0.state.lock();
+        state.refuses = refuses;
+        if refuses {
+            let queued = std::mem::take(&mut state.calls);
+            drop(state);
+            queued.into_iter().for_each(|(_, call)| refuse(call));
+        }
+    }
+
+    fn notify(&self, notice: Delivery) {
+        self.0.state.lock().notices.push_back(notice);
+        wake::soon(&self.0.clone().into());
+    }
+
+    /// Queues a call under `token`, for a handler that chooses among mailboxes.
+    pub fn push(&self, token: u64, call: Call) {
+        let mut state = self.0.state.lock();
+        if state.refuses {
+            drop(state);
+            return refuse(call);
+        }
+        state.calls.push_back((token, call));
+        // Cancelled calls leave the in-flight table, so a stalled host would let them pile up here.
+        let mut cancelled = VecDeque::new();
+        if state.calls.len() == 1 {
+            state.sweep_at = FIRST_SWEEP;
+        } else if state.calls.len() >= state.sweep_at {
+            if state.calls.iter().any(|(_, call)| call.is_cancelled()) {
+                (cancelled, state.calls) = state.calls.drain(..).partition(|(_, call)| call.is_cancelled());
+            }
+            state.sweep_at = 2 * state.calls.len();
+        }
+        drop(state);
+        // Dropping a call can release its handler, which takes the lock.
+        drop(cancelled);
+        wake::soon(&self.0.clone().into());
+    }
+}
+
+fn refuse(call: Call) {
+    call.finish(RpcError::internal("The server has failed; see its log"));
+}
+
+/// While this is held, no other waiting thread is woken. The holder must [`take`](Mailbox::take) next.
+pub struct Summons<'a>(Option<&'a Mailbox>);
+
+impl Drop for Summons<'_> {
+    fn drop(&mut self) {
+        if let Some(mailbox) = self.0 {
+            mailbox.0.state.lock().summoned = false;
+        }
+    }
+}
+
+struct Address {
+    mailbox: Mailbox,
+    token: u64,
+}
+
+impl Wake for Address {
+    fn wake(self: Arc<Self>) {
+        self.mailbox.notify(Delivery::Wake(self.token));
+    }
+}
+
+/// A call that is queued again when its client has room for the reply.
+struct HeldBack(Address, Mutex<Option<Call>>);
+
+impl Wake for HeldBack {
+    fn wake(self: Arc<Self>) {
+        let call = self.1.lock().take();
+        if let Some(call) = call {
+            self.0.mailbox.push(self.0.token, call);
+        }
+    }
+}
+
+struct HostHandler(Address);
+
+impl Handler for HostHandler {
+    fn call(&self, call: Call) {
+        self.0.mailbox.push(self.0.token, call);
+    }
+}
+
+impl Drop for HostHandler {
+    fn drop(&mut self) {
+        self.0.mailbox.notify(Delivery::Released(self.0.token));
+    }
+}

@@ -1,0 +1,11 @@
+//! What a binding to another language needs, and a Rust program does not.
+//!
+//! The core never runs a host's code. It queues calls in a [`Mailbox`], from which the host's own threads take them.
+
+mod mailbox;
+pub(crate) mod reply_batcher;
+pub(crate) mod tags;
+
+pub use self::mailbox::{Delivery, Mailbox, Summons};
+pub use self::reply_batcher::gather_replies;
+pub use crate::os::io_thread::block_on;

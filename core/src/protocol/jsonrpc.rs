@@ -1,0 +1,175 @@
+//! JSON-RPC 2.0 envelopes: reading them without copying, and writing them.
+
+use serde_json::value::RawValue;
+
+use super::envelope::Envelope;
+use super::{Params, RpcError};
+use crate::util::json::{self, ObjectWriter};
+
+/// A request's id, or a progress token, exactly as it was sent.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct RequestId(Box<str>);
+
+impl RequestId {
+    /// Takes raw JSON that is a string or a number.
+    pub(crate) fn from_raw(raw: &str) -> Option<Self> {
+        match raw.as_bytes().first()? {
+            // Escapes are made uniform, so that a cancellation finds its request however it spells the id.
+            b'"' if raw.contains('\\') => Some(Self::from(&*json::as_string(raw)?)),
+            b'"' | b'-' | b'0'..=b'9' => Some(Self(raw.into())),
+            _ => None,
+        }
+    }
+
+    /// The id as JSON text: `7` or `"seven"`.
+    pub fn as_json(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for RequestId {
+    fn from(text: &str) -> Self {
+        Self(serde_json::Value::from(text).to_string().into())
+    }
+}
+
+impl From<u64> for RequestId {
+    fn from(number: u64) -> Self {
+        Self(number.to_string().into())
+    }
+}
+
+/// One message from a peer.
+#[derive(Debug)]
+pub(crate) enum Message<'a> {
+    Request { id: RequestId, method: String, params: Params<'a> },
+    Notification { method: String, params: Params<'a> },
+    Response { id: Option<RequestId>, result: Result<&'a str, RpcError> },
+}
+
+/// What one line or one HTTP body holds.
+#[derive(Debug)]
+pub(crate) enum Payload<'a> {
+    Single(Message<'a>),
+    /// An array, still unread: only one revision takes them.
+    Batch(&'a str),
+}
+
+/// A message that cannot be served, with its id if that could be read.
+#[derive(Debug)]
+pub(crate) struct Rejection {
+    pub(crate) id: Option<RequestId>,
+    pub(crate) error: RpcError,
+}
+
+impl From<RpcError> for Rejection {
+    fn from(error: RpcError) -> Self {
+        Self { id: None, error }
+    }
+}
+
+pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Result<Payload<'_>, Rejection> {
+    let not_json = |cause: &dyn std::fmt::Display| RpcError::new(RpcError::PARSE_ERROR, format!("Bad JSON: {cause}"));
+    let text = std::str::from_utf8(bytes).map_err(|cause| not_json(&cause))?;
+    let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
+    if text.starts_with('{') {
+        let envelope = Envelope::parse(text).map_err(|cause| not_json(&cause))?;
+        return classify(envelope, json::deeper_than(text, max_depth).then_some(max_depth)).map(Payload::Single);
+    }
+    serde_json::from_str::<&RawValue>(text).map_err(|cause| not_json(&cause))?;
+    if !text.starts_with('[') {
+        return Err(RpcError::invalid_request("A message must be a JSON object").into());
+    }
+    if json::deeper_than(text, max_depth) {
+        return Err(too_deep(max_depth).into());
+    }
+    Ok(Payload::Batch(text))
+}
+
+impl Payload<'_> {
+    /// Refuses a message that has been read, in the way that suits its kind.
+    pub(crate) fn refused(self, error: RpcError) -> Result<Self, Rejection> {
+        match self {
+            Self::Single(Message::Response { id, .. }) => {
+                Ok(Self::Single(Message::Response { id, result: Err(error) }))
+            }
+            Self::Single(Message::Request { id, .. }) => Err(Rejection { id: Some(id), error }),
+            _ => Err(error.into()),
+        }
+    }
+}
+
+/// The messages of a batch, whose depth `parse` has checked.
+pub(crate) fn parse_batch(text: &str, most: usize) -> Result<Vec<Result<Message<'_>, Rejection>>, RpcError> {
+    let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+    if items.is_empty() || items.len() > most {
+        return Err(RpcError::invalid_request(format!(
+            "A batch must hold from 1 to {most} messages (max_calls_in_flight)"
+        )));
+    }
+    let read = |item| match Envelope::parse(RawValue::get(item)) {
+        Ok(envelope) => classify(envelope, None),
+        Err(_) => Err(RpcError::invalid_request("A message must be a JSON object").into()),
+    };
+    Ok(items.into_iter().map(read).collect())
+}
+
+fn too_deep(limit: usize) -> RpcError {
+    RpcError::invalid_request(format!("The message is nested more than {limit} deep (max_depth)"))
+}
+
+fn classify(envelope: Envelope<'_>, exceeded_depth: Option<usize>) -> Result<Message<'_>, Rejection> {
+    let Envelope { members, params } = envelope;
+    let id = members.get("id").and_then(RequestId::from_raw);
+    if members.get("method").is_none() && (members.get("result").is_some() || members.get("error").is_some()) {
+        let result = match (exceeded_depth, members.given("error")) {
+            (Some(limit), _) => Err(too_deep(limit)),
+            (None, Some(raw)) => Err(json::from_str(raw).unwrap_or_else(|_| RpcError::internal("Malformed error"))),
+            (None, None) => Ok(members.get("result").unwrap_or("null")),
+        };
+        return Ok(Message::Response { id, result });
+    }
+    let refuse = |error| Err(Rejection { id: id.clone(), error });
+    if let Some(limit) = exceeded_depth {
+        return refuse(too_deep(limit));
+    }
+    if members.string("jsonrpc").as_deref() != Some("2.0") {
+        return refuse(RpcError::invalid_request(r#"A message needs "jsonrpc": "2.0""#));
+    }
+    let Some(method) = members.string("method").map(String::from) else {
+        return refuse(RpcError::invalid_request("A request needs a method that is a string"));
+    };
+    match id {
+        Some(id) => Ok(Message::Request { id, method, params }),
+        None if members.get("id").is_none() => Ok(Message::Notification { method, params }),
+        None => Err(RpcError::invalid_request("An id must be a string or a number").into()),
+    }
+}
+
+fn envelope(id: Option<&RequestId>, fill: impl FnOnce(&mut ObjectWriter<'_>)) -> Vec<u8> {
+    let mut out = Vec::with_capacity(256);
+    ObjectWriter::write(&mut out, |message| {
+        message.raw("jsonrpc", "\"2.0\"");
+        if let Some(id) = id {
+            message.raw("id", id.as_json());
+        }
+        fill(message);
+    });
+    json::escape_line_breaks(out)
+}
+
+pub(crate) fn result(id: &RequestId, fill: impl FnOnce(&mut ObjectWriter<'_>)) -> Vec<u8> {
+    envelope(Some(id), |message| message.object("result", fill))
+}
+
+pub(crate) fn error(id: Option<&RequestId>, error: &RpcError) -> Vec<u8> {
+    envelope(id, |message| message.value("error", error))
+}
+
+/// A request, or without an id a notification.
+pub(crate) fn call(id: Option<&RequestId>, method: &str, params: impl FnOnce(&mut ObjectWriter<'_>)) -> Vec<u8> {
+    envelope(id, |message| {
+        message.value("method", method);
+        message.object("params", params);
+    })
+}

@@ -1,0 +1,220 @@
+//! `subscriptions/listen`: a request that stays open and carries change notifications.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+
+use super::exchange::Exchange;
+use super::{Dispatcher, FlightKey, id_in_use, route, stopping, tasks};
+use crate::auth;
+use crate::handler::Caller;
+use crate::protocol::jsonrpc::{self, RequestId};
+use crate::protocol::uri::UriSet;
+use crate::protocol::{Object, RpcError, meta_keys};
+use crate::server::clearance::Clearance;
+use crate::server::codec::inbound::Inbound;
+use crate::server::codec::outbound::{self, Completed};
+use crate::server::hub::{self, Change, Subscription};
+use crate::server::session::Session;
+
+const LONGEST_WATCHED_URI: usize = 2048;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Filter {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools_list_changed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompts_list_changed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resources_list_changed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource_subscriptions: Option<IndexSet<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_ids: Option<IndexSet<String>>,
+}
+
+impl Filter {
+    /// Whether it wants this kind of change. Which resources are watched is decided before.
+    fn wants(&self, change: Change<'_>) -> bool {
+        match change {
+            Change::Tools => self.tools_list_changed == Some(true),
+            Change::Prompts => self.prompts_list_changed == Some(true),
+            Change::Resources => self.resources_list_changed == Some(true),
+            Change::ResourceUpdated(_) => true,
+        }
+    }
+}
+
+/// Taken when the subscription ends, so that no change can follow that.
+type Stream = Arc<Mutex<Option<Exchange>>>;
+
+pub(super) struct Listening {
+    stream: Stream,
+    /// Dropping this stops the notifications.
+    _source: Box<dyn Send>,
+}
+
+impl Dispatcher {
+    pub(super) fn listen(
+        self: &Arc<Self>,
+        request: &Inbound<'_>,
+        mut exchange: Exchange,
+        caller: &Caller,
+    ) -> Option<FlightKey> {
+        let mut listens = self.listens.lock();
+        let most = self.config().limits.max_subscriptions;
+        let filter = if !exchange.slot.streams() {
+            Err(RpcError::invalid_request("subscriptions/listen needs a client that takes an event stream"))
+        } else if self.is_stopping() {
+            Err(stopping())
+        } else if listens.len() >= most {
+            Err(RpcError::internal(format!("The server has {most} subscriptions open (max_subscriptions)")))
+        } else if listens.contains_key(&exchange.key) {
+            Err(id_in_use())
+        } else {
+            self.read_filter(request, &mut exchange)
+        };
+        let filter = match filter {
+            Ok(filter) => filter,
+            Err(error) => {
+                exchange.reply(&self.shared, Err(error));
+                return None;
+            }
+        };
+        let needed =
+            self.shared.registry.scopes_to_watch(filter.resource_subscriptions.iter().flatten().map(String::as_str));
+        if !auth::permits(caller, &needed) {
+            exchange.forbid(caller, &needed);
+            return None;
+        }
+        let key = exchange.key.clone();
+        let stream = Arc::new(Mutex::new(Some(exchange)));
+        let source: Box<dyn Send> = if filter.task_ids.is_some() {
+            let mut follower = JoinSet::new();
+            follower.spawn_on(
+                self.clone().follow_tasks(filter, key.clone(), stream.clone(), caller.clone()),
+                &self.runtime,
+            );
+            Box::new(follower)
+        } else {
+            Box::new(self.subscribe(filter, &key.id, &stream, caller))
+        };
+        listens.insert(key.clone(), Listening { stream, _source: source });
+        Some(key)
+    }
+
+    /// Acknowledges the filter, and from then on sends the changes that it wants.
+    fn subscribe(&self, mut filter: Filter, id: &RequestId, stream: &Stream, caller: &Caller) -> Subscription {
+        let acknowledgement = jsonrpc::call(None, "notifications/subscriptions/acknowledged", |params| {
+            params.value("notifications", &filter);
+            params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, id.as_json()));
+        });
+        let watched: UriSet = filter.resource_subscriptions.take().into_iter().flatten().collect();
+        let (listener, clearance) = (stream.clone(), Clearance::new(&self.shared, caller));
+        self.shared.hub.subscribe(
+            || _ = stream.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
+            move |notice| {
+                for change in hub::changes_for(notice, &watched) {
+                    let is_cleared = || clearance.covers(change) && notice.is_none_or(|sent| clearance.covers(sent));
+                    if let Some(exchange) = listener.lock().as_ref().filter(|_| filter.wants(change) && is_cleared()) {
+                        exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
+                    }
+                }
+            },
+        )
+    }
+
+    /// Serves a filter that names tasks. Only the store knows which of them to acknowledge.
+    async fn follow_tasks(self: Arc<Self>, mut filter: Filter, key: FlightKey, stream: Stream, caller: Caller) {
+        let ids = match self.known_tasks(filter.task_ids.take().unwrap_or_default(), &caller).await {
+            Ok(ids) => ids,
+            Err(error) => {
+                return self.take_listen(&key).into_iter().for_each(|it| it.reply(&self.shared, Err(error.clone())));
+            }
+        };
+        filter.task_ids = Some(ids.clone());
+        let _subscription = self.subscribe(filter, &key.id, &stream, &caller);
+        let mut followers = JoinSet::new();
+        for id in ids {
+            let (this, stream, caller, subscription) = (self.clone(), stream.clone(), caller.clone(), key.id.clone());
+            let offer = move |message| stream.lock().as_ref().is_some_and(|exchange| exchange.slot.offer(message));
+            followers.spawn(async move { this.follow_task(&id, &caller, &subscription, offer).await });
+        }
+        std::future::pending().await
+    }
+
+    fn read_filter(&self, request: &Inbound<'_>, exchange: &mut Exchange) -> Result<Filter, RpcError> {
+        let raw = request.params.get("notifications").filter(|raw| raw.starts_with('{'));
+        let raw = raw.ok_or_else(|| RpcError::invalid_params(r#"params needs "notifications", an object"#))?;
+        let filter: Filter = route::read("notifications", raw)?;
+        let (most, uris) = (self.config().limits.max_watched_resources, filter.resource_subscriptions.iter().flatten());
+        let weight =
+            hub::weight(uris.clone().chain(filter.task_ids.iter().flatten())) + exchange.key.id.as_json().len();
+        check_watched(uris.clone(), most, || uris.count() <= most)?;
+        if !exchange.charge.try_set(&self.watched, weight) {
+            return Err(self.watching_too_much());
+        }
+        if let Some(ids) = filter.task_ids.as_ref().filter(|ids| !ids.is_empty()) {
+            tasks::check_declared(request)?;
+            if ids.len() > most {
+                return Err(RpcError::invalid_params(format!(
+                    "A client may watch {most} tasks (max_watched_resources)"
+                )));
+            }
+        }
+        Ok(filter)
+    }
+
+    /// Has an older client's session watch one more resource.
+    pub(super) fn watch(&self, session: &Session, uri: &String) -> Result<(), RpcError> {
+        if !session.pay_for_watching(Some(uri), &self.watched) {
+            return Err(self.watching_too_much());
+        }
+        let most = self.config().limits.max_watched_resources;
+        check_watched([uri], most, || session.watch(uri, most))
+            .inspect_err(|_| _ = session.pay_for_watching(None, &self.watched))
+    }
+
+    pub(super) fn unwatch(&self, session: &Session, uri: &str) {
+        session.unwatch(uri);
+        session.pay_for_watching(None, &self.watched);
+    }
+
+    fn watching_too_much(&self) -> RpcError {
+        let most = self.config().limits.max_watched_bytes;
+        RpcError::internal(format!("The server is watching {most} bytes of URIs (max_watched_bytes)"))
+    }
+
+    pub(super) fn take_listen(&self, key: &FlightKey) -> Option<Exchange> {
+        let listening = self.listens.lock().remove(key)?;
+        listening.stream.lock().take()
+    }
+
+    /// Answers each subscription, which tells its client that the end was meant.
+    pub(super) fn end_listens(&self) {
+        let keys: Vec<_> = self.listens.lock().keys().cloned().collect();
+        for exchange in keys.iter().filter_map(|key| self.take_listen(key)) {
+            let id = crate::util::json::from_str(exchange.key.id.as_json()).unwrap_or_default();
+            let mut result = Completed::default();
+            result.stamp.meta = Some(Object::from_iter([(meta_keys::SUBSCRIPTION_ID.into(), id)]));
+            exchange.reply(&self.shared, Ok(result));
+        }
+    }
+}
+
+/// Bounds what a client can make the server remember. `admit` says whether there is room for the URIs.
+fn check_watched<'a>(
+    uris: impl IntoIterator<Item = &'a String>,
+    most: usize,
+    admit: impl FnOnce() -> bool,
+) -> Result<(), RpcError> {
+    if uris.into_iter().any(|uri| uri.len() > LONGEST_WATCHED_URI) {
+        return Err(RpcError::invalid_params(format!("A watched URI may have {LONGEST_WATCHED_URI} bytes at most")));
+    }
+    let refusal = || RpcError::invalid_params(format!("A client may watch {most} resources (max_watched_resources)"));
+    admit().then_some(()).ok_or_else(refusal)
+}

@@ -1,0 +1,255 @@
+//! One call from its start to its end. It can span several requests, if it pauses for a client's answer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use super::exchange::Exchange;
+use super::input::Waiting;
+use super::{Dispatcher, FlightKey, result, stopping};
+use crate::handler::{AnswerSender, Call, Link, Outcome, Request, Round};
+use crate::host::tags::Claim;
+use crate::protocol::InputRequest;
+use crate::server::codec::outbound;
+use crate::server::registry::Entry;
+use crate::util::budget::Charge;
+use crate::util::cancellation::Cancellation;
+use crate::util::json::Json;
+use crate::util::log::LogLevel;
+
+pub(super) struct Run {
+    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) entry: Arc<Entry>,
+    cancellation: Cancellation,
+    /// Taken before the dispatcher's tables and the outbox, never after them.
+    pub(super) state: Mutex<State>,
+}
+
+pub(super) struct State {
+    /// The latest request for this call.
+    pub(super) request: Arc<Request>,
+    /// Whoever takes this decides how the request ends, which settles the race between finishing and cancelling.
+    pub(super) exchange: Option<Exchange>,
+    pub(super) waiting: Option<Box<Waiting>>,
+    /// Questions that were asked while another was open.
+    pub(super) queued: VecDeque<(InputRequest, AnswerSender)>,
+    /// The outcome of a handler that gave up waiting, kept for the request that brings the answer.
+    pub(super) parked: Option<Box<Outcome>>,
+    pub(super) rounds: u8,
+    timer: Option<(AbortHandle, Instant)>,
+    time_left: Option<Duration>,
+    last_progress: f64,
+    dropped_messages: bool,
+    tag: Option<Claim>,
+}
+
+impl Run {
+    pub(super) fn start(
+        dispatcher: &Arc<Dispatcher>,
+        entry: Arc<Entry>,
+        request: Arc<Request>,
+        round: Option<Round>,
+        exchange: Exchange,
+    ) -> Option<FlightKey> {
+        let state = Mutex::new(State {
+            request: request.clone(),
+            exchange: None,
+            waiting: None,
+            queued: VecDeque::new(),
+            parked: None,
+            rounds: 0,
+            timer: None,
+            time_left: entry.timeout,
+            last_progress: f64::NEG_INFINITY,
+            dropped_messages: false,
+            // An older client's call goes on after a disconnect.
+            tag: exchange.session.as_ref().and_then(|_| dispatcher.tags.claim(request.caller.tag)),
+        });
+        let run =
+            Arc::new(Self { dispatcher: dispatcher.clone(), entry, cancellation: Cancellation::default(), state });
+        let mut state = run.state.lock();
+        let key = run.attach(&mut state, exchange)?;
+        run.start_clock(&mut state);
+        drop(state);
+        run.enter(request, round);
+        Some(key)
+    }
+
+    pub(super) fn enter(self: &Arc<Self>, request: Arc<Request>, round: Option<Round>) {
+        self.entry.handler.call(Call::new(request, round, self.clone()));
+    }
+
+    /// Makes `exchange` the request that this call answers, or refuses it if there is no room.
+    pub(super) fn attach(self: &Arc<Self>, state: &mut State, mut exchange: Exchange) -> Option<FlightKey> {
+        match self.dispatcher.take_off(&mut exchange, self, state.request.weight()) {
+            Ok(key) => {
+                state.exchange = Some(exchange);
+                Some(key)
+            }
+            Err(error) => {
+                exchange.reply(&self.dispatcher.shared, Err(error));
+                None
+            }
+        }
+    }
+
+    pub(super) fn detach(&self, state: &mut State) -> Option<Exchange> {
+        let mut exchange = state.exchange.take()?;
+        exchange.charge = Charge::default();
+        self.dispatcher.land(&exchange.key);
+        Some(exchange)
+    }
+
+    pub(super) fn cancel(&self, key: &FlightKey) {
+        let mut state = self.state.lock();
+        if state.exchange.as_ref().is_some_and(|exchange| exchange.key == *key) {
+            self.cancellation.set();
+            self.detach(&mut state);
+            self.end(state, None);
+        }
+    }
+
+    /// Tells the handler that the server is stopping, and answers in its place.
+    pub(super) fn cut_short(&self) {
+        let state = self.state.lock();
+        if state.exchange.is_some() || state.waiting.is_some() {
+            self.dispatcher.note_cut_short(&self.entry);
+            self.abort(state, stopping().into());
+        }
+    }
+
+    fn abort(&self, state: MutexGuard<'_, State>, outcome: Outcome) {
+        if state.exchange.is_some() || state.waiting.is_some() {
+            self.cancellation.set();
+            self.end(state, Some(outcome));
+        }
+    }
+
+    pub(super) fn end(&self, mut state: MutexGuard<'_, State>, outcome: Option<Outcome>) {
+        self.drop_questions(&mut state);
+        state.stop_timer();
+        state.tag = None;
+        let exchange = self.detach(&mut state);
+        let request = state.request.clone();
+        drop(state);
+        if let Some((exchange, outcome)) = exchange.zip(outcome) {
+            let result = result::shape(&self.dispatcher, &self.entry, &request, exchange.revision, outcome);
+            exchange.reply(&self.dispatcher.shared, result);
+        }
+    }
+
+    /// Starts or resumes the tool's own timeout.
+    pub(super) fn start_clock(self: &Arc<Self>, state: &mut State) {
+        state.stop_timer();
+        if let Some((left, whole)) = state.time_left.zip(self.entry.timeout) {
+            self.abort_after(state, left, timed_out(whole));
+        }
+    }
+
+    /// Stops the tool's own timeout, since the time that a person takes to answer is not the tool's.
+    pub(super) fn pause_clock(state: &mut State) {
+        if let Some(deadline) = state.stop_timer() {
+            state.time_left = Some(deadline.saturating_duration_since(Instant::now()));
+        }
+    }
+
+    pub(super) fn abort_after(self: &Arc<Self>, state: &mut State, delay: Duration, outcome: Outcome) {
+        let (run, deadline) = (self.clone(), Instant::now() + delay);
+        let task = self.dispatcher.runtime.spawn(async move {
+            tokio::time::sleep_until(deadline.into()).await;
+            let state = run.state.lock();
+            // The timer may have been replaced while this task waited for the lock.
+            if state.timer.as_ref().is_some_and(|(_, current)| *current == deadline) {
+                run.abort(state, outcome);
+            }
+        });
+        state.timer = Some((task.abort_handle(), deadline));
+    }
+
+    fn notify(&self, state: &mut State, message: Vec<u8>) {
+        let sent = state.exchange.as_ref().is_none_or(|exchange| exchange.slot.offer(message));
+        if !sent && !std::mem::replace(&mut state.dropped_messages, true) {
+            let text = format!(
+                "dropping progress and logs of {:?}: the client is not reading (max_queued_bytes)",
+                self.entry.key
+            );
+            self.dispatcher.config().logger.log(LogLevel::Warning, &text);
+        }
+    }
+}
+
+pub(super) fn timed_out(timeout: Duration) -> Outcome {
+    Outcome::ToolError(format!("The tool did not finish within {} s (timeout)", timeout.as_secs_f64()))
+}
+
+impl State {
+    fn stop_timer(&mut self) -> Option<Instant> {
+        let (task, deadline) = self.timer.take()?;
+        task.abort();
+        Some(deadline)
+    }
+}
+
+impl Link for Run {
+    fn finish(self: Arc<Self>, outcome: Outcome) {
+        let mut state = self.state.lock();
+        match (&state.exchange, outcome) {
+            (None, outcome) => state.parked = state.waiting.is_some().then(|| Box::new(outcome)),
+            (Some(exchange), Outcome::NeedsInput(input)) if exchange.revision.is_legacy() => {
+                self.ask_and_reenter(state, input);
+            }
+            (Some(_), outcome) => self.end(state, Some(outcome)),
+        }
+    }
+
+    fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender) {
+        let mut state = self.state.lock();
+        let stays_open = state.exchange.as_ref().is_some_and(|exchange| exchange.revision.is_legacy());
+        if state.tag.is_none() && state.exchange.is_some() {
+            state.tag = self.dispatcher.tags.claim(state.request.caller.tag);
+        }
+        state.queued.push_back((question, if stays_open { self.watch_for_withdrawal(answer) } else { answer }));
+        self.ask_next(&mut state);
+    }
+
+    fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        let mut state = self.state.lock();
+        let Some(Exchange { progress_token: Some(token), revision, .. }) = &state.exchange else { return };
+        if progress.is_finite() && progress > state.last_progress {
+            let notification = outbound::progress(*revision, token, progress, total, message);
+            state.last_progress = progress;
+            self.notify(&mut state, notification);
+        }
+    }
+
+    fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json) {
+        let mut state = self.state.lock();
+        if state.exchange.as_ref().is_some_and(|exchange| exchange.wants_log(level)) {
+            self.notify(&mut state, outbound::log(level, logger, data));
+        }
+    }
+
+    fn is_held_back(&self) -> bool {
+        self.state.lock().exchange.as_ref().is_some_and(|exchange| exchange.slot.outbox().is_full())
+    }
+
+    fn on_room(&self, waker: &Waker) {
+        let waits = self.state.lock().exchange.as_ref().is_some_and(|exchange| exchange.slot.outbox().hold(waker));
+        if !waits {
+            waker.wake_by_ref();
+        }
+    }
+
+    fn cancellation(&self) -> &Cancellation {
+        &self.cancellation
+    }
+
+    fn runtime(&self) -> &Handle {
+        &self.dispatcher.runtime
+    }
+}

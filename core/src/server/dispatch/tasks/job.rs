@@ -1,0 +1,82 @@
+//! The handler's end of a task. It passes what the handler does to the task's keeper.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, mpsc};
+
+use crate::handler::{AnswerSender, Link, Outcome};
+use crate::protocol::InputRequest;
+use crate::util::cancellation::Cancellation;
+use crate::util::json::Json;
+use crate::util::log::LogLevel;
+
+const LONGEST_MESSAGE: usize = 1000;
+
+pub(in crate::server::dispatch) struct Job {
+    events: mpsc::UnboundedSender<Event>,
+    /// The latest progress, and the status message that tells of it.
+    progress: Mutex<(f64, Option<String>)>,
+    pub(super) progressed: Notify,
+    cancellation: Cancellation,
+    runtime: Handle,
+}
+
+pub(super) enum Event {
+    Finished(Outcome),
+    Asked(InputRequest, AnswerSender),
+    Stopping,
+    Stopped,
+}
+
+impl Job {
+    pub(super) fn new(events: mpsc::UnboundedSender<Event>, runtime: Handle) -> Self {
+        let (progress, progressed) = (Mutex::new((f64::NEG_INFINITY, None)), Notify::new());
+        Self { events, progress, progressed, cancellation: Cancellation::default(), runtime }
+    }
+
+    pub(super) fn status_message(&self) -> Option<String> {
+        self.progress.lock().1.clone()
+    }
+
+    /// The server has begun to stop, so no answer will be waited for.
+    pub(in crate::server::dispatch) fn wind_down(&self) {
+        let _ = self.events.send(Event::Stopping);
+    }
+
+    pub(in crate::server::dispatch) fn stop(&self) {
+        let _ = self.events.send(Event::Stopped);
+    }
+}
+
+impl Link for Job {
+    fn finish(self: Arc<Self>, outcome: Outcome) {
+        let _ = self.events.send(Event::Finished(outcome));
+    }
+
+    fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender) {
+        let _ = self.events.send(Event::Asked(question, answer));
+    }
+
+    fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        let mut latest = self.progress.lock();
+        if progress.is_finite() && progress > latest.0 {
+            let count = total.map_or_else(|| progress.to_string(), |total| format!("{progress}/{total}"));
+            let text = message.map(|message| format!("{message:.LONGEST_MESSAGE$} ({count})"));
+            *latest = (progress, text.or(Some(count)));
+            self.progressed.notify_one();
+        }
+    }
+
+    /// The extension has no way to carry a log message.
+    fn log(&self, _: LogLevel, _: Option<&str>, _: &Json) {}
+
+    fn cancellation(&self) -> &Cancellation {
+        &self.cancellation
+    }
+
+    fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+}

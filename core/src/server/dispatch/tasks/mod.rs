@@ -1,0 +1,275 @@
+//! The tasks extension: a tool's call that outlives its request.
+//!
+//! The record in the store is the one truth about a task. Any replica answers for it and writes a client's
+//! answers and cancellation into it. The replica that holds the call watches the record (`keeper`).
+
+mod job;
+mod keeper;
+mod record;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use serde_json::json;
+
+pub(super) use self::job::Job;
+use self::record::{End, Task};
+use super::exchange::Exchange;
+use super::replica::Message;
+use super::{Dispatcher, FlightKey, route};
+use crate::handler::{Caller, Outcome, Output, Round};
+use crate::protocol::jsonrpc::{self, RequestId};
+use crate::protocol::{Object, RpcError, TASKS_EXTENSION, TaskSupport, meta_keys};
+use crate::server::codec::inbound::Inbound;
+use crate::util::json::Members;
+use crate::util::random;
+use crate::util::text::quoted;
+use crate::{auth, schema};
+
+const ORPHANED: &str = "This task ended with the replica that was running it.";
+const FORGOTTEN: &str = "This task is over, but the store has lost its result.";
+const INTERRUPTED: &str = "This task was still running when its server stopped.";
+
+/// How long a request waits for a lost record to be stored again, when its task runs here and when it may run elsewhere.
+const WAIT_FOR_OWN_KEEPER: Duration = Duration::from_secs(2);
+const WAIT_FOR_OTHER_KEEPERS: Duration = Duration::from_millis(250);
+
+enum Operation {
+    Get,
+    Update(Object),
+    Cancel,
+}
+
+/// Fails unless this very request declares the extension, which older revisions do not have.
+pub(super) fn check_declared(request: &Inbound<'_>) -> Result<(), RpcError> {
+    let meta = request.meta.filter(|_| !request.revision.is_legacy());
+    let path = [meta_keys::CLIENT_CAPABILITIES, "extensions", TASKS_EXTENSION];
+    let declared = meta.and_then(|meta| path.iter().try_fold(meta, |raw, name| Members::parse(raw).ok()?.get(name)));
+    if declared.is_some_and(|raw| raw.starts_with('{')) {
+        return Ok(());
+    }
+    let text = format!("This needs a client that supports tasks ({TASKS_EXTENSION})");
+    let needed = json!({"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}});
+    Err(RpcError::new(RpcError::MISSING_CAPABILITY, text).with_data(needed))
+}
+
+/// Whether a call is to be a task. It fails if it has to be one and cannot.
+pub(super) fn applies(support: TaskSupport, round: Option<&Round>, request: &Inbound<'_>) -> Result<bool, RpcError> {
+    match support {
+        TaskSupport::Never => Ok(false),
+        TaskSupport::Optional => Ok(check_declared(request).is_ok()),
+        TaskSupport::AfterInput => Ok(round.is_some() && check_declared(request).is_ok()),
+        TaskSupport::Required => check_declared(request).map(|()| true),
+    }
+}
+
+impl Dispatcher {
+    /// Serves `tasks/get`, `tasks/update` and `tasks/cancel`.
+    pub(super) fn serve_task_method(
+        self: &Arc<Self>,
+        method: &str,
+        request: &Inbound<'_>,
+        exchange: Exchange,
+        caller: &Caller,
+    ) -> Option<FlightKey> {
+        let (id, operation) = match read_operation(method, request) {
+            Ok(read) => read,
+            Err(error) => {
+                exchange.reply(&self.shared, Err(error));
+                return None;
+            }
+        };
+        let (this, caller) = (self.clone(), caller.clone());
+        self.run_errand("tasks", exchange, async move |call| call.finish(this.operate(&id, operation, &caller).await))
+    }
+
+    async fn operate(&self, id: &str, operation: Operation, caller: &Caller) -> Result<Outcome, RpcError> {
+        let unknown = || RpcError::invalid_params(format!("Unknown or expired task: {}", quoted(id)));
+        let mut task = self.find_task(id, caller).await?;
+        if task.is_none() && self.recall_task(id).await {
+            task = self.find_task(id, caller).await?;
+        }
+        let task = task.ok_or_else(unknown)?;
+        match operation {
+            Operation::Get => return Ok(Output::Full(task.as_result(id, "complete")).into()),
+            _ if task.end.is_some() => None,
+            Operation::Update(responses) => self.revise_task(id, |task| take_answers(task, &responses)).await?,
+            Operation::Cancel => self.end_task(id, End::Cancelled).await?,
+        };
+        Ok(().into())
+    }
+
+    /// A task as it stands. Somebody else's looks the same as one that does not exist.
+    async fn find_task(&self, id: &str, caller: &Caller) -> Result<Option<Task>, RpcError> {
+        if !random::could_be_id(id) {
+            return Ok(None);
+        }
+        let store = &self.replica.store;
+        let task = store.read::<Task>(&record::key(id), None).await?;
+        let Some(task) = task.filter(|task| task.owner.as_deref() == caller.subject()) else { return Ok(None) };
+        if !auth::permits(caller, &task.scopes) {
+            return Err(auth::insufficient_scope(caller.principal(), &task.scopes));
+        }
+        if task.end.is_some() || self.jobs.lock().contains_key(id) {
+            return Ok(Some(task));
+        }
+        if task.holder == self.replica.id {
+            return self.end_task(id, failure(FORGOTTEN)).await;
+        }
+        if store.has_died(&task.holder).await? {
+            return self.end_task(id, failure(ORPHANED)).await;
+        }
+        // A store that went back to an earlier state can show as working what its holder finished long ago.
+        if task.quiet_for() > self.config().limits.replica_timeout {
+            self.replica.tell(Some(&task.holder), &Message::Inquiry(id.into())).await?;
+        }
+        Ok(Some(task))
+    }
+
+    /// Has the keeper of a running task store its record again, in case the store lost it. True if it is there now.
+    async fn recall_task(&self, id: &str) -> bool {
+        if self.config().store.is_none() || !random::could_be_id(id) {
+            return false;
+        }
+        let patience = if self.jobs.lock().contains_key(id) { WAIT_FOR_OWN_KEEPER } else { WAIT_FOR_OTHER_KEEPERS };
+        let mut watch = self.replica.watch_task(id);
+        self.replica.announce_task(id).await;
+        let restored = async {
+            while let Ok(None) = self.replica.store.get(&record::key(id), None).await {
+                watch.changed().await;
+            }
+        };
+        tokio::time::timeout(patience, restored).await.is_ok()
+    }
+
+    pub(super) fn answer_inquiry(self: &Arc<Self>, id: String) {
+        if !self.jobs.lock().contains_key(&id) {
+            let this = self.clone();
+            self.runtime.spawn(async move { this.end_task(&id, failure(FORGOTTEN)).await });
+        }
+    }
+
+    async fn end_task(&self, id: &str, end: End) -> Result<Option<Task>, RpcError> {
+        let finish = |task: &mut Task| {
+            task.finish(end.clone());
+            Ok(true)
+        };
+        self.revise_task(id, finish).await
+    }
+
+    /// Changes a task unless it has ended, and returns it as it then stands. `edit` says whether it changed.
+    async fn revise_task(
+        &self,
+        id: &str,
+        mut edit: impl FnMut(&mut Task) -> Result<bool, RpcError>,
+    ) -> Result<Option<Task>, RpcError> {
+        self.revise_task_record(id, |task| task.as_mut().filter(|task| task.end.is_none()).map_or(Ok(false), &mut edit))
+            .await
+    }
+
+    async fn revise_task_record(
+        &self,
+        id: &str,
+        mut edit: impl FnMut(&mut Option<Task>) -> Result<bool, RpcError>,
+    ) -> Result<Option<Task>, RpcError> {
+        let ttl = self.config().limits.task_ttl;
+        let edit_and_touch = |task: &mut Option<Task>| {
+            let changed = edit(task)?;
+            task.iter_mut().filter(|_| changed).for_each(|task| task.touch(ttl));
+            Ok(changed)
+        };
+        let (task, written) = self.replica.store.revise(&record::key(id), ttl, edit_and_touch).await?;
+        if written {
+            self.replica.announce_task(id).await;
+        }
+        Ok(task)
+    }
+
+    /// Those of `ids` that the caller can see.
+    pub(super) async fn known_tasks(
+        &self,
+        ids: IndexSet<String>,
+        caller: &Caller,
+    ) -> Result<IndexSet<String>, RpcError> {
+        let mut known = IndexSet::new();
+        for id in ids {
+            // Asking the other replicas would cost a wait for each id that is unknown.
+            if self.jobs.lock().contains_key(&id) {
+                self.recall_task(&id).await;
+            }
+            if self.find_task(&id, caller).await?.is_some() {
+                known.insert(id);
+            }
+        }
+        Ok(known)
+    }
+
+    /// Gives `offer` a notification of the task as it is now, and after each change up to its end. A client
+    /// that is behind, for whom `offer` returns false, skips to the latest state.
+    pub(super) async fn follow_task(
+        &self,
+        id: &str,
+        caller: &Caller,
+        subscription: &RequestId,
+        offer: impl Fn(Vec<u8>) -> bool,
+    ) {
+        let mut watch = self.replica.watch_task(id);
+        let mut told: Option<Task> = None;
+        while told.as_ref().is_none_or(|task| task.end.is_none()) {
+            if let Ok(Some(task)) = self.find_task(id, caller).await
+                && told.as_ref().is_none_or(|told| !task.looks_like(told))
+            {
+                let notification = jsonrpc::call(None, "notifications/tasks", |params| {
+                    task.describe(id, params);
+                    params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, subscription.as_json()));
+                });
+                if offer(notification) {
+                    told = Some(task);
+                }
+            }
+            // A replica that dies announces nothing.
+            let _ = tokio::time::timeout(self.config().limits.replica_timeout / 2, watch.changed()).await;
+        }
+    }
+}
+
+fn failure(cause: &str) -> End {
+    End::Failed(not_run_again(cause))
+}
+
+fn not_run_again(cause: &str) -> RpcError {
+    RpcError::internal(format!("{cause} It may have had effects, and was not run again."))
+}
+
+fn read_operation(method: &str, request: &Inbound<'_>) -> Result<(String, Operation), RpcError> {
+    check_declared(request)?;
+    let id = route::required_string(&request.params, "taskId")?;
+    let operation = match method {
+        "tasks/get" => Operation::Get,
+        "tasks/cancel" => Operation::Cancel,
+        _ => {
+            let missing = || RpcError::invalid_params(r#"params needs "inputResponses", an object"#);
+            Operation::Update(route::read(
+                "inputResponses",
+                request.params.given("inputResponses").ok_or_else(missing)?,
+            )?)
+        }
+    };
+    Ok((id, operation))
+}
+
+/// Answers to questions that are not open are ignored. One that does not fit is refused, and can be given again.
+fn take_answers(task: &mut Task, responses: &Object) -> Result<bool, RpcError> {
+    let mut changed = false;
+    for (key, answer) in responses {
+        let Some(question) = task.questions.shift_remove(key) else { continue };
+        let mut answer = answer.clone();
+        schema::check_answer(&question, &mut answer).map_err(|why| {
+            RpcError::invalid_params(format!("The answer to {} does not fit the question: {why}", quoted(key)))
+        })?;
+        task.answers.insert(key.clone(), answer);
+        changed = true;
+    }
+    Ok(changed)
+}

@@ -1,0 +1,274 @@
+//! The bounded queue of messages on their way to one reader: a pipe, an HTTP response or an event stream.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::host::reply_batcher::Courier;
+use crate::util::budget::{Budget, Charge};
+
+/// Once a reader is this far behind, a change that is already queued for it is not queued again.
+const MERGE_CHANGES_FROM: usize = 16 << 10;
+
+/// How a request fared, as far as an HTTP status needs to know.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Served,
+    Malformed,
+    NoSuchMethod,
+    /// The error's data has `requiredScopes`.
+    Forbidden,
+    /// The error's data has `retryAfter`.
+    Throttled,
+}
+
+#[derive(Debug)]
+pub(crate) struct Frame {
+    pub(crate) bytes: Vec<u8>,
+    /// Present on a reply.
+    pub(crate) verdict: Option<Verdict>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Outbox {
+    state: Mutex<State>,
+    room: Condvar,
+    max_bytes: usize,
+    /// Whether the reader takes anything but replies.
+    streams: bool,
+    /// Present if the reader is one of many on an I/O thread.
+    courier: Option<Arc<Courier>>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    frames: VecDeque<Frame>,
+    bytes: usize,
+    open_slots: usize,
+    reader: Option<Waker>,
+    queued_changes: Option<HashSet<Vec<u8>>>,
+    /// Calls that are not started until the reader has caught up, and how often such calls have been let go.
+    held_back: Vec<Waker>,
+    releases: u64,
+    account: Option<Box<(Arc<Budget>, Charge)>>,
+    closed: bool,
+}
+
+impl Outbox {
+    pub(crate) fn new(max_bytes: usize, streams: bool) -> Arc<Self> {
+        Self::with_courier(max_bytes, streams, None)
+    }
+
+    pub(crate) fn with_courier(max_bytes: usize, streams: bool, courier: Option<Arc<Courier>>) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), room: Condvar::new(), max_bytes, streams, courier })
+    }
+
+    /// The right to send. The outbox ends when it is empty and every slot is gone.
+    pub(crate) fn slot(self: &Arc<Self>) -> Slot {
+        self.state.lock().open_slots += 1;
+        Slot { outbox: self.clone(), batch: None, open: true }
+    }
+
+    pub(crate) fn poll_next(&self, task: &mut Context<'_>) -> Poll<Option<Frame>> {
+        let mut state = self.state.lock();
+        if let Some(frame) = state.frames.pop_front() {
+            state.bytes -= frame.bytes.len();
+            state.settle();
+            if let Some(changes) = state.queued_changes.as_mut().filter(|_| frame.verdict.is_none()) {
+                changes.remove(&frame.bytes);
+            }
+            if state.bytes <= self.max_bytes / 2 {
+                self.room.notify_one();
+                release(state);
+            }
+            return Poll::Ready(Some(frame));
+        }
+        if state.closed || state.open_slots == 0 {
+            return Poll::Ready(None);
+        }
+        state.reader = Some(task.waker().clone());
+        Poll::Pending
+    }
+
+    pub(crate) async fn next(&self) -> Option<Frame> {
+        std::future::poll_fn(|task| self.poll_next(task)).await
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.state.lock().bytes > self.max_bytes
+    }
+
+    /// Whether it is full, or has been and still holds calls back.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.state.lock().is_behind(self.max_bytes)
+    }
+
+    pub(crate) fn wait_for_room(&self) {
+        self.room.wait_while(&mut self.state.lock(), |state| state.is_behind(self.max_bytes));
+    }
+
+    /// Keeps `waker` until the reader has caught up. False if there is room now.
+    pub(crate) fn hold(&self, waker: &Waker) -> bool {
+        let mut state = self.state.lock();
+        let full = state.bytes > self.max_bytes;
+        state.held_back.extend(full.then(|| waker.clone()));
+        full
+    }
+
+    /// How often calls that were held back have been let go.
+    pub(crate) fn releases(&self) -> u64 {
+        self.state.lock().releases
+    }
+
+    /// Counts what is queued against a budget from now on.
+    pub(crate) fn charge_to(&self, budget: &Arc<Budget>) {
+        let mut state = self.state.lock();
+        state.account = Some(Box::new((budget.clone(), Charge::default())));
+        state.settle();
+    }
+
+    /// The reader has gone. What is queued, and all that comes later, is discarded.
+    pub(crate) fn close(&self) {
+        let mut state = self.state.lock();
+        (state.closed, state.bytes, state.frames, state.account) = (true, 0, VecDeque::new(), None);
+        let held_back = std::mem::take(&mut state.held_back);
+        self.room.notify_all();
+        self.wake_reader(state);
+        held_back.into_iter().for_each(Waker::wake);
+    }
+
+    fn wake_reader(&self, mut state: MutexGuard<'_, State>) {
+        let Some(reader) = state.reader.take() else { return };
+        drop(state);
+        match &self.courier {
+            Some(courier) => courier.carry(reader),
+            None => reader.wake(),
+        }
+    }
+}
+
+impl State {
+    fn push(&mut self, frame: Frame) -> bool {
+        if !self.closed {
+            self.bytes += frame.bytes.len();
+            self.frames.push_back(frame);
+            self.settle();
+        }
+        !self.closed
+    }
+
+    fn settle(&mut self) {
+        if let Some((budget, charge)) = self.account.as_deref_mut() {
+            charge.set(budget, self.bytes);
+        }
+    }
+
+    fn is_behind(&self, max_bytes: usize) -> bool {
+        self.bytes > max_bytes || !self.held_back.is_empty()
+    }
+}
+
+fn release(mut state: MutexGuard<'_, State>) {
+    let held_back = std::mem::take(&mut state.held_back);
+    state.releases += u64::from(!held_back.is_empty());
+    drop(state);
+    held_back.into_iter().for_each(Waker::wake);
+}
+
+/// One request's place in an outbox: any number of messages, then at most one reply.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    outbox: Arc<Outbox>,
+    batch: Option<Arc<Batch>>,
+    open: bool,
+}
+
+impl Slot {
+    pub(crate) fn outbox(&self) -> &Outbox {
+        &self.outbox
+    }
+
+    pub(crate) fn streams(&self) -> bool {
+        self.outbox.streams
+    }
+
+    /// Sends a message that must not be lost. False if the reader takes only replies, or has gone.
+    pub(crate) fn send(&self, bytes: Vec<u8>) -> bool {
+        let mut state = self.outbox.state.lock();
+        let sent = self.streams() && state.push(Frame { bytes, verdict: None });
+        self.outbox.wake_reader(state);
+        sent
+    }
+
+    /// Sends progress or a log message. False if it was dropped because the reader is too far behind.
+    pub(crate) fn offer(&self, bytes: Vec<u8>) -> bool {
+        let room = !self.outbox.is_full();
+        if room {
+            self.send(bytes);
+        }
+        room
+    }
+
+    /// Sends a change notification. A slow reader still hears of every change, but only once.
+    pub(crate) fn announce(&self, bytes: Vec<u8>) {
+        let mut state = self.outbox.state.lock();
+        if state.bytes < MERGE_CHANGES_FROM || state.queued_changes.get_or_insert_default().insert(bytes.clone()) {
+            state.push(Frame { bytes, verdict: None });
+            self.outbox.wake_reader(state);
+        }
+    }
+
+    pub(crate) fn reply(mut self, bytes: Vec<u8>, verdict: Verdict) {
+        match &self.batch {
+            Some(batch) => batch.replies.lock().push(bytes),
+            None => self.close(Some(Frame { bytes, verdict: Some(verdict) })),
+        }
+    }
+
+    fn close(&mut self, reply: Option<Frame>) {
+        if std::mem::take(&mut self.open) {
+            let mut state = self.outbox.state.lock();
+            state.open_slots -= 1;
+            if reply.is_some_and(|reply| state.push(reply)) || state.open_slots == 0 {
+                self.outbox.wake_reader(state);
+            }
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.close(None);
+    }
+}
+
+/// Gathers the replies to a batch, and sends them as one array when its last slot is gone.
+#[derive(Debug)]
+pub(crate) struct Batch {
+    whole: Slot,
+    replies: Mutex<Vec<Vec<u8>>>,
+}
+
+impl Batch {
+    pub(crate) fn new(whole: Slot) -> Arc<Self> {
+        Arc::new(Self { whole, replies: Mutex::default() })
+    }
+
+    pub(crate) fn slot(self: &Arc<Self>) -> Slot {
+        let mut slot = self.whole.outbox.slot();
+        slot.batch = Some(self.clone());
+        slot
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        let replies = self.replies.get_mut();
+        if !replies.is_empty() {
+            let bytes = [b"[", &replies.join(&b',')[..], b"]"].concat();
+            self.whole.close(Some(Frame { bytes, verdict: Some(Verdict::Served) }));
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A definition after registration has checked and compiled it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::config::{Config, UnknownArguments};
+use crate::handler::{Handler, Kind};
+use crate::protocol::uri_template::Parameter;
+use crate::protocol::{
+    CacheScope, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool, UriTemplate, check_scopes,
+};
+use crate::schema::{self, HeaderParam, Schema};
+use crate::util::error::Error;
+use crate::util::log::LogLevel;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CacheHint {
+    pub(crate) ttl: Duration,
+    pub(crate) scope: CacheScope,
+}
+
+impl From<&Config> for CacheHint {
+    fn from(config: &Config) -> Self {
+        // A shared cache would hand what needs a token to those who have none.
+        let scope = if config.auth.is_some() { CacheScope::Private } else { config.cache_scope };
+        Self { ttl: config.cache_ttl, scope }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) kind: Kind,
+    /// The name, URI or template.
+    pub(crate) key: String,
+    /// Marks the inclusions through which it came. Empty for a server's own.
+    pub(crate) origin: String,
+    /// How the newest revision lists it.
+    pub(crate) definition: Value,
+    pub(crate) handler: Arc<dyn Handler>,
+    pub(crate) arguments: Option<Schema>,
+    pub(crate) drops_unknown_arguments: bool,
+    pub(crate) header_params: Vec<HeaderParam>,
+    pub(crate) output: Option<Schema>,
+    /// Whether `output` describes `{"result": value}` rather than the value.
+    pub(crate) wraps_output: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) task: TaskSupport,
+    pub(crate) template: Option<UriTemplate>,
+    pub(crate) cache: Option<CacheHint>,
+    pub(crate) scopes: Vec<String>,
+}
+
+fn invalid(kind: Kind, key: &str, problem: impl std::fmt::Display) -> Error {
+    Error::Invalid(format!("{} {key:?}: {problem}", kind.as_str()))
+}
+
+impl Entry {
+    pub(crate) fn plain(kind: Kind, key: &str, handler: Arc<dyn Handler>) -> Result<Self, Error> {
+        if key.is_empty() || key.contains(char::is_control) {
+            return Err(invalid(kind, key, "the name must not be empty or hold control characters"));
+        }
+        Ok(Self {
+            kind,
+            key: key.into(),
+            origin: String::new(),
+            definition: Value::Null,
+            handler,
+            arguments: None,
+            drops_unknown_arguments: false,
+            header_params: Vec::new(),
+            output: None,
+            wraps_output: false,
+            timeout: None,
+            task: TaskSupport::Never,
+            template: None,
+            cache: None,
+            scopes: Vec::new(),
+        })
+    }
+
+    fn needing(self, scopes: &[String]) -> Result<Self, Error> {
+        check_scopes(scopes).map_err(|why| invalid(self.kind, &self.key, why))?;
+        Ok(Self { scopes: scopes.into(), ..self })
+    }
+
+    pub(crate) fn tool(mut tool: Tool, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
+        let mut entry = Self::plain(Kind::Tool, &tool.name, handler)?.needing(&tool.scopes)?;
+        let invalid = |problem: String| invalid(Kind::Tool, &tool.name, problem);
+        let warn = |problem: String| config.logger.log(LogLevel::Warning, &invalid(problem).to_string());
+        if tool.input_schema.is_null() {
+            (tool.input_schema, tool.generated_input) = (json!({"type": "object"}), true);
+        }
+        if tool.input_schema["type"] != "object" {
+            return Err(invalid(r#"inputSchema must have "type": "object""#.into()));
+        }
+        let mut checked_input = None;
+        if tool.generated_input {
+            checked_input = Some(schema::checking_schema(&tool.input_schema, config.unknown_arguments));
+            entry.drops_unknown_arguments = drops_unknown(&tool.input_schema, config);
+            tool.input_schema = schema::input_schema(&tool.input_schema, config.unknown_arguments);
+        }
+        if let Some(generated) = tool.output_schema.as_mut().filter(|_| tool.generated_output) {
+            (*generated, entry.wraps_output) = schema::output_schema(generated);
+        }
+        let compile = |name: &str, source: &Value, generated: bool| {
+            let compiled = Schema::compile(source.clone()).map_err(|why| invalid(format!("invalid {name}: {why}")))?;
+            if !source.is_object() {
+                return Err(invalid(format!("{name} must be an object")));
+            }
+            let problems = if generated { Vec::new() } else { schema::portability_problems(source) };
+            if !problems.is_empty() {
+                warn(format!("some clients reject its {name}, which has {}", problems.join("; ")));
+            }
+            Ok(compiled)
+        };
+        let checked_input = checked_input.as_ref().unwrap_or(&tool.input_schema);
+        entry.arguments = Some(compile("inputSchema", checked_input, tool.generated_input)?);
+        if let Some(source) = &tool.output_schema {
+            entry.output = Some(compile("outputSchema", source, tool.generated_output)?);
+        }
+        entry.header_params = schema::header_params(&tool.input_schema).map_err(invalid)?;
+        if tool.name.len() > 128 || !tool.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+            warn("some clients reject a name that is not 1 to 128 letters, digits, _, - and .".into());
+        }
+        entry.timeout = tool.timeout;
+        entry.task = tool.task;
+        entry.definition = json!(tool);
+        Ok(entry)
+    }
+
+    pub(crate) fn resource(mut resource: Resource, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
+        let mut entry = Self::plain(Kind::Resource, &resource.uri, handler)?.needing(&resource.scopes)?;
+        let invalid = |problem: String| invalid(Kind::Resource, &resource.uri, problem);
+        if !resource.uri.contains(':') {
+            return Err(invalid("a URI needs a scheme, as in notes://today".into()));
+        }
+        let source = resource.argument_schema.as_ref().map(|it| schema::input_schema(it, UnknownArguments::Ignore));
+        if resource.uri.contains(['{', '}']) {
+            let parameter = |name: &str| source.as_ref().map(|source| parameter(source, name)).unwrap_or_default();
+            entry.template = Some(UriTemplate::parse_for(&resource.uri, parameter).map_err(invalid)?);
+        }
+        if let Some((generated, source)) = resource.argument_schema.as_ref().zip(source) {
+            let variables: Vec<_> = entry.template.iter().flat_map(UriTemplate::variables).collect();
+            check_variables(&variables, generated).map_err(invalid)?;
+            entry.arguments = Some(Schema::compile(source).map_err(invalid)?);
+        }
+        entry.cache = Some(CacheHint {
+            ttl: resource.cache_ttl.unwrap_or(config.cache_ttl),
+            scope: resource.cache_scope.unwrap_or(CacheHint::from(config).scope),
+        });
+        if resource.name.is_empty() {
+            resource.name.clone_from(&resource.uri);
+        }
+        entry.definition = json!(resource);
+        entry.definition[if entry.template.is_some() { "uriTemplate" } else { "uri" }] = resource.uri.into();
+        Ok(entry)
+    }
+
+    pub(crate) fn prompt(mut prompt: Prompt, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
+        let mut entry = Self::plain(Kind::Prompt, &prompt.name, handler)?.needing(&prompt.scopes)?;
+        let generated = prompt.argument_schema.take().unwrap_or_else(|| prompt.schema_of_arguments());
+        entry.drops_unknown_arguments = drops_unknown(&generated, config);
+        let source = schema::input_schema(&generated, config.unknown_arguments);
+        if prompt.arguments.is_empty() {
+            let properties = source["properties"].as_object().into_iter().flatten();
+            let argument = |(name, property): (&String, &Value)| PromptArgument {
+                name: name.clone(),
+                title: property["title"].as_str().map(String::from),
+                description: property["description"].as_str().map(String::from),
+                required: required(&source).any(|needed| needed == name),
+            };
+            prompt.arguments = properties.map(argument).collect();
+        }
+        entry.arguments = Some(Schema::compile(source).map_err(|why| invalid(Kind::Prompt, &prompt.name, why))?);
+        entry.definition = json!(prompt);
+        Ok(entry)
+    }
+
+    pub(crate) fn method(method: &Method, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
+        let mut entry = Self::plain(Kind::Method, &method.name, handler)?.needing(&method.scopes)?;
+        if let Some(generated) = &method.argument_schema {
+            entry.drops_unknown_arguments = drops_unknown(generated, config);
+            let source = schema::input_schema(generated, config.unknown_arguments);
+            entry.arguments = Some(Schema::compile(source).map_err(|why| invalid(Kind::Method, &method.name, why))?);
+        }
+        Ok(entry)
+    }
+
+    /// A server's own completer, which is kept under its empty origin.
+    pub(crate) fn completer(handler: Arc<dyn Handler>) -> Result<Self, Error> {
+        Ok(Self { key: String::new(), ..Self::plain(Kind::Completion, "completion/complete", handler)? })
+    }
+
+    /// Repairs and validates arguments in place.
+    pub(crate) fn admit(&self, arguments: &mut Value) -> Result<(), String> {
+        let (Some(schema), Some(members)) = (&self.arguments, arguments.as_object_mut()) else {
+            return Ok(());
+        };
+        let properties = &schema.source()["properties"];
+        if self.drops_unknown_arguments {
+            members.retain(|name, _| properties.get(name).is_some());
+        }
+        if matches!(self.kind, Kind::Prompt | Kind::Resource) {
+            // These come from text fields, where a blank is how a person leaves out a number or a choice.
+            members.retain(|name, value| value != "" || schema.takes_member(name, value));
+        }
+        schema.admit(arguments).map(drop)
+    }
+}
+
+fn drops_unknown(generated: &Value, config: &Config) -> bool {
+    config.unknown_arguments == UnknownArguments::Ignore && generated.get("additionalProperties").is_none()
+}
+
+fn required(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn parameter(schema: &Value, name: &str) -> Parameter {
+    let property = &schema["properties"][name];
+    let forms = || property["anyOf"].as_array().into_iter().flatten().chain([property]);
+    Parameter {
+        is_required: required(schema).any(|needed| needed == name),
+        takes_list: forms().any(|form| schema::has_type(form, "array")),
+        takes_text: forms().any(|form| schema::has_type(form, "string")),
+    }
+}
+
+fn check_variables(variables: &[&str], schema: &Value) -> Result<(), String> {
+    if let Some(name) = required(schema).find(|name| !variables.contains(name)) {
+        return Err(format!("the handler needs {name:?}, which is not a variable of the URI"));
+    }
+    let takes = |name: &str| schema["additionalProperties"] == true || schema["properties"].get(name).is_some();
+    match variables.iter().find(|name| !takes(name)) {
+        Some(name) => Err(format!("the handler does not take the URI's variable {name:?}")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,188 @@
+//! Reading a request's body within the limits, and the bodies of responses.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use hyper::body::{Body, Frame, SizeHint};
+use tokio::time::error::Elapsed;
+use tokio::time::{Instant, Sleep};
+
+use super::sessions::Visit;
+use crate::protocol::{Principal, RpcError};
+use crate::server::dispatch::{Dispatcher, FlightKey};
+use crate::server::outbox::{self, Outbox};
+use crate::util::budget::Charge;
+
+/// A timer on the dispatcher's runtime, which any thread can then poll.
+fn timer(dispatcher: &Dispatcher, delay: Duration) -> Pin<Box<Sleep>> {
+    let _entered = dispatcher.runtime.enter();
+    Box::pin(tokio::time::sleep(delay))
+}
+
+pub(super) async fn read<B>(body: &mut B, dispatcher: &Dispatcher) -> Result<Bytes, (StatusCode, RpcError)>
+where
+    B: Body<Data = Bytes> + Unpin,
+{
+    let limits = &dispatcher.config().limits;
+    let too_long = || (StatusCode::PAYLOAD_TOO_LARGE, limits.message_too_long());
+    if body.size_hint().lower() > limits.max_message_bytes as u64 {
+        return Err(too_long());
+    }
+    let (mut whole, mut charge) = (Vec::new(), Charge::default());
+    let mut stall = None;
+    // hyper hands the body over just after the head, so the first wait is no stall and needs no timer.
+    let mut first_wait = true;
+    while !body.is_end_stream() {
+        let next = std::future::poll_fn(|task| {
+            if let Poll::Ready(frame) = Pin::new(&mut *body).poll_frame(task) {
+                return Poll::Ready(Ok(frame));
+            }
+            if std::mem::take(&mut first_wait) {
+                task.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            stall.get_or_insert_with(|| timer(dispatcher, limits.body_timeout)).as_mut().poll(task).map(Err)
+        });
+        let chunk = match next.await {
+            Ok(None) => break,
+            Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+            Ok(Some(Err(_))) => {
+                return Err((StatusCode::BAD_REQUEST, RpcError::invalid_request("The body broke off")));
+            }
+            Err(()) => {
+                let text = format!("The body stalled for {} s (body_timeout)", limits.body_timeout.as_secs_f64());
+                return Err((StatusCode::REQUEST_TIMEOUT, RpcError::invalid_request(text)));
+            }
+        };
+        if whole.len() + chunk.len() > limits.max_message_bytes {
+            return Err(too_long());
+        }
+        if whole.is_empty() && body.is_end_stream() {
+            return Ok(chunk);
+        }
+        if !charge.try_set(&dispatcher.held, whole.len() + chunk.len()) {
+            return Err((StatusCode::SERVICE_UNAVAILABLE, limits.holding_too_much()));
+        }
+        whole.extend_from_slice(&chunk);
+        stall = None;
+    }
+    Ok(whole.into())
+}
+
+/// What a response is waiting for. Dropping it is how a disconnect is seen.
+pub(super) struct Awaited {
+    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) outbox: Arc<Outbox>,
+    /// The request to cancel. An older client's disconnect cancels nothing.
+    pub(super) cancel: Option<FlightKey>,
+    /// The stream ends when this caller's token does. A call in progress is left to finish.
+    pub(super) subscriber: Option<Arc<Principal>>,
+    pub(super) _visit: Option<Visit>,
+}
+
+impl Awaited {
+    /// The first message, or an error if there is none within `keep_alive`.
+    pub(super) async fn first(&self) -> Result<Option<outbox::Frame>, Elapsed> {
+        let limited = {
+            let _entered = self.dispatcher.runtime.enter();
+            tokio::time::timeout(self.dispatcher.config().limits.keep_alive, self.outbox.next())
+        };
+        limited.await
+    }
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.outbox.close();
+        if let Some(key) = &self.cancel {
+            self.dispatcher.cancel(key);
+        }
+    }
+}
+
+/// How a body is written while its reply is still to come.
+#[derive(Clone, Copy)]
+pub(super) enum Framing {
+    /// An event for each message, and comments to keep the connection alive.
+    Events,
+    /// The reply alone, after white space to keep the connection alive.
+    Json,
+}
+
+impl Framing {
+    fn message(self, bytes: Vec<u8>) -> Bytes {
+        match self {
+            Self::Events => [b"event: message\ndata: ", &bytes[..], b"\n\n"].concat().into(),
+            Self::Json => bytes.into(),
+        }
+    }
+
+    fn keep_alive(self) -> Bytes {
+        Bytes::from_static(match self {
+            Self::Events => b":\n\n",
+            Self::Json => b" ",
+        })
+    }
+}
+
+/// The body of a response: whole, or a stream. Drop it when the client disconnects.
+pub struct ReplyBody(Content);
+
+enum Content {
+    Whole(Option<Bytes>),
+    Stream { awaited: Awaited, framing: Framing, first: Option<outbox::Frame>, keep_alive: Pin<Box<Sleep>> },
+}
+
+impl ReplyBody {
+    pub(super) fn whole(bytes: impl Into<Bytes>) -> Self {
+        Self(Content::Whole(Some(bytes.into()).filter(|bytes| !bytes.is_empty())))
+    }
+
+    pub(super) fn stream(awaited: Awaited, framing: Framing, first: Option<outbox::Frame>) -> Self {
+        awaited.outbox.charge_to(&awaited.dispatcher.held);
+        // Proxies hold the head back until some of the body comes.
+        let delay = if first.is_some() { awaited.dispatcher.config().limits.keep_alive } else { Duration::ZERO };
+        Self(Content::Stream { keep_alive: timer(&awaited.dispatcher, delay), awaited, framing, first })
+    }
+}
+
+impl Body for ReplyBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let chunk = match &mut self.0 {
+            Content::Whole(bytes) => bytes.take(),
+            Content::Stream { awaited, .. } if awaited.subscriber.as_deref().is_some_and(Principal::has_expired) => {
+                None
+            }
+            Content::Stream { awaited, framing, first, keep_alive } => {
+                match first.take().map_or_else(|| awaited.outbox.poll_next(task), |first| Poll::Ready(Some(first))) {
+                    Poll::Ready(frame) => frame.map(|frame| framing.message(frame.bytes)),
+                    Poll::Pending => {
+                        ready!(keep_alive.as_mut().poll(task));
+                        keep_alive.as_mut().reset(Instant::now() + awaited.dispatcher.config().limits.keep_alive);
+                        Some(framing.keep_alive())
+                    }
+                }
+            }
+        };
+        Poll::Ready(chunk.map(|chunk| Ok(Frame::data(chunk))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self.0, Content::Whole(None))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Content::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
+            Content::Stream { .. } => SizeHint::default(),
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The MCP endpoint: an HTTP request in, an HTTP response out, and no socket.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{self, HeaderMap, HeaderValue};
+use http::request::Parts;
+use http::{Method, Response, StatusCode};
+use hyper::body::Body;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::bearer::Bearer;
+use super::body::{self, Awaited, ReplyBody};
+use super::guard::{self, Guard};
+use super::media::{Accepted, accepted, check_content_type};
+use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
+use super::sessions::{Sessions, Visit};
+use super::shared_sessions::SharedSessions;
+use super::{HttpOptions, tidy_path};
+use crate::auth::Authenticator;
+use crate::handler::{Caller, Identity};
+use crate::host::reply_batcher::Courier;
+use crate::protocol::jsonrpc::{Message, Payload};
+use crate::protocol::{Revision, RpcError, headers};
+use crate::server::clearance::Clearance;
+use crate::server::codec::inbound;
+use crate::server::dispatch::{Dispatcher, Peer, stopping};
+use crate::server::outbox::{Frame, Outbox, Verdict};
+use crate::server::session::Session;
+use crate::util::error::Error;
+use crate::util::random;
+
+const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
+const SHORTEST_SWEEP_PAUSE: Duration = Duration::from_secs(1);
+
+/// What a host knows about a request besides its head and body.
+#[derive(Debug, Clone)]
+pub struct Arrival {
+    /// Whether it came in on a loopback address, where a foreign `Host` means DNS rebinding. True by default,
+    /// since false turns that check off.
+    pub on_loopback: bool,
+    /// Whether it came over TLS.
+    pub secure: bool,
+    /// The start of the client's path that the host has taken off, such as ASGI's `root_path`. Not percent-encoded.
+    pub root_path: String,
+    /// Any number; handlers read it as [`host_tag`](crate::Request::host_tag).
+    pub tag: u64,
+}
+
+impl Default for Arrival {
+    fn default() -> Self {
+        Self { on_loopback: true, secure: false, root_path: String::new(), tag: 0 }
+    }
+}
+
+/// Serves MCP requests that some HTTP server has received. Its futures can be polled on any thread.
+pub struct Endpoint {
+    pub(super) dispatcher: Arc<Dispatcher>,
+    guard: Guard,
+    /// Without a final slash.
+    path: String,
+    sessions: Arc<Sessions>,
+    /// Present if other replicas serve the same sessions.
+    shared_sessions: Option<SharedSessions>,
+    /// Present if the futures are polled on the I/O thread.
+    pub(super) courier: Option<Arc<Courier>>,
+    is_drained: watch::Sender<bool>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(dispatcher: Arc<Dispatcher>, options: &HttpOptions) -> Result<Self, Error> {
+        dispatcher.shared.authenticator.iter().try_for_each(Authenticator::check_ready)?;
+        let guard = Guard::new(options, dispatcher.config().auth.as_ref())?;
+        let sessions = Arc::new(Sessions::default());
+        let (swept, shared) = (sessions.clone(), dispatcher.shared.clone());
+        dispatcher.runtime.spawn(async move {
+            loop {
+                // While this timer is due first, a host's thread can set a call's timer without waking ours.
+                tokio::time::sleep(shared.config.limits.keep_alive.clamp(SHORTEST_SWEEP_PAUSE, LONGEST_SWEEP_PAUSE))
+                    .await;
+                swept.forget_expired(&shared.config.limits);
+            }
+        });
+        let path = tidy_path(&options.path);
+        let shared_sessions = SharedSessions::start(&dispatcher, &sessions);
+        Ok(Self {
+            dispatcher,
+            guard,
+            path,
+            sessions,
+            shared_sessions,
+            courier: None,
+            is_drained: watch::Sender::new(false),
+        })
+    }
+
+    /// The path that is served.
+    pub fn path(&self) -> &str {
+        if self.path.is_empty() { "/" } else { &self.path }
+    }
+
+    /// Answers one request. Dropping this future, or the response's body, tells it that the client has gone.
+    pub async fn respond<B>(&self, head: Parts, body: &mut B, arrival: Arrival) -> Response<ReplyBody>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        if let Err(text) = self.guard.check(&head.headers, arrival.on_loopback) {
+            return refuse(refusal(StatusCode::FORBIDDEN, text));
+        }
+        let origin = head.headers.get(header::ORIGIN).cloned();
+        let mut response = self.route(head, body, &arrival).await.unwrap_or_else(refuse);
+        if let Some(origin) = origin {
+            guard::share_with(origin, response.headers_mut());
+        }
+        response
+    }
+
+    /// Whether the request with this [`tag`](Arrival::tag) left work behind, such as a task, whose handler may yet
+    /// look for the host's data. If so, a waker is made, and woken when that work ends.
+    pub fn is_outlasted(&self, tag: u64, waker: impl FnOnce() -> Waker) -> bool {
+        self.dispatcher.tags.is_outlasted(tag, waker)
+    }
+
+    /// Ends streams, and waits for calls in flight until `grace_over`.
+    pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
+        self.sessions.end_streams();
+        self.dispatcher.drain(grace_over).await;
+        self.is_drained.send_replace(true);
+    }
+
+    async fn drained(&self) {
+        let _ = self.is_drained.subscribe().wait_for(|is_drained| *is_drained).await;
+    }
+
+    async fn route<B>(&self, head: Parts, body: &mut B, arrival: &Arrival) -> Result<Response<ReplyBody>, Refusal>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        let path = head.uri.path();
+        let path = path.strip_suffix('/').unwrap_or(path);
+        // A browser sends no credentials with a preflight.
+        if head.method == Method::OPTIONS {
+            let mut response = empty(StatusCode::NO_CONTENT);
+            guard::answer_preflight(&head.headers, response.headers_mut());
+            return Ok(response);
+        }
+        let authenticator = self.dispatcher.shared.authenticator.as_ref();
+        let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: &self.path, arrival });
+        if path != self.path {
+            let missing = || refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path()));
+            return bearer.and_then(|bearer| bearer.metadata(&head, path)).ok_or_else(missing);
+        }
+        let mut headers = head.headers;
+        let identity = match &bearer {
+            Some(bearer) => tokio::select! {
+                biased;
+                admitted = bearer.admit(&mut headers, &self.dispatcher.runtime) => match admitted {
+                    Ok(principal) => Identity::Principal(principal),
+                    Err(refusal) => return Ok(*refusal),
+                },
+                // An issuer that hangs must not hold up a host that waits for its last response.
+                () = self.drained() => return Err(unavailable(stopping())),
+            },
+            None => Identity::Anonymous,
+        };
+        let headers = Arc::new(headers);
+        let caller = Caller { headers: Some(headers.clone()), identity, tag: arrival.tag };
+        match (head.method, self.session_id(&headers)) {
+            (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
+            (Method::GET, Some(id)) => self.open_stream(id, &headers, caller).await,
+            (Method::DELETE, Some(id)) => {
+                let session = self.visit(id, &headers, &caller).await?;
+                if let Some(shared) = &self.shared_sessions {
+                    shared.end(id).await.map_err(unavailable)?;
+                }
+                self.sessions.remove(id);
+                session.detach();
+                self.dispatcher.cancel_channel(session.channel);
+                Ok(empty(StatusCode::OK))
+            }
+            _ => Ok(not_allowed("POST", "Send MCP messages with POST")),
+        }
+    }
+
+    /// The session that a request names. A request of revision 2026-07-28 has none, whatever it sends.
+    fn session_id<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        let id = headers.get(&headers::SESSION_ID).filter(|_| self.dispatcher.config().legacy_compat)?;
+        let is_modern = named_version(headers).and_then(Revision::parse).is_some_and(|named| !named.is_legacy());
+        (!is_modern).then(|| id.to_str().unwrap_or_default())
+    }
+
+    async fn visit(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<Visit, Refusal> {
+        if let Some(unknown) = named_version(headers).filter(|name| Revision::parse(name).is_none()) {
+            return Err((StatusCode::BAD_REQUEST, inbound::unsupported_version(unknown, true)));
+        }
+        if let Some(shared) = &self.shared_sessions {
+            shared.refresh(id).await.map_err(unavailable)?;
+        }
+        let visit = self.sessions.visit(id, caller.subject(), &self.dispatcher.config().limits);
+        visit.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "Unknown or expired session; send initialize again"))
+    }
+
+    async fn post<B>(
+        &self,
+        headers: &HeaderMap,
+        body: &mut B,
+        caller: Caller,
+        bearer: Option<Bearer<'_>>,
+    ) -> Result<Response<ReplyBody>, Refusal>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        let Accepted { json: takes_json, events: takes_events } = accepted(headers);
+        if !takes_json && !takes_events {
+            return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {JSON} or {EVENT_STREAM}")));
+        }
+        check_content_type(headers)?;
+        let bytes = body::read(body, &self.dispatcher).await?;
+        let payload = self.dispatcher.parse(&bytes);
+        let method = match &payload {
+            Ok(Payload::Single(Message::Request { method, .. })) => Some(method.as_ref()),
+            _ => None,
+        };
+        let (opens, expects_reply) = (method == Some("initialize"), method.is_some());
+        let subscriber = caller.identity.principal().filter(|_| method == Some("subscriptions/listen")).cloned();
+        let session_id = self.session_id(headers).filter(|_| !opens);
+        let visit = match session_id {
+            Some(id) => Some(self.visit(id, headers, &caller).await?),
+            None => None,
+        };
+        let session = visit.as_deref().cloned();
+        let channel = session.as_ref().map_or_else(|| self.dispatcher.new_channel(), |session| session.channel);
+        let mut peer = Peer { channel, session, caller };
+
+        let outbox = self.new_outbox(takes_events);
+        let key = self.dispatcher.receive(payload, &mut peer, outbox.slot());
+        drop(bytes);
+        let mut new_id = None;
+        match (peer.session, session_id.zip(self.shared_sessions.as_ref())) {
+            (Some(session), _) if opens => new_id = Some(self.open_session(session, &peer.caller).await?),
+            (Some(session), Some((id, shared))) => shared.pass_on(id, &session).await.map_err(unavailable)?,
+            _ => {}
+        }
+
+        let cancel = key.filter(|_| visit.is_none());
+        let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _visit: visit };
+        let mut response = match awaited.first().await {
+            // Proxies and clients give up on a response that is silent for long.
+            Err(_) if takes_events => events(awaited, None),
+            Err(_) => response::late_json(awaited),
+            // A request that was cancelled meanwhile ends as a stream with nothing in it.
+            Ok(None) if expects_reply && takes_events => events(awaited, None),
+            Ok(None) => empty(StatusCode::ACCEPTED),
+            Ok(Some(Frame { bytes, verdict: Some(verdict) })) if takes_json || verdict != Verdict::Served => {
+                awaited.cancel = None;
+                reply(verdict, bytes, headers, bearer)
+            }
+            Ok(first) => events(awaited, first),
+        };
+        if let Some(id) = new_id.and_then(|id| HeaderValue::try_from(id).ok()) {
+            response.headers_mut().insert(&headers::SESSION_ID, id);
+        }
+        Ok(response)
+    }
+
+    fn new_outbox(&self, streams: bool) -> Arc<Outbox> {
+        Outbox::with_courier(self.dispatcher.config().limits.max_queued_bytes, streams, self.courier.clone())
+    }
+
+    async fn open_session(&self, session: Arc<Session>, caller: &Caller) -> Result<String, Refusal> {
+        let (id, owner) = (random::id(), caller.subject());
+        let opened = match &self.shared_sessions {
+            Some(shared) => shared.open(&id, session, owner).await,
+            None => self.sessions.keep(&id, || session, owner, &self.dispatcher.config().limits).map(drop),
+        };
+        opened.map(|()| id).map_err(unavailable)
+    }
+
+    async fn open_stream(&self, id: &str, headers: &HeaderMap, caller: Caller) -> Result<Response<ReplyBody>, Refusal> {
+        let visit = self.visit(id, headers, &caller).await?;
+        if !accepted(headers).events {
+            return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
+        }
+        if let Some(shared) = &self.shared_sessions {
+            shared.claim_stream(id, &visit).await.map_err(unavailable)?;
+        }
+        let outbox = self.new_outbox(true);
+        if !self.dispatcher.is_stopping() {
+            visit.set_clearance(Clearance::new(&self.dispatcher.shared, &caller));
+            visit.attach(outbox.slot(), &self.dispatcher.shared.hub);
+        }
+        let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.identity.principal().cloned());
+        Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _visit: Some(visit) }, None))
+    }
+}
+
+fn unavailable(error: RpcError) -> Refusal {
+    (StatusCode::SERVICE_UNAVAILABLE, error)
+}
+
+fn named_version(headers: &HeaderMap) -> Option<&str> {
+    headers.get(&headers::PROTOCOL_VERSION)?.to_str().ok()
+}
+
+fn reply(verdict: Verdict, bytes: Vec<u8>, headers: &HeaderMap, bearer: Option<Bearer<'_>>) -> Response<ReplyBody> {
+    let detail = |name: &str| serde_json::from_slice::<Value>(&bytes).unwrap_or_default()["error"]["data"][name].take();
+    match verdict {
+        Verdict::Served => json(StatusCode::OK, bytes),
+        Verdict::Malformed => json(StatusCode::BAD_REQUEST, bytes),
+        Verdict::NoSuchMethod => json(StatusCode::NOT_FOUND, bytes),
+        Verdict::Forbidden => {
+            let needed: Vec<String> = serde_json::from_value(detail("requiredScopes")).unwrap_or_default();
+            let response = json(StatusCode::FORBIDDEN, bytes);
+            let Some(bearer) = bearer else { return response };
+            bearer.ask_for_scopes(response, headers, &needed)
+        }
+        Verdict::Throttled => {
+            let seconds = detail("retryAfter").as_f64().unwrap_or_default().ceil() as u64;
+            response::with(json(StatusCode::TOO_MANY_REQUESTS, bytes), header::RETRY_AFTER, seconds)
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The stdio transport: one message a line, over any two descriptors.
+//!
+//! Reading and writing block, on a thread each. Making the descriptors non-blocking would also change them
+//! for the parent process and the terminal, and would not work for files.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::pipe::Pipe;
+use super::{Serving, Stopper};
+use crate::os::io_thread::{IoThread, block_on};
+use crate::os::sys;
+use crate::server::dispatch::{Dispatcher, Shared};
+use crate::server::outbox::Outbox;
+use crate::util::error::Error;
+use crate::util::wake;
+
+const CHUNK_BYTES: usize = 64 << 10;
+/// At the limit of calls in flight, reading waits this long for one to end. Then it goes on and refuses
+/// calls, since the next line may be the cancellation or the answer that a stuck call needs.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a stop waits for a client to read the last replies.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// The two descriptors of a stdio transport.
+#[derive(Debug)]
+pub struct Streams {
+    /// Where messages come from.
+    pub input: OwnedFd,
+    /// Where messages go.
+    pub output: OwnedFd,
+}
+
+impl Streams {
+    /// Takes the process's standard input and output for the protocol. From then on descriptor 0 is the null
+    /// device and descriptor 1 is standard error, so that no print and no child process can touch the wire.
+    /// They are never put back, because a buffer may still be flushed at exit. Calling this again is harmless.
+    pub fn standard() -> io::Result<Self> {
+        static WIRE: Mutex<Option<Streams>> = Mutex::new(None);
+        let mut taken = WIRE.lock();
+        let wire = match &mut *taken {
+            Some(wire) => wire,
+            None => {
+                let input = io::stdin().as_fd().try_clone_to_owned()?;
+                let output = io::stdout().as_fd().try_clone_to_owned()?;
+                let null = File::options().read(true).write(true).open("/dev/null")?;
+                sys::redirect(0, null.as_fd())?;
+                sys::redirect(1, io::stderr().as_fd()).or_else(|_| sys::redirect(1, null.as_fd()))?;
+                taken.insert(Self { input, output })
+            }
+        };
+        Ok(Self { input: wire.input.try_clone()?, output: wire.output.try_clone()? })
+    }
+}
+
+pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Error> {
+    let io = IoThread::start()?;
+    let grace = shared.config.limits.shutdown_grace;
+    let pipe = Arc::new(Pipe::new(Dispatcher::new(shared, io.handle().clone())));
+    let stopper = Stopper::new();
+    let output = Arc::new(File::from(streams.output));
+    let (stop_signal, keep_reading) = io::pipe()?;
+    let (reading, input_ended) = oneshot::channel::<()>();
+    let (writing, mut output_ended) = oneshot::channel::<()>();
+
+    let reader = LineReader { pipe: pipe.clone(), refusing: false };
+    let (input, watched, reader_stopper) = (File::from(streams.input), output.clone(), stopper.clone());
+    let reader = sys::spawn("ferrule-stdin", move || {
+        if !reader.run(input, &watched, &stop_signal).unwrap_or(true) {
+            reader_stopper.stop_within(Duration::ZERO);
+        }
+        drop(reading);
+    })?;
+    let (outbox, writer_stopper) = (pipe.outbox.clone(), stopper.clone());
+    let writer = sys::spawn("ferrule-stdout", move || {
+        if write_lines(&outbox, &output).is_err() {
+            outbox.close();
+            writer_stopper.stop_within(Duration::ZERO);
+        }
+        drop((output, writing));
+    })?;
+
+    let stop = stopper.clone();
+    Ok(Serving::spawn(io, stopper, pipe.dispatcher.clone(), async move {
+        tokio::select! {
+            _ = input_ended => {}
+            () = stop.requested() => {}
+        }
+        drop(keep_reading);
+        let grace_over = async {
+            tokio::select! {
+                () = stop.grace_over() => {}
+                () = unhindered_for(grace, &pipe.outbox) => {}
+            }
+        };
+        pipe.dispatcher.drain(grace_over).await;
+        pipe.hang_up();
+        // At the end of input nothing is lost, however slowly the client reads. Only a stop cuts that short.
+        let impatient = async {
+            stop.grace_over().await;
+            tokio::time::sleep(LAST_WORDS).await;
+        };
+        tokio::select! {
+            _ = &mut output_ended => drop(writer.join()),
+            () = impatient => {}
+        }
+        pipe.outbox.close();
+        let _ = reader.join();
+    }))
+}
+
+/// Waits until calls have had `period` to finish in, without being held back by a slow reader.
+async fn unhindered_for(period: Duration, outbox: &Outbox) {
+    loop {
+        let releases = outbox.releases();
+        tokio::time::sleep(period).await;
+        if !outbox.is_behind() && outbox.releases() == releases {
+            return;
+        }
+    }
+}
+
+struct LineReader {
+    pipe: Arc<Pipe>,
+    refusing: bool,
+}
+
+impl LineReader {
+    /// Reads until the input ends or the server stops. False if nobody reads the output any more.
+    fn run(mut self, mut input: File, output: &File, stop: &PipeReader) -> io::Result<bool> {
+        wake::defer_until_flushed();
+        let longest = self.pipe.dispatcher.config().limits.max_message_bytes;
+        let mut chunk = vec![0; CHUNK_BYTES];
+        // The start of a line that spans chunks, or `None` while a line that is too long is being skipped.
+        let mut partial = Some(Vec::new());
+        loop {
+            wake::flush();
+            match sys::wait_for_input(input.as_fd(), output.as_fd(), stop.as_fd())? {
+                sys::Event::Input => {}
+                sys::Event::HangUp => return Ok(false),
+                sys::Event::Stop => return Ok(true),
+            }
+            let count = match input.read(&mut chunk) {
+                Ok(0) => break,
+                Ok(count) => count,
+                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+            let mut rest = &chunk[..count];
+            while let Some(end) = memchr::memchr(b'\n', rest) {
+                match partial.replace(Vec::new()) {
+                    Some(start) if start.is_empty() => self.serve(&rest[..end]),
+                    Some(mut line) => {
+                        line.extend_from_slice(&rest[..end]);
+                        self.serve(&line);
+                    }
+                    None => {}
+                }
+                rest = &rest[end + 1..];
+            }
+            partial.iter_mut().for_each(|line| line.extend_from_slice(rest));
+            // One byte more may be the CR of a CRLF.
+            if partial.take_if(|line| line.len() > longest + 1).is_some() {
+                let refusal = self.pipe.dispatcher.config().limits.message_too_long();
+                self.pipe.receive_into(Err(refusal.into()), Default::default(), self.pipe.outbox.slot());
+            }
+        }
+        self.serve(&partial.unwrap_or_default());
+        wake::flush();
+        Ok(true)
+    }
+
+    fn serve(&mut self, line: &[u8]) {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        if line.is_empty() {
+            return;
+        }
+        let Pipe { dispatcher, outbox, .. } = &*self.pipe;
+        loop {
+            if outbox.is_behind() {
+                wake::flush();
+                outbox.wait_for_room();
+            }
+            if self.refusing || !dispatcher.is_full() {
+                break;
+            }
+            wake::flush();
+            dispatcher.wait_for_room(PATIENCE);
+            // Calls that wait for the client to read are not stuck.
+            self.refusing = !outbox.is_behind();
+        }
+        self.refusing = self.refusing && dispatcher.is_full();
+        self.pipe.receive(line);
+    }
+}
+
+/// Writes each message as soon as it is there, and those that are there together in one write.
+fn write_lines(outbox: &Outbox, mut output: &File) -> io::Result<()> {
+    while let Some(first) = block_on(outbox.next()) {
+        let mut lines = first.bytes;
+        lines.push(b'\n');
+        while lines.len() < CHUNK_BYTES
+            && let Poll::Ready(Some(next)) = outbox.poll_next(&mut Context::from_waker(Waker::noop()))
+        {
+            lines.extend_from_slice(&next.bytes);
+            lines.push(b'\n');
+        }
+        let mut rest = &lines[..];
+        while !rest.is_empty() {
+            match output.write(rest) {
+                Ok(count) => rest = &rest[count..],
+                // The parent may have handed over a non-blocking descriptor.
+                Err(error) if error.kind() == ErrorKind::WouldBlock => sys::wait_for_room(output.as_fd())?,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,11 @@
+//! Small parts that know nothing of MCP.
+
+pub(crate) mod budget;
+pub(crate) mod cancellation;
+pub(crate) mod error;
+pub(crate) mod json;
+pub(crate) mod log;
+pub(crate) mod random;
+pub(crate) mod settings;
+pub(crate) mod text;
+pub(crate) mod wake;
