@@ -114,9 +114,9 @@ impl OpenCall {
 }
 
 /// Keeps a call open. When the last one goes, a call that is neither answered nor deferred fails.
-pub(crate) struct Hold(Arc<OpenCall>);
+pub(crate) struct CallGuard(Arc<OpenCall>);
 
-impl Hold {
+impl CallGuard {
     pub(crate) fn open(call: Call, host: &Arc<Host>) -> Self {
         let (id, context) = (fresh_id(), call.context().clone());
         let state = Mutex::new(State { unanswered: Some(call), ..State::default() });
@@ -140,7 +140,7 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for CallGuard {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.holds -= 1;

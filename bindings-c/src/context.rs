@@ -6,7 +6,7 @@ use ferrule_core::Json;
 use serde_json::Value;
 
 use crate::callback::{CallFn, CallId, Callback, ReleaseFn};
-use crate::calls::{Hold, OpenCall};
+use crate::calls::{CallGuard, OpenCall};
 use crate::pointers::Text;
 use crate::status::{Fault, Result, Status, guard, guard_or};
 
@@ -91,7 +91,7 @@ pub extern "C" fn ferrule_ask(
     guard(|| {
         let callback = Callback::new(callback, userdata, release)?;
         let (call, question) = (OpenCall::live(call)?, question.parse("question")?);
-        let hold = Hold::on(&call);
+        let hold = CallGuard::on(&call);
         call.when(call.context.ask(question), move |answer| hold.resume(answer, &callback))
     })
 }

@@ -14,7 +14,7 @@ use ferrule_core::{Error, Handler, Logger};
 use parking_lot::Mutex;
 
 use crate::callback::Callback;
-use crate::calls::Hold;
+use crate::calls::CallGuard;
 use crate::pointers::c_string;
 use crate::routing;
 use crate::status::{FERRULE_BUSY, Fault, Result};
@@ -46,7 +46,7 @@ pub(crate) struct Host {
     /// How many servers include this one. They keep its callbacks after it has been freed.
     includers: AtomicUsize,
     /// Transports and unanswered messages. While there are any, there is reason to dispatch.
-    duties: AtomicUsize,
+    open_work: AtomicUsize,
     dispatchers: AtomicUsize,
     /// The process that has the threads and descriptors, once there are any.
     process: OnceLock<u32>,
@@ -134,13 +134,13 @@ impl Host {
         let _forgotten = self.awaited.lock().remove(&token);
     }
 
-    pub(crate) fn duty(self: &Arc<Self>) -> Duty {
-        self.duties.fetch_add(1, Ordering::SeqCst);
-        Duty(Arc::downgrade(self))
+    pub(crate) fn begin_work(self: &Arc<Self>) -> WorkGuard {
+        self.open_work.fetch_add(1, Ordering::SeqCst);
+        WorkGuard(Arc::downgrade(self))
     }
 
-    pub(crate) fn has_duties(&self) -> bool {
-        self.duties.load(Ordering::SeqCst) > 0
+    pub(crate) fn has_work(&self) -> bool {
+        self.open_work.load(Ordering::SeqCst) > 0
     }
 
     /// Ties the server to this process, or fails if it is tied to the parent.
@@ -173,7 +173,7 @@ impl Host {
         match delivery {
             Delivery::Call(token, call) => {
                 if let Some(callback) = self.callback(token) {
-                    Hold::open(call, self).run(&callback);
+                    CallGuard::open(call, self).run(&callback);
                 }
             }
             Delivery::Wake(token) => self.poll(token),
@@ -202,11 +202,11 @@ impl Host {
 }
 
 /// A reason to go on dispatching.
-pub(crate) struct Duty(Weak<Host>);
+pub(crate) struct WorkGuard(Weak<Host>);
 
-impl Drop for Duty {
+impl Drop for WorkGuard {
     fn drop(&mut self) {
-        if let Some(host) = self.0.upgrade().filter(|host| host.duties.fetch_sub(1, Ordering::SeqCst) == 1) {
+        if let Some(host) = self.0.upgrade().filter(|host| host.open_work.fetch_sub(1, Ordering::SeqCst) == 1) {
             host.mailbox.interrupt();
         }
     }

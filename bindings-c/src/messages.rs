@@ -80,7 +80,7 @@ fn wait_for(
 
 fn pass_on(server: Option<&Server>, receiver: Receiver, send: impl FnOnce(&Server) -> Result<Reply>) -> Result {
     let server = Server::settled(server)?;
-    let (reply, duty) = (send(server)?, server.host.duty());
+    let (reply, begin_work) = (send(server)?, server.host.begin_work());
     let caller = Identity::current();
     server.host.when(reply, move |response| {
         let response = terminated(response);
@@ -88,7 +88,7 @@ fn pass_on(server: Option<&Server>, receiver: Receiver, send: impl FnOnce(&Serve
             || (receiver.function)(receiver.userdata(), response.as_deref().map_or(ptr::null(), CStr::as_ptr));
         // What a handler goes on to do with the response is still done for its caller.
         caller.map_or_else(receive, |caller| caller.run(receive));
-        drop(duty);
+        drop(begin_work);
     });
     Ok(())
 }

@@ -78,7 +78,7 @@ pub extern "C" fn ferrule_run(server: Option<&Server>) -> Status {
         if !transports.were_started() {
             return Err(Fault::invalid("there is nothing to run; call ferrule_start_stdio or ferrule_start_http"));
         }
-        while dispatch.turn(FOREVER, || host.has_duties()) {}
+        while dispatch.turn(FOREVER, || host.has_work()) {}
         transports.stop_status()
     })
 }
@@ -98,9 +98,9 @@ pub extern "C" fn ferrule_dispatch(server: Option<&Server>, timeout_ms: i32) -> 
         let host = &Server::usable(server)?.host;
         let timeout = u64::try_from(timeout_ms).map_or(FOREVER, Duration::from_millis);
         let dispatch = host.enter()?;
-        dispatch.turn(timeout, || host.has_duties());
-        // The descriptor will not ring again for the end, so this very dispatch must tidy up and report it.
-        while !host.has_duties() {
+        dispatch.turn(timeout, || host.has_work());
+        // The descriptor will not be readable again for the end, so this very dispatch must tidy up and report it.
+        while !host.has_work() {
             if !dispatch.turn(Duration::ZERO, || false) {
                 return Err(Fault::new(FERRULE_STOPPED, "nothing is being served"));
             }

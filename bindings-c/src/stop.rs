@@ -61,10 +61,10 @@ impl Transports {
         drop(running);
         // A signal may have come before there was anything to stop.
         self.stop.carry_out();
-        let (this, duty) = (Arc::downgrade(self), host.duty());
+        let (this, begin_work) = (Arc::downgrade(self), host.begin_work());
         host.when(ended, move |()| {
             Weak::upgrade(&this).inspect(|this| this.remove(id));
-            drop(duty);
+            drop(begin_work);
         });
         Ok(())
     }

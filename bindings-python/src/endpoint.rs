@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use ferrule_core::http::{Arrival, ReplyBody};
+use ferrule_core::http::{ConnectionInfo, ReplyBody};
 use http::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
 use http::request::Parts;
 use http::{Method, Request, Response, Uri};
@@ -57,8 +57,8 @@ impl Endpoint {
         let length = head.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
         let upload = Upload(Arc::new(Mutex::new(Uploaded { length: length.unwrap_or(0), ..Uploaded::default() })));
         let (core, mut body) = (self.core.clone(), upload.clone());
-        let arrival = Arrival { on_loopback, secure, root_path: root_path.into(), tag };
-        let response = Box::pin(async move { core.respond(head, &mut body, arrival).await });
+        let info = ConnectionInfo { on_loopback, secure, root_path: root_path.into(), tag };
+        let response = Box::pin(async move { core.respond(head, &mut body, info).await });
         Ok(Exchange { stage: Mutex::new(Stage::Head(response)), upload, waker: self.wakes.waker(tag) })
     }
 

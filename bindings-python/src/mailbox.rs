@@ -49,7 +49,7 @@ impl Mailbox {
             if let Some(delivery) = self.0.take() {
                 return deliver(py, Some(delivery));
             }
-            // The summons ends only once this thread has the lock again, so threads do not queue up for it.
+            // The guard is dropped only once this thread has the lock again, so threads do not queue up for it.
             if py.detach(|| self.0.wait(Duration::from_secs(seconds), epoch)).is_none() {
                 return Ok(py.None());
             }

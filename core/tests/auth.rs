@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use ferrule_core::host::block_on;
-use ferrule_core::http::Arrival;
+use ferrule_core::http::ConnectionInfo;
 use ferrule_core::{Auth, Call, Config, Handler, HttpOptions, Jwt, Server, Token, Tool};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
@@ -24,11 +24,11 @@ fn server(auth: Auth) -> Server {
     server
 }
 
-fn public() -> Arrival {
-    Arrival { on_loopback: false, ..Arrival::default() }
+fn public() -> ConnectionInfo {
+    ConnectionInfo { on_loopback: false, ..ConnectionInfo::default() }
 }
 
-fn describe(server: &Server, token: &str, arrival: Arrival) -> Response<String> {
+fn describe(server: &Server, token: &str, info: ConnectionInfo) -> Response<String> {
     let (endpoint, _serving) = server.start_endpoint(&HttpOptions::default()).unwrap();
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -43,7 +43,7 @@ fn describe(server: &Server, token: &str, arrival: Arrival) -> Response<String> 
         .header("mcp-method", "tools/call")
         .header("mcp-name", "describe");
     let (head, mut body) = request.body(Full::new(Bytes::from(message.to_string()))).unwrap().into_parts();
-    let response = block_on(endpoint.respond(head, &mut body, arrival));
+    let response = block_on(endpoint.respond(head, &mut body, info));
     response.map(|body| String::from_utf8(block_on(body.collect()).unwrap().to_bytes().into()).unwrap())
 }
 
@@ -61,13 +61,13 @@ fn debug_output_shows_no_secret() {
 #[test]
 fn a_foreign_host_is_refused_unless_the_request_is_known_to_be_public() {
     let server = server(Auth::tokens([Token::new("hush", "ann", &["read"])]));
-    assert_eq!([Arrival::default(), public()].map(|arrival| describe(&server, "hush", arrival).status()), [403, 200]);
+    assert_eq!([ConnectionInfo::default(), public()].map(|info| describe(&server, "hush", info).status()), [403, 200]);
 }
 
 #[test]
 fn the_challenge_names_the_hosts_scheme_and_prefix() {
-    let arrival = Arrival { secure: true, root_path: "/équipe a/".into(), ..public() };
-    let response = describe(&server(Auth::tokens(["hush"])), "wrong", arrival);
+    let info = ConnectionInfo { secure: true, root_path: "/équipe a/".into(), ..public() };
+    let response = describe(&server(Auth::tokens(["hush"])), "wrong", info);
     let named = "\"https://mcp.example/%C3%A9quipe%20a/mcp/.well-known/oauth-protected-resource\"";
     assert!(response.headers()["www-authenticate"].to_str().unwrap().contains(named));
 }

@@ -3,10 +3,10 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::target::Reach;
+use super::session::{Session, items, tree};
+use super::target::TargetArguments;
 use super::terminal::{inert_line, note, print, print_json};
 use super::values::Values;
-use super::visit::{Visit, items, tree};
 use super::{Action, Host, Problem, render};
 use crate::List;
 use crate::client::{Client, ClientError, RequestOptions};
@@ -18,7 +18,7 @@ const MOST_NAMES_SUGGESTED: usize = 20;
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
     #[command(flatten)]
-    reach: Reach,
+    target: TargetArguments,
 
     /// The tool's name
     tool: String,
@@ -37,17 +37,17 @@ Examples:
 impl Arguments {
     pub(super) fn run(self, host: &Host) -> Result<Action, Problem> {
         let values = Values::parse(&self.values).map_err(Problem::Usage)?;
-        Visit::new(&self.reach, host)?.run(|visit| {
+        Session::new(&self.target, host)?.run(|session| {
             // A server need not list every tool that it has, so the call is made in any case.
-            let tools = match visit.list(List::Tools, Client::list_as_sent) {
+            let tools = match session.list(List::Tools, Client::list_as_sent) {
                 Err(ClientError::Rpc(_)) => Vec::new(),
                 listed => listed?,
             };
             let listed = tools.iter().find(|tool| tool["name"] == *self.tool);
             let definition = listed.cloned().unwrap_or_else(|| json!({"inputSchema": {}}));
             let arguments = values.typed(&definition["inputSchema"]).map_err(|why| Problem::Usage(inert_line(&why)))?;
-            let options = RequestOptions { definition: Some(definition), ..visit.options() };
-            let result = match visit.wait(visit.client.call_tool(&self.tool, arguments, options)) {
+            let options = RequestOptions { definition: Some(definition), ..session.options() };
+            let result = match session.wait(session.client.call_tool(&self.tool, arguments, options)) {
                 Err(Problem::Failed(text)) if listed.is_none() && !tools.is_empty() => {
                     return Err(Problem::Failed(format!("{text}; the server lists {}", names(&tools))));
                 }
@@ -55,7 +55,7 @@ impl Arguments {
             };
             let shown = tree(&result)?;
             let went_well = shown["isError"] != true;
-            match (visit.json, went_well) {
+            match (session.json, went_well) {
                 (true, _) => print_json(&result)?,
                 (false, true) => print(&text_of(&shown))?,
                 (false, false) => {

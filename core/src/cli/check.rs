@@ -6,9 +6,9 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::target::Reach;
+use super::session::Session;
+use super::target::TargetArguments;
 use super::terminal::{inert_line, print, print_json};
-use super::visit::Visit;
 use super::{Action, Host, Problem};
 use crate::client::{Client, ClientError, header_problem};
 use crate::schema::{Schema, portability_problems};
@@ -19,7 +19,7 @@ use crate::{Json, List};
 #[command(after_help = "Example:\n  ferrule check 'node server.js'")]
 pub(super) struct Arguments {
     #[command(flatten)]
-    reach: Reach,
+    target: TargetArguments,
 }
 
 #[derive(Serialize)]
@@ -38,12 +38,12 @@ const LISTS: [(List, &str, &str); 4] = [
 
 impl Arguments {
     pub(super) fn run(self, host: &Host) -> Result<Action, Problem> {
-        let mut visit = Visit::new(&self.reach, host)?;
-        visit.stray_lines = Some(Vec::new());
-        visit.run(|visit| {
+        let mut session = Session::new(&self.target, host)?;
+        session.stray_lines = Some(Vec::new());
+        session.run(|session| {
             let (mut findings, mut checked) = (Vec::new(), 0);
             for (list, kind, key) in LISTS {
-                match visit.list(list, Client::list_as_sent) {
+                match session.list(list, Client::list_as_sent) {
                     Ok(items) => {
                         checked += items.len();
                         findings.extend(examine(&items, list, kind, key));
@@ -55,10 +55,10 @@ impl Arguments {
                 }
             }
             // A buffered print comes out only when the server exits.
-            visit.close();
+            session.close();
             let stray = |line| Finding { subject: "stdout".into(), problem: format!("stray text: {line:?}") };
-            findings.extend(visit.stray_lines.take().into_iter().flatten().map(stray));
-            if visit.json {
+            findings.extend(session.stray_lines.take().into_iter().flatten().map(stray));
+            if session.json {
                 print_json(&Json::from(&json!({"checked": checked, "problems": findings})))?;
             } else {
                 print(&report(&findings, checked))?;

@@ -3,9 +3,9 @@
 use clap::Args;
 use serde_json::Value;
 
-use super::target::Reach;
+use super::session::{Session, items};
+use super::target::TargetArguments;
 use super::terminal::{inert_line, print, print_json};
-use super::visit::{Visit, items};
 use super::{Action, Host, Problem, render};
 use crate::client::Client;
 use crate::{Json, List};
@@ -15,7 +15,7 @@ use crate::{Json, List};
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
     #[command(flatten)]
-    reach: Reach,
+    target: TargetArguments,
 }
 
 const EXAMPLES: &str = "\
@@ -34,12 +34,12 @@ const LISTS: [(List, &str, &str); 4] = [
 
 impl Arguments {
     pub(super) fn run(self, host: &Host) -> Result<Action, Problem> {
-        Visit::new(&self.reach, host)?.run(|visit| {
-            let mut server = visit.greeting.clone();
+        Session::new(&self.target, host)?.run(|session| {
+            let mut server = session.server.clone();
             for (list, name, _) in LISTS {
-                server[name] = visit.list(list, Client::list)?.into();
+                server[name] = session.list(list, Client::list)?.into();
             }
-            if visit.json { print_json(&Json::from(&server)) } else { print(&overview(&server)) }?;
+            if session.json { print_json(&Json::from(&server)) } else { print(&overview(&server)) }?;
             Ok(true)
         })
     }

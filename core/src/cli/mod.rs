@@ -4,18 +4,18 @@
 
 mod call;
 mod check;
-mod interview;
 mod list;
 mod listen;
 mod prompt;
+mod questions;
 mod read;
 mod render;
 mod serve;
+mod session;
 mod shell;
 mod target;
 mod terminal;
 mod values;
-mod visit;
 
 use std::ffi::OsString;
 use std::io::Write;

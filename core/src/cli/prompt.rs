@@ -3,10 +3,10 @@
 use clap::Args;
 use serde_json::json;
 
-use super::target::Reach;
+use super::session::{Session, tree};
+use super::target::TargetArguments;
 use super::terminal::{print, print_json};
 use super::values::Values;
-use super::visit::{Visit, tree};
 use super::{Action, Host, Problem, render};
 use crate::Json;
 
@@ -15,7 +15,7 @@ use crate::Json;
 #[command(after_help = "Example:\n  ferrule prompt app.py triage id=7 tone=calm")]
 pub(super) struct Arguments {
     #[command(flatten)]
-    reach: Reach,
+    target: TargetArguments,
 
     /// The prompt's name
     prompt: String,
@@ -30,13 +30,13 @@ impl Arguments {
         let arguments =
             Values::parse(&self.values).and_then(|values| values.typed(&json!({}))).map_err(Problem::Usage)?;
         let params = Json::from(&json!({"name": self.prompt, "arguments": tree(&arguments)?}));
-        Visit::new(&self.reach, host)?.run(|visit| {
-            let result = visit.wait(visit.client.request("prompts/get", params, visit.options()))?;
+        Session::new(&self.target, host)?.run(|session| {
+            let result = session.wait(session.client.request("prompts/get", params, session.options()))?;
             let messages = &tree(&result)?["messages"];
             if !messages.is_array() {
                 return Err(Problem::Failed("the server's result has no messages".into()));
             }
-            if visit.json { print_json(&result) } else { print(&render::messages(messages)) }?;
+            if session.json { print_json(&result) } else { print(&render::messages(messages)) }?;
             Ok(true)
         })
     }

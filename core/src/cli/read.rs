@@ -9,9 +9,9 @@ use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::target::Reach;
+use super::session::{Session, tree};
+use super::target::TargetArguments;
 use super::terminal::{print, print_bytes, print_json};
-use super::visit::{Visit, tree};
 use super::{Action, Host, Problem, render};
 use crate::Json;
 
@@ -20,7 +20,7 @@ use crate::Json;
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
     #[command(flatten)]
-    reach: Reach,
+    target: TargetArguments,
 
     /// The resource's URI
     uri: String,
@@ -40,14 +40,14 @@ impl Arguments {
         if self.raw && std::io::stdout().is_terminal() {
             return Err(Problem::Usage("--raw is for a pipe or a file, not for a terminal".into()));
         }
-        Visit::new(&self.reach, host)?.run(|visit| {
+        Session::new(&self.target, host)?.run(|session| {
             let params = Json::from(&json!({"uri": self.uri}));
-            let result = visit.wait(visit.client.request("resources/read", params, visit.options()))?;
+            let result = session.wait(session.client.request("resources/read", params, session.options()))?;
             let shown = tree(&result)?;
             let contents = shown["contents"]
                 .as_array()
                 .ok_or_else(|| Problem::Failed("the server's result has no contents".into()))?;
-            if visit.json {
+            if session.json {
                 print_json(&result)?;
             } else if self.raw || is_writing_to_a_file() {
                 contents.iter().try_for_each(|item| print_bytes(&bytes_of(item)?))?;

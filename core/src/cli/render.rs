@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::visit::items;
+use super::session::items;
 
 fn text<'a>(value: &'a Value, name: &str) -> &'a str {
     value[name].as_str().unwrap_or_default()

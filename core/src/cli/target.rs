@@ -16,7 +16,7 @@ use crate::{LogLevel, Object};
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Args)]
-pub(super) struct Reach {
+pub(super) struct TargetArguments {
     /// A URL, a .py file, or a command line in quotes
     target: String,
 
@@ -58,7 +58,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds, more than 0")
 }
 
-impl Reach {
+impl TargetArguments {
     pub(super) fn options(&self) -> Result<ClientOptions, Problem> {
         let header = |text: &String| text.split_once(':').map(|(name, value)| (name.into(), value.into()));
         let headers = self.header.iter().map(header).collect::<Option<_>>();

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::visit::items;
+use super::session::items;
 use crate::Json;
 use crate::schema::Schema;
 

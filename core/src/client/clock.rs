@@ -12,32 +12,32 @@ const LONGEST: Duration = Duration::from_secs(315_360_000);
 struct State {
     left: Duration,
     since: Instant,
-    holds: usize,
+    pauses: usize,
 }
 
 #[derive(Clone)]
 pub(super) struct Clock(watch::Sender<State>);
 
 /// The clock stands still while any of these exists.
-pub(super) struct Hold(Clock);
+pub(super) struct PauseGuard(Clock);
 
 impl Clock {
     pub(super) fn start(allowance: Duration) -> Self {
-        Self(watch::Sender::new(State { left: allowance.min(LONGEST), since: Instant::now(), holds: 0 }))
+        Self(watch::Sender::new(State { left: allowance.min(LONGEST), since: Instant::now(), pauses: 0 }))
     }
 
-    pub(super) fn hold(&self) -> Hold {
+    pub(super) fn pause(&self) -> PauseGuard {
         self.0.send_modify(|state| {
-            if state.holds == 0 {
+            if state.pauses == 0 {
                 state.left = state.left.saturating_sub(state.since.elapsed());
             }
-            state.holds += 1;
+            state.pauses += 1;
         });
-        Hold(self.clone())
+        PauseGuard(self.clone())
     }
 
     pub(super) fn stop(&self) {
-        self.0.send_modify(|state| state.holds += 1);
+        self.0.send_modify(|state| state.pauses += 1);
     }
 
     pub(super) async fn run_out(&self) {
@@ -47,16 +47,16 @@ impl Clock {
             tokio::select! {
                 biased;
                 _ = changes.changed() => {}
-                () = tokio::time::sleep_until(state.since + state.left), if state.holds == 0 => return,
+                () = tokio::time::sleep_until(state.since + state.left), if state.pauses == 0 => return,
             }
         }
     }
 }
 
-impl Drop for Hold {
+impl Drop for PauseGuard {
     fn drop(&mut self) {
         self.0.0.send_modify(|state| {
-            state.holds -= 1;
+            state.pauses -= 1;
             state.since = Instant::now();
         });
     }

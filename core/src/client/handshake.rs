@@ -8,22 +8,22 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::jobs::Job;
+use super::operations::OperationContext;
 use super::peer::{Peer, Request};
-use super::switchboard::Reply;
+use super::router::Reply;
 use super::{ClientError, Mode};
 use crate::protocol::{Revision, RpcError, jsonrpc, meta_keys};
 use crate::util::text::quoted;
 
 /// After this long a silent child is taken for an older server. It may only be slow to start, so this is generous.
-const PROBE_PATIENCE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Some servers send the head of the GET stream only with its first event.
-pub(super) const STREAM_PATIENCE: Duration = Duration::from_millis(500);
+pub(super) const STREAM_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What a server says of itself, in the same form for both eras.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Greeting {
+pub(super) struct ServerInfo {
     #[serde(rename = "protocolVersion")]
     pub(super) revision: Revision,
     server_info: Value,
@@ -31,7 +31,7 @@ pub(super) struct Greeting {
     instructions: Option<String>,
 }
 
-impl Greeting {
+impl ServerInfo {
     fn new(revision: Revision, result: &Value) -> Self {
         let object = |value: &Value| if value.is_object() { value.clone() } else { json!({}) };
         Self {
@@ -45,18 +45,22 @@ impl Greeting {
 
 /// What the probe showed.
 enum Era {
-    Modern(Greeting),
+    Modern(ServerInfo),
     /// With the revision to propose, and what the server did instead of answering.
     Legacy(Revision, ClientError),
 }
 
-pub(super) async fn open(peer: &Arc<Peer>, job: &Arc<Job>, mode: Mode) -> Result<Greeting, ClientError> {
+pub(super) async fn open(
+    peer: &Arc<Peer>,
+    context: &Arc<OperationContext>,
+    mode: Mode,
+) -> Result<ServerInfo, ClientError> {
     match mode {
-        Mode::Auto => open_either(peer, job).await,
-        Mode::Legacy => initialize(peer, job, Revision::LATEST_LEGACY).await,
-        Mode::Pinned(revision) if revision.is_legacy() => initialize(peer, job, revision).await,
-        Mode::Pinned(revision) => match probe(peer, job).await? {
-            Era::Modern(greeting) => Ok(greeting),
+        Mode::Auto => open_either(peer, context).await,
+        Mode::Legacy => initialize(peer, context, Revision::LATEST_LEGACY).await,
+        Mode::Pinned(revision) if revision.is_legacy() => initialize(peer, context, revision).await,
+        Mode::Pinned(revision) => match probe(peer, context).await? {
+            Era::Modern(server) => Ok(server),
             Era::Legacy(_, cause) => Err(ClientError::Protocol(format!(
                 "the server does not speak {}, and the mode rules out older revisions: {cause}",
                 revision.as_str()
@@ -65,39 +69,39 @@ pub(super) async fn open(peer: &Arc<Peer>, job: &Arc<Job>, mode: Mode) -> Result
     }
 }
 
-async fn open_either(peer: &Arc<Peer>, job: &Arc<Job>) -> Result<Greeting, ClientError> {
-    let mut probing = pin!(probe(peer, job));
-    let patience = PROBE_PATIENCE.min(peer.board.options.timeout / 2);
-    let era = match timeout(patience, &mut probing).await {
+async fn open_either(peer: &Arc<Peer>, context: &Arc<OperationContext>) -> Result<ServerInfo, ClientError> {
+    let mut probing = pin!(probe(peer, context));
+    let limit = PROBE_TIMEOUT.min(peer.router.options.timeout / 2);
+    let era = match timeout(limit, &mut probing).await {
         Ok(era) => era?,
         Err(_) if peer.http().is_some() => probing.await?,
         // A slow server will answer both. If it takes `initialize` it has a session, so that answer decides.
-        Err(_) => match initialize(peer, job, Revision::LATEST_LEGACY).await {
-            Err(refusal @ ClientError::Rpc(_)) => match timeout(patience / 2, probing).await {
-                Ok(Ok(Era::Modern(greeting))) => Era::Modern(greeting),
+        Err(_) => match initialize(peer, context, Revision::LATEST_LEGACY).await {
+            Err(refusal @ ClientError::Rpc(_)) => match timeout(limit / 2, probing).await {
+                Ok(Ok(Era::Modern(server))) => Era::Modern(server),
                 _ => return Err(refusal),
             },
             opened => return opened,
         },
     };
     match era {
-        Era::Modern(greeting) => Ok(greeting),
-        Era::Legacy(revision, _) => initialize(peer, job, revision).await,
+        Era::Modern(server) => Ok(server),
+        Era::Legacy(revision, _) => initialize(peer, context, revision).await,
     }
 }
 
-async fn probe(peer: &Arc<Peer>, job: &Arc<Job>) -> Result<Era, ClientError> {
+async fn probe(peer: &Arc<Peer>, context: &Arc<OperationContext>) -> Result<Era, ClientError> {
     let request = Request::new(Revision::LATEST, "server/discover", &json!({}));
-    let mut reply = peer.exchange(job, &request).await;
+    let mut reply = peer.exchange(context, &request).await;
     if supported_in_refusal(&reply).is_some_and(|supported| newest_of(supported) == Some(Revision::LATEST)) {
-        reply = peer.exchange(job, &request).await;
+        reply = peer.exchange(context, &request).await;
     }
     let result = reply.as_ref().ok().and_then(|result| result.to_value_lossy().ok()).unwrap_or_default();
     if let Some(supported) = result.get("supportedVersions").or(supported_in_refusal(&reply)) {
         let offer = || ClientError::Protocol(format!("the server supports only the revisions {}", listed(supported)));
         return match newest_of(supported).ok_or_else(offer)? {
             older if older.is_legacy() => Ok(Era::Legacy(older, offer())),
-            revision => reply.map(|_| Era::Modern(Greeting::new(revision, &result))),
+            revision => reply.map(|_| Era::Modern(ServerInfo::new(revision, &result))),
         };
     }
     let cause = reply.err().unwrap_or_else(|| ClientError::malformed("server/discover", "it names no versions"));
@@ -134,11 +138,15 @@ fn listed(versions: &Value) -> String {
     quoted(&names(versions).collect::<Vec<_>>().join(", "))
 }
 
-pub(super) async fn initialize(peer: &Arc<Peer>, job: &Arc<Job>, proposed: Revision) -> Result<Greeting, ClientError> {
-    let options = &peer.board.options;
+pub(super) async fn initialize(
+    peer: &Arc<Peer>,
+    context: &Arc<OperationContext>,
+    proposed: Revision,
+) -> Result<ServerInfo, ClientError> {
+    let options = &peer.router.options;
     let params = json!({"protocolVersion": proposed, "capabilities": options.capabilities(proposed), "clientInfo": options.info()});
     peer.http().inspect(|http| http.forget_session());
-    let result = peer.exchange(job, &Request::new(proposed, "initialize", &params)).await?;
+    let result = peer.exchange(context, &Request::new(proposed, "initialize", &params)).await?;
     let result = result.to_value_lossy().map_err(|error| ClientError::malformed("initialize", error))?;
     let chosen = result["protocolVersion"].as_str();
     let chosen = chosen.ok_or_else(|| ClientError::malformed("initialize", "it has no protocolVersion"))?;
@@ -149,7 +157,7 @@ pub(super) async fn initialize(peer: &Arc<Peer>, job: &Arc<Job>, proposed: Revis
     let revision = Revision::parse(chosen).filter(is_allowed).ok_or_else(|| {
         ClientError::Protocol(format!("the server chose revision {} in place of {}", quoted(chosen), proposed.as_str()))
     })?;
-    let greeting = Greeting::new(revision, &result);
+    let server = ServerInfo::new(revision, &result);
 
     peer.http().inspect(|http| http.agree_on(revision));
     peer.tell(jsonrpc::call(None, "notifications/initialized", |_| {})).await?;
@@ -157,13 +165,13 @@ pub(super) async fn initialize(peer: &Arc<Peer>, job: &Arc<Job>, proposed: Revis
         && (options.elicitation || options.sampling || options.roots.is_some())
     {
         // A question that is sent before the stream is open is lost.
-        let _ = timeout(STREAM_PATIENCE, opened).await;
+        let _ = timeout(STREAM_TIMEOUT, opened).await;
     }
-    if let Some(level) = options.log_level.filter(|_| greeting.capabilities.get("logging").is_some()) {
-        match peer.exchange(job, &Request::new(revision, "logging/setLevel", &json!({"level": level}))).await {
+    if let Some(level) = options.log_level.filter(|_| server.capabilities.get("logging").is_some()) {
+        match peer.exchange(context, &Request::new(revision, "logging/setLevel", &json!({"level": level}))).await {
             Ok(_) | Err(ClientError::Rpc(_)) => {}
             Err(error) => return Err(error),
         }
     }
-    Ok(greeting)
+    Ok(server)
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::handshake::STREAM_PATIENCE;
-use super::jobs::Job;
+use super::handshake::STREAM_TIMEOUT;
+use super::operations::OperationContext;
 use super::peer::OnDrop;
+use super::router::Reply;
 use super::session::Session;
-use super::switchboard::Reply;
 use super::{Change, ClientError, Event, Watch};
 
 impl Watch {
@@ -27,7 +27,7 @@ impl Watch {
     }
 }
 
-impl Job {
+impl OperationContext {
     /// The time limit is for getting this far, so the clock stops for good.
     pub(super) fn begin_listening(&self, agreed: Watch) {
         if self.is_subscription() {
@@ -38,38 +38,38 @@ impl Job {
 }
 
 impl Session {
-    pub(super) async fn listen(self: &Arc<Self>, job: &Arc<Job>, wanted: Watch) -> Reply {
-        if !self.greeting.revision.is_legacy() {
-            return self.exchange(job, &self.request(&job.method, &json!({"notifications": wanted}))).await;
+    pub(super) async fn listen(self: &Arc<Self>, context: &Arc<OperationContext>, wanted: Watch) -> Reply {
+        if !self.server.revision.is_legacy() {
+            return self.exchange(context, &self.request(&context.method, &json!({"notifications": wanted}))).await;
         }
-        let offers = |list: &str, feature: &str| self.greeting.capabilities[list][feature] == true;
+        let offers = |list: &str, feature: &str| self.server.capabilities[list][feature] == true;
         let agreed = Watch {
             tools: wanted.tools && offers("tools", "listChanged"),
             prompts: wanted.prompts && offers("prompts", "listChanged"),
             resources: wanted.resources && offers("resources", "listChanged"),
             uris: if offers("resources", "subscribe") { wanted.uris } else { Vec::new() },
         };
-        // This comes before the ticket, so that it is dropped after it and sees only the other subscriptions.
+        // This comes before the pending request, so that it is dropped after it and sees only the other subscriptions.
         let _unsubscribe = OnDrop(|| {
-            for uri in agreed.uris.iter().filter(|uri| !self.peer.board.is_watched(uri)) {
+            for uri in agreed.uris.iter().filter(|uri| !self.peer.router.is_watched(uri)) {
                 let request = self.request("resources/unsubscribe", &json!({"uri": uri}));
-                let (peer, job) = (self.peer.clone(), job.clone());
-                self.peer.board.jobs.errand(async move { peer.exchange(&job, &request).await });
+                let (peer, context) = (self.peer.clone(), context.clone());
+                self.peer.router.operations.spawn_cleanup(async move { peer.exchange(&context, &request).await });
             }
         });
         if let Some(http) = self.peer.http() {
             // If the session has expired, this opens the new one that the stream needs.
-            match self.exchange(job, &self.request("ping", &json!({}))).await {
+            match self.exchange(context, &self.request("ping", &json!({}))).await {
                 Ok(_) | Err(ClientError::Rpc(_)) => {}
                 Err(error) => return Err(error),
             }
-            timeout(STREAM_PATIENCE, http.open_stream()).await.unwrap_or(Ok(()))?;
+            timeout(STREAM_TIMEOUT, http.open_stream()).await.unwrap_or(Ok(()))?;
         }
-        let mut ticket = self.peer.board.ticket(job, Some(agreed.clone()))?;
+        let mut pending = self.peer.router.pending(context, Some(agreed.clone()))?;
         for uri in &agreed.uris {
-            self.exchange(job, &self.request("resources/subscribe", &json!({"uri": uri}))).await?;
+            self.exchange(context, &self.request("resources/subscribe", &json!({"uri": uri}))).await?;
         }
-        job.begin_listening(agreed.clone());
-        (&mut ticket.reply).await.unwrap_or_else(|_| Err(ClientError::closed()))
+        context.begin_listening(agreed.clone());
+        (&mut pending.reply).await.unwrap_or_else(|_| Err(ClientError::closed()))
     }
 }

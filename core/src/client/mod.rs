@@ -15,16 +15,16 @@ mod clock;
 mod error;
 mod handshake;
 mod headers;
-mod jobs;
 mod listen;
 mod lossy;
 mod operation;
+mod operations;
 mod options;
 mod peer;
 mod question;
 mod rounds;
+mod router;
 mod session;
-mod switchboard;
 mod tools;
 mod transport;
 
@@ -37,13 +37,13 @@ use tokio::sync::OnceCell;
 
 use self::clock::Clock;
 pub use self::error::ClientError;
-use self::jobs::{Job, Jobs};
 pub use self::operation::{Change, Event, LogMessage, Operation, Progress};
+use self::operations::{OperationContext, Operations};
 pub use self::options::{ClientOptions, Mode, Program, RequestOptions, Target, Watch};
-use self::peer::{Address, Link, Peer};
+use self::peer::{Address, Peer, Transport};
 pub use self::question::Question;
+use self::router::Reply;
 use self::session::Session;
-use self::switchboard::Reply;
 pub use self::tools::header_problem;
 use self::transport::streamable::Endpoint;
 use crate::os::io_thread::IoThread;
@@ -61,7 +61,7 @@ pub struct Client {
 struct Shared {
     address: Address,
     options: Arc<ClientOptions>,
-    jobs: Arc<Jobs>,
+    operations: Arc<Operations>,
     /// The transport, from the moment it starts.
     peer: Mutex<Option<Arc<Peer>>>,
     session: OnceCell<Arc<Session>>,
@@ -86,15 +86,15 @@ impl Client {
             Target::Memory(server) => Address::Memory(server),
         };
         let io = IoThread::start().map_err(|error| ClientError::Connection(error.to_string()))?;
-        let (jobs, peer, session, is_unresponsive) = Default::default();
-        let shared = Shared { address, options: Arc::new(options), jobs, peer, session, is_unresponsive };
+        let (operations, peer, session, is_unresponsive) = Default::default();
+        let shared = Shared { address, options: Arc::new(options), operations, peer, session, is_unresponsive };
         Ok(Self { shared: Arc::new(shared), io })
     }
 
     /// Connects. The result has the `protocolVersion`, and the `serverInfo`, `capabilities` and `instructions`.
     pub fn open(&self) -> Operation {
         self.run("the opening request", RequestOptions::default(), async |session, _| {
-            Json::of(&session.greeting).map_err(|error| ClientError::Protocol(error.to_string()))
+            Json::of(&session.server).map_err(|error| ClientError::Protocol(error.to_string()))
         })
     }
 
@@ -104,13 +104,17 @@ impl Client {
         if list != List::Tools {
             return self.list_as_sent(list, options);
         }
-        self.run("tools/list", options, async |session, job| Ok(session::array(&session.list_tools(&job).await?)))
+        self.run("tools/list", options, async |session, context| {
+            Ok(session::array(&session.list_tools(&context).await?))
+        })
     }
 
     /// A whole list, with nothing left out.
     pub fn list_as_sent(&self, list: List, options: RequestOptions) -> Operation {
         let method = session::names_of(list).0;
-        self.run(method, options, async move |session, job| Ok(session::array(&session.pages(&job, list).await?)))
+        self.run(method, options, async move |session, context| {
+            Ok(session::array(&session.pages(&context, list).await?))
+        })
     }
 
     /// Calls a tool, and follows a task to its end. The result has been checked against the tool's `outputSchema`.
@@ -119,7 +123,9 @@ impl Client {
             return Operation::failed(ClientError::Invalid("the arguments must be an object".into()));
         }
         let name = name.to_owned();
-        self.run("tools/call", options, async move |session, job| session.call_tool(&job, &name, &arguments).await)
+        self.run("tools/call", options, async move |session, context| {
+            session.call_tool(&context, &name, &arguments).await
+        })
     }
 
     /// Any other request, such as `resources/read` or `prompts/get`, through to its complete result.
@@ -127,32 +133,32 @@ impl Client {
         if !params.is_object() {
             return Operation::failed(ClientError::Invalid("params must be an object".into()));
         }
-        self.run(method, options, async move |session, job| {
-            let mut request = peer::Request { params, ..session.request(&job.method, &serde_json::Value::Null) };
-            let result = session.answer_rounds(&job, &mut request).await?;
-            session.follow_any_task(&job, result).await
+        self.run(method, options, async move |session, context| {
+            let mut request = peer::Request { params, ..session.request(&context.method, &serde_json::Value::Null) };
+            let result = session.answer_rounds(&context, &mut request).await?;
+            session.follow_any_task(&context, result).await
         })
     }
 
     /// Subscribes. [`Event::Listening`] says that it has begun, and it lasts until the operation is dropped or the
     /// server ends it.
     pub fn listen(&self, watch: Watch, options: RequestOptions) -> Operation {
-        self.run(jobs::LISTEN, options, async move |session, job| session.listen(&job, watch).await)
+        self.run(operations::LISTEN, options, async move |session, context| session.listen(&context, watch).await)
     }
 
     /// Gives the questions and log messages that cannot be traced to one call, until it is dropped or the client
     /// closes. Except in an HTTP response, they do not name their call, so that is known only while there is one.
     /// Without this operation such a question is refused, and such a log message goes to the oldest call.
     pub fn unattributed(&self) -> Operation {
-        self.spawn(jobs::UNATTRIBUTED, RequestOptions::default(), async |shared, _| {
-            shared.jobs.until_closed(std::future::pending()).await
+        self.spawn(operations::UNATTRIBUTED, RequestOptions::default(), async |shared, _| {
+            shared.operations.until_closed(std::future::pending()).await
         })
     }
 
     /// Cancels what is under way, and ends the session or the child process.
     pub fn close(&self) -> Operation {
         self.spawn("closing", RequestOptions::default(), async |shared, _| {
-            shared.jobs.close().await;
+            shared.operations.close().await;
             let peer = shared.peer.lock().clone();
             if let Some(peer) = peer {
                 peer.close(shared.session.initialized() && !shared.is_unresponsive.load(Ordering::Relaxed)).await;
@@ -165,24 +171,24 @@ impl Client {
         &self,
         method: &str,
         options: RequestOptions,
-        work: impl FnOnce(Arc<Session>, Arc<Job>) -> F + Send + 'static,
+        work: impl FnOnce(Arc<Session>, Arc<OperationContext>) -> F + Send + 'static,
     ) -> Operation {
-        self.spawn(method, options, async move |shared, job| {
+        self.spawn(method, options, async move |shared, context| {
             let working = async {
-                let session = shared.session.get_or_try_init(|| shared.connect(&job)).await?;
-                work(session.clone(), job.clone()).await
+                let session = shared.session.get_or_try_init(|| shared.connect(&context)).await?;
+                work(session.clone(), context.clone()).await
             };
             let limited = async {
                 tokio::select! {
                     biased;
                     reply = working => reply,
-                    () = job.clock.run_out() => {
+                    () = context.clock.run_out() => {
                         let hint = shared.peer.lock().as_ref().and_then(|peer| peer.hint());
-                        Err(timed_out(&job.method, job.options.timeout.unwrap_or(shared.options.timeout), hint))
+                        Err(timed_out(&context.method, context.options.timeout.unwrap_or(shared.options.timeout), hint))
                     }
                 }
             };
-            let reply = shared.jobs.until_closed(limited).await;
+            let reply = shared.operations.until_closed(limited).await;
             shared.is_unresponsive.store(matches!(reply, Err(ClientError::Timeout(_))), Ordering::Relaxed);
             reply
         })
@@ -192,7 +198,7 @@ impl Client {
         &self,
         method: &str,
         options: RequestOptions,
-        work: impl FnOnce(Arc<Shared>, Arc<Job>) -> F + Send + 'static,
+        work: impl FnOnce(Arc<Shared>, Arc<OperationContext>) -> F + Send + 'static,
     ) -> Operation {
         if self.io.check_process().is_err() {
             return Operation::failed(ClientError::Invalid("this client was opened in another process".into()));
@@ -204,24 +210,24 @@ impl Client {
         let (shared, method) = (self.shared.clone(), method.to_owned());
         Operation::spawn(self.io.handle(), async move |events| {
             let clock = Clock::start(options.timeout.unwrap_or(shared.options.timeout));
-            let job = Arc::new(Job { method, options, headers, clock, events });
-            let _enrolment = shared.jobs.enrol(&job);
-            job.events.finish(work(shared.clone(), job.clone()).await);
+            let context = Arc::new(OperationContext { method, options, headers, clock, events });
+            let _enrolment = shared.operations.register(&context);
+            context.events.finish(work(shared.clone(), context.clone()).await);
         })
     }
 }
 
 impl Shared {
-    async fn connect(&self, job: &Arc<Job>) -> Result<Arc<Session>, ClientError> {
+    async fn connect(&self, context: &Arc<OperationContext>) -> Result<Arc<Session>, ClientError> {
         let mut mode = self.options.mode;
         loop {
-            let peer = Peer::start(&self.address, self.options.clone(), self.jobs.clone())?;
+            let peer = Peer::start(&self.address, self.options.clone(), self.operations.clone())?;
             *self.peer.lock() = Some(peer.clone());
-            let opened = handshake::open(&peer, job, mode).await;
+            let opened = handshake::open(&peer, context, mode).await;
             // Some older servers exit at any first message but `initialize`.
-            let died_of_probe = matches!(&peer.link, Link::Child(child) if child.ended_after_reading());
+            let died_of_probe = matches!(&peer.transport, Transport::Child(child) if child.ended_after_reading());
             if opened.is_ok() || mode != Mode::Auto || !died_of_probe {
-                return opened.map(|greeting| Session::new(peer, greeting));
+                return opened.map(|server| Session::new(peer, server));
             }
             mode = Mode::Legacy;
         }

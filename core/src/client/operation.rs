@@ -152,10 +152,10 @@ impl Operation {
     }
 
     /// Like [`event`](Self::event), but `None` if nothing happens in time. The operation goes on.
-    pub fn event_within(&self, patience: Duration) -> impl Future<Output = Option<Event>> + Send + use<> {
+    pub fn event_within(&self, limit: Duration) -> impl Future<Output = Option<Event>> + Send + use<> {
         let event = self.event();
         let timer =
-            self.work.as_ref().map(|(runtime, _)| runtime.spawn(async move { tokio::time::sleep(patience).await }));
+            self.work.as_ref().map(|(runtime, _)| runtime.spawn(async move { tokio::time::sleep(limit).await }));
         async move {
             let Some(timer) = timer else { return Some(event.await) };
             let _stop = AbortOnDrop(timer.abort_handle());

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::Value;
 
-use super::jobs::{Job, Jobs};
 use super::operation::AbortOnDrop;
-use super::switchboard::{Reply, Switchboard};
+use super::operations::{OperationContext, Operations};
+use super::router::{Reply, Router};
 use super::transport::child::Child;
 use super::transport::memory::Memory;
 use super::transport::streamable::{Endpoint, Streamable};
@@ -23,15 +23,15 @@ pub(super) enum Address {
     Memory(Server),
 }
 
-pub(super) enum Link {
+pub(super) enum Transport {
     Http(Arc<Streamable>),
     Child(Child),
     Memory(Memory),
 }
 
 pub(super) struct Peer {
-    pub(super) board: Arc<Switchboard>,
-    pub(super) link: Link,
+    pub(super) router: Arc<Router>,
+    pub(super) transport: Transport,
     _answering: AbortOnDrop,
 }
 
@@ -64,94 +64,101 @@ impl Peer {
     pub(super) fn start(
         address: &Address,
         options: Arc<ClientOptions>,
-        jobs: Arc<Jobs>,
+        operations: Arc<Operations>,
     ) -> Result<Arc<Self>, ClientError> {
-        let (board, mut answers) = Switchboard::new(options, jobs);
-        let link = match address {
-            Address::Http(endpoint) => Link::Http(Streamable::new(endpoint.clone(), board.clone())),
-            Address::Program(program) => Link::Child(Child::start(program, board.clone())?),
-            Address::Memory(server) => Link::Memory(Memory::open(server, board.clone())?),
+        let (router, mut answers) = Router::new(options, operations);
+        let transport = match address {
+            Address::Http(endpoint) => Transport::Http(Streamable::new(endpoint.clone(), router.clone())),
+            Address::Program(program) => Transport::Child(Child::start(program, router.clone())?),
+            Address::Memory(server) => Transport::Memory(Memory::open(server, router.clone())?),
         };
         Ok(Arc::new_cyclic(|weak: &std::sync::Weak<Self>| {
             let weak = weak.clone();
             let answering = tokio::spawn(async move {
                 while let Some((answer, peer)) = answers.recv().await.zip(weak.upgrade()) {
-                    if let Ok(Err(error)) = tokio::time::timeout(peer.board.options.timeout, peer.tell(answer)).await {
-                        peer.board.jobs.warn(format!("an answer did not reach the server: {error}"));
+                    if let Ok(Err(error)) = tokio::time::timeout(peer.router.options.timeout, peer.tell(answer)).await {
+                        peer.router.operations.warn(format!("an answer did not reach the server: {error}"));
                     }
                 }
             });
-            Self { board, link, _answering: AbortOnDrop(answering.abort_handle()) }
+            Self { router, transport, _answering: AbortOnDrop(answering.abort_handle()) }
         }))
     }
 
     pub(super) fn http(&self) -> Option<&Arc<Streamable>> {
-        match &self.link {
-            Link::Http(http) => Some(http),
+        match &self.transport {
+            Transport::Http(http) => Some(http),
             _ => None,
         }
     }
 
     /// Sends a message that has no response.
     pub(super) async fn tell(&self, message: Vec<u8>) -> Result<(), ClientError> {
-        match &self.link {
-            Link::Http(http) => http.tell(message).await,
-            Link::Child(child) => child.send(message).await,
-            Link::Memory(memory) => memory.send(&message),
+        match &self.transport {
+            Transport::Http(http) => http.tell(message).await,
+            Transport::Child(child) => child.send(message).await,
+            Transport::Memory(memory) => memory.send(&message),
         }
     }
 
     /// Sends a request and waits for its response. Dropping the future cancels the request.
-    pub(super) async fn exchange(self: &Arc<Self>, job: &Arc<Job>, request: &Request<'_>) -> Reply {
-        let mut ticket = self.board.ticket(job, None)?;
-        let id = ticket.id;
+    pub(super) async fn exchange(self: &Arc<Self>, context: &Arc<OperationContext>, request: &Request<'_>) -> Reply {
+        let mut pending = self.router.pending(context, None)?;
+        let id = pending.id;
         let params = Members::parse(request.params.as_str()).unwrap_or_default();
         let message = jsonrpc::call(Some(&id.into()), request.method, |out| {
             params.iter().filter(|(name, _)| *name != "_meta").for_each(|(name, raw)| out.raw(name, raw));
             let own = params.get("_meta").and_then(|raw| Members::parse(raw).ok()).unwrap_or_default();
-            let has_meta = job.options.progress || !job.options.meta.is_empty() || own.iter().next().is_some();
+            let has_meta = context.options.progress || !context.options.meta.is_empty() || own.iter().next().is_some();
             if has_meta || !request.revision.is_legacy() {
-                out.object("_meta", |meta| self.write_meta(meta, &own, job, request.revision, id));
+                out.object("_meta", |meta| self.write_meta(meta, &own, context, request.revision, id));
             }
         });
         // On the newest revision over HTTP, hanging up is what cancels. An opening request is never cancelled.
         let is_opening = matches!(request.method, "initialize" | "server/discover");
         let needs_notice = !is_opening && (request.revision.is_legacy() || self.http().is_none());
         let _cancel = OnDrop(|| {
-            if needs_notice && self.board.is_waiting(id) {
+            if needs_notice && self.router.is_waiting(id) {
                 self.cancel(id);
             }
         });
         let sent = match self.http() {
-            Some(http) => http.exchange(id, message, headers::of_request(request, &params, &job.headers)).await,
+            Some(http) => http.exchange(id, message, headers::of_request(request, &params, &context.headers)).await,
             None => self.tell(message).await,
         };
         if let Err(error) = sent {
-            self.board.settle(id, Err(error));
+            self.router.settle(id, Err(error));
         }
-        let result = (&mut ticket.reply).await.unwrap_or_else(|_| Err(ClientError::closed()))?;
+        let result = (&mut pending.reply).await.unwrap_or_else(|_| Err(ClientError::closed()))?;
         if result.is_object() { Ok(result) } else { Err(ClientError::malformed(request.method, "it is no object")) }
     }
 
     fn cancel(self: &Arc<Self>, id: u64) {
-        self.board.abandon(id);
+        self.router.abandon(id);
         let notice = jsonrpc::call(None, "notifications/cancelled", |params| params.value("requestId", &id));
-        if let Link::Memory(memory) = &self.link {
+        if let Transport::Memory(memory) = &self.transport {
             // Our own server says no more for a cancelled request, so a response under its id marks the end of it.
             let _ = memory.send(&notice).and_then(|()| memory.send(&jsonrpc::call(Some(&id.into()), "ping", |_| {})));
         } else {
             let peer = self.clone();
-            self.board.jobs.errand(async move { peer.tell(notice).await });
+            self.router.operations.spawn_cleanup(async move { peer.tell(notice).await });
         }
     }
 
-    fn write_meta(&self, meta: &mut ObjectWriter<'_>, own: &Members<'_>, job: &Job, revision: Revision, id: u64) {
-        let options = &self.board.options;
+    fn write_meta(
+        &self,
+        meta: &mut ObjectWriter<'_>,
+        own: &Members<'_>,
+        context: &OperationContext,
+        revision: Revision,
+        id: u64,
+    ) {
+        let options = &self.router.options;
         let is_free = |name: &str| !meta_keys::ENVELOPE.contains(&name) && name != meta_keys::PROGRESS_TOKEN;
         own.iter().filter(|(name, _)| is_free(name)).for_each(|(name, raw)| meta.raw(name, raw));
-        let more = job.options.meta.iter().filter(|(name, _)| is_free(name) && own.get(name).is_none());
+        let more = context.options.meta.iter().filter(|(name, _)| is_free(name) && own.get(name).is_none());
         more.for_each(|(name, value)| meta.value(name, value));
-        if job.options.progress {
+        if context.options.progress {
             meta.value(meta_keys::PROGRESS_TOKEN, &id);
         }
         if !revision.is_legacy() {
@@ -164,19 +171,19 @@ impl Peer {
 
     /// What may explain why no response came.
     pub(super) fn hint(&self) -> Option<String> {
-        match &self.link {
-            Link::Child(child) => child.hint(),
+        match &self.transport {
+            Transport::Child(child) => child.hint(),
             _ => None,
         }
     }
 
     /// Ends the connection. With `patiently`, a child gets time to end by itself.
     pub(super) async fn close(&self, patiently: bool) {
-        self.board.end(ClientError::closed());
-        match &self.link {
-            Link::Http(http) => http.close().await,
-            Link::Child(child) => child.close(patiently).await,
-            Link::Memory(memory) => memory.close(),
+        self.router.end(ClientError::closed());
+        match &self.transport {
+            Transport::Http(http) => http.close().await,
+            Transport::Child(child) => child.close(patiently).await,
+            Transport::Memory(memory) => memory.close(),
         }
     }
 }

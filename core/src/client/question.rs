@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::jobs::Job;
+use super::operations::OperationContext;
 use super::{ClientError, ClientOptions, Event};
 use crate::protocol::InputRequest;
 use crate::schema::{Schema, check_answer};
@@ -61,19 +61,19 @@ pub(super) fn read(method: &str, params: Option<&str>, options: &ClientOptions) 
     })
 }
 
-/// Puts a question to whoever waits for `job`.
+/// Puts a question to whoever waits for `context`.
 pub(super) fn ask(
     request: InputRequest,
-    job: Option<&Job>,
+    context: Option<&OperationContext>,
     options: &ClientOptions,
 ) -> impl Future<Output = Result<Value, ClientError>> + use<> {
     let (reply, answer) = oneshot::channel();
     let unanswered = ClientError::Cancelled(format!("the server's {} got no answer", request.method()));
     if matches!(request, InputRequest::ListRoots { .. }) {
         let _ = reply.send(json!({"roots": options.roots}));
-    } else if let Some(job) = job {
+    } else if let Some(context) = context {
         let bytes = serde_json::to_vec(&request).map_or(0, |text| text.len());
-        job.events.send(Event::Question(Question { request, reply: Some(reply) }), bytes);
+        context.events.send(Event::Question(Question { request, reply: Some(reply) }), bytes);
     }
     async { answer.await.map_err(|_| unanswered) }
 }
@@ -81,7 +81,7 @@ pub(super) fn ask(
 /// Answers the members of an `inputRequests`, in order, and gives their `inputResponses`.
 pub(super) async fn answer_all<'a>(
     requests: impl IntoIterator<Item = (&'a str, &'a str)>,
-    job: &Job,
+    context: &OperationContext,
     options: &ClientOptions,
 ) -> Result<Value, ClientError> {
     let mut questions = Vec::new();
@@ -89,10 +89,10 @@ pub(super) async fn answer_all<'a>(
         let request = Members::parse(raw).unwrap_or_default();
         questions.push((key, read(&request.string("method").unwrap_or_default(), request.given("params"), options)?));
     }
-    let _hold = job.clock.hold();
+    let _pause = context.clock.pause();
     let mut answers = json!({});
     for (key, request) in questions {
-        answers[key] = ask(request, Some(job), options).await?;
+        answers[key] = ask(request, Some(context), options).await?;
     }
     Ok(answers)
 }

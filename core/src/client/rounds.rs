@@ -8,10 +8,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::jobs::Job;
+use super::operations::OperationContext;
 use super::peer::{OnDrop, Request};
+use super::router::Reply;
 use super::session::Session;
-use super::switchboard::Reply;
 use super::{ClientError, Event, question};
 use crate::protocol::RpcError;
 use crate::util::json::{self, Json, Members, ObjectWriter};
@@ -49,10 +49,10 @@ fn questions_in<'a>(result: &Members<'a>, method: &str) -> Result<Members<'a>, C
 
 impl Session {
     /// The result, or a task, once the server has no more questions. `request` is left as it was last sent.
-    pub(super) async fn answer_rounds(&self, job: &Arc<Job>, request: &mut Request<'_>) -> Reply {
+    pub(super) async fn answer_rounds(&self, context: &Arc<OperationContext>, request: &mut Request<'_>) -> Reply {
         let (mut rounds, mut pause) = (0, pauses());
         loop {
-            let result = self.exchange(job, request).await?;
+            let result = self.exchange(context, request).await?;
             let members = Members::parse(result.as_str()).unwrap_or_default();
             match members.string("resultType").as_deref() {
                 None | Some("complete") => return Ok(result),
@@ -70,7 +70,8 @@ impl Session {
                     let text = format!("the server still asks after {MOST_ROUNDS_OF_QUESTIONS} rounds of questions");
                     return Err(ClientError::Protocol(text));
                 }
-                let all = question::answer_all(questions.iter().collect::<Vec<_>>(), job, &self.peer.board.options);
+                let all =
+                    question::answer_all(questions.iter().collect::<Vec<_>>(), context, &self.peer.router.options);
                 answers = Some(all.await?.to_string());
             } else if state.is_some() {
                 sleep(pause()).await;
@@ -83,7 +84,7 @@ impl Session {
     }
 
     /// If a result is a task, polls that until it ends. If this fails or is dropped first, the task is cancelled.
-    pub(super) async fn follow_any_task(&self, job: &Arc<Job>, created: Json) -> Reply {
+    pub(super) async fn follow_any_task(&self, context: &Arc<OperationContext>, created: Json) -> Reply {
         let members = Members::parse(created.as_str()).unwrap_or_default();
         if members.string("resultType").as_deref() != Some("task") {
             return Ok(created);
@@ -93,13 +94,13 @@ impl Session {
         let has_ended = AtomicBool::new(false);
         let _cancel = OnDrop(|| {
             if !has_ended.load(Ordering::Relaxed) {
-                let (peer, job, request) =
-                    (self.peer.clone(), job.clone(), self.request("tasks/cancel", &json!({"taskId": id})));
-                self.peer.board.jobs.errand(async move { peer.exchange(&job, &request).await });
+                let (peer, context, request) =
+                    (self.peer.clone(), context.clone(), self.request("tasks/cancel", &json!({"taskId": id})));
+                self.peer.router.operations.spawn_cleanup(async move { peer.exchange(&context, &request).await });
             }
         });
         // Tasks are for work that takes long, so only a limit that was set for this call bounds the whole of one.
-        let _hold = job.options.timeout.is_none().then(|| job.clock.hold());
+        let _pause = context.options.timeout.is_none().then(|| context.clock.pause());
         let (mut answered, mut shown, mut pause) = (HashSet::new(), None, pauses());
         let (mut state, mut is_detailed) = (created, false);
         loop {
@@ -112,30 +113,37 @@ impl Session {
             }
             let text = message.unwrap_or_else(|| status.replace('_', " "));
             if shown.replace(text.clone()).as_ref() != Some(&text) {
-                job.events.send(Event::TaskStatus(text), state.as_str().len());
+                context.events.send(Event::TaskStatus(text), state.as_str().len());
             }
             let questions = questions_in(&task, "tasks/get")?;
             let new: Vec<_> = questions.iter().filter(|(key, _)| answered.insert((*key).to_owned())).collect();
             if !new.is_empty() {
-                let answers = question::answer_all(new, job, &self.peer.board.options).await?;
-                self.ask_about_task(job, "tasks/update", &id, &json!({"taskId": id, "inputResponses": answers}))
+                let answers = question::answer_all(new, context, &self.peer.router.options).await?;
+                self.ask_about_task(context, "tasks/update", &id, &json!({"taskId": id, "inputResponses": answers}))
                     .await?;
             } else if is_detailed || status == "working" {
                 let wanted = task.get("pollIntervalMs").and_then(|raw| raw.parse::<f64>().ok());
                 let wanted = wanted.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok());
                 sleep(wanted.map_or_else(&mut pause, |wanted| wanted.max(SHORTEST_PAUSE))).await;
             }
-            (state, is_detailed) = (self.ask_about_task(job, "tasks/get", &id, &json!({"taskId": id})).await?, true);
+            (state, is_detailed) =
+                (self.ask_about_task(context, "tasks/get", &id, &json!({"taskId": id})).await?, true);
         }
     }
 
     /// A task outlives an outage, and these requests are safe to repeat, so they are sent until the time is up.
-    async fn ask_about_task(&self, job: &Arc<Job>, method: &str, id: &str, params: &serde_json::Value) -> Reply {
-        let limit = job.options.timeout.unwrap_or(self.peer.board.options.timeout);
+    async fn ask_about_task(
+        &self,
+        context: &Arc<OperationContext>,
+        method: &str,
+        id: &str,
+        params: &serde_json::Value,
+    ) -> Reply {
+        let limit = context.options.timeout.unwrap_or(self.peer.router.options.timeout);
         let (request, mut pause, mut last_failure) = (self.request(method, params), pauses(), None);
         let asking = async {
             loop {
-                match self.exchange(job, &request).await {
+                match self.exchange(context, &request).await {
                     Err(error) if self.may_pass(&error) => last_failure = Some(format!("last failure: {error}")),
                     reply => return reply,
                 }

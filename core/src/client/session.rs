@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::ClientError;
-use super::handshake::{self, Greeting};
-use super::jobs::Job;
+use super::handshake::{self, ServerInfo};
+use super::operations::OperationContext;
 use super::peer::{Peer, Request};
-use super::switchboard::Reply;
+use super::router::Reply;
 use super::tools::Catalogue;
 use crate::server::List;
 use crate::util::json::{self, Json, Members};
@@ -21,7 +21,7 @@ const MOST_MESSAGES_IN_A_LIST: usize = 4;
 
 pub(super) struct Session {
     pub(super) peer: Arc<Peer>,
-    pub(super) greeting: Greeting,
+    pub(super) server: ServerInfo,
     pub(super) catalogue: Catalogue,
     renewal: Mutex<Renewal>,
 }
@@ -43,48 +43,48 @@ pub(super) fn names_of(list: List) -> (&'static str, &'static str) {
 }
 
 impl Session {
-    pub(super) fn new(peer: Arc<Peer>, greeting: Greeting) -> Arc<Self> {
-        Arc::new(Self { peer, greeting, catalogue: Catalogue::default(), renewal: Mutex::default() })
+    pub(super) fn new(peer: Arc<Peer>, server: ServerInfo) -> Arc<Self> {
+        Arc::new(Self { peer, server, catalogue: Catalogue::default(), renewal: Mutex::default() })
     }
 
     pub(super) fn request<'a>(&self, method: &'a str, params: &Value) -> Request<'a> {
-        Request::new(self.greeting.revision, method, params)
+        Request::new(self.server.revision, method, params)
     }
 
     /// One request. An older server that has forgotten the session has not run it, so it is sent again in a new one.
-    pub(super) async fn exchange(&self, job: &Arc<Job>, request: &Request<'_>) -> Reply {
-        let renewals = self.renew(job, None).await?;
+    pub(super) async fn exchange(&self, context: &Arc<OperationContext>, request: &Request<'_>) -> Reply {
+        let renewals = self.renew(context, None).await?;
         let had_session = self.peer.http().is_some_and(|http| http.has_session());
-        match self.peer.exchange(job, request).await {
+        match self.peer.exchange(context, request).await {
             Err(ClientError::Http { status: 404, .. }) if had_session => {
-                self.renew(job, Some(renewals)).await?;
-                self.peer.exchange(job, request).await
+                self.renew(context, Some(renewals)).await?;
+                self.peer.exchange(context, request).await
             }
             reply => reply,
         }
     }
 
     /// Opens a new session if the one numbered `expired` is still the current one, or if the last try failed.
-    async fn renew(&self, job: &Arc<Job>, expired: Option<u64>) -> Result<u64, ClientError> {
+    async fn renew(&self, context: &Arc<OperationContext>, expired: Option<u64>) -> Result<u64, ClientError> {
         let mut renewal = self.renewal.lock().await;
         renewal.is_due |= expired == Some(renewal.count);
         if renewal.is_due {
-            self.peer.board.end_watches(&ClientError::Connection("the server ended the session".into()));
+            self.peer.router.end_watches(&ClientError::Connection("the server ended the session".into()));
             self.catalogue.forget();
-            handshake::initialize(&self.peer, job, self.greeting.revision).await?;
+            handshake::initialize(&self.peer, context, self.server.revision).await?;
             *renewal = Renewal { count: renewal.count + 1, is_due: false };
         }
         Ok(renewal.count)
     }
 
     /// The items on all the pages of a list.
-    pub(super) async fn pages(&self, job: &Arc<Job>, list: List) -> Result<Vec<Json>, ClientError> {
+    pub(super) async fn pages(&self, context: &Arc<OperationContext>, list: List) -> Result<Vec<Json>, ClientError> {
         let (method, member) = names_of(list);
-        let longest = self.peer.board.options.max_message_bytes.saturating_mul(MOST_MESSAGES_IN_A_LIST);
+        let longest = self.peer.router.options.max_message_bytes.saturating_mul(MOST_MESSAGES_IN_A_LIST);
         let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
         let mut params = json!({});
         loop {
-            let page = self.exchange(job, &self.request(method, &params)).await?;
+            let page = self.exchange(context, &self.request(method, &params)).await?;
             bytes += page.as_str().len();
             if bytes > longest {
                 return Err(ClientError::Protocol(format!("the pages of {method} come to over {longest} bytes")));

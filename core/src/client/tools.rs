@@ -8,10 +8,10 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::jobs::Job;
+use super::operations::OperationContext;
 use super::rounds::amended;
+use super::router::Reply;
 use super::session::Session;
-use super::switchboard::Reply;
 use super::{ClientError, headers};
 use crate::protocol::RpcError;
 use crate::schema::{HeaderParam, Schema, header_params};
@@ -65,14 +65,14 @@ impl Definition {
         }
     }
 
-    fn check(&self, name: &str, result: &Json, job: &Job) -> Result<(), ClientError> {
+    fn check(&self, name: &str, result: &Json, context: &OperationContext) -> Result<(), ClientError> {
         let result = Members::parse(result.as_str()).unwrap_or_default();
         let Some(source) = self.output_schema.as_ref().filter(|_| result.get("isError") != Some("true")) else {
             return Ok(());
         };
         let schema = self.compiled.get_or_init(|| {
             let warn =
-                |why: &String| job.warn(format!("results of tool {} go unchecked: {}", quoted(name), quoted(why)));
+                |why: &String| context.warn(format!("results of tool {} go unchecked: {}", quoted(name), quoted(why)));
             Schema::compile(source.clone()).inspect_err(warn).ok()
         });
         let checked = match (result.get("structuredContent").map(|raw| Json::compact(raw).to_value_lossy()), schema) {
@@ -88,14 +88,17 @@ impl Definition {
 
 impl Session {
     fn uses_headers(&self) -> bool {
-        self.peer.http().is_some() && !self.greeting.revision.is_legacy()
+        self.peer.http().is_some() && !self.server.revision.is_legacy()
     }
 
     /// Lists the tools and remembers them. Each comes with its name and, if it cannot be called, the reason.
-    async fn learn_tools(&self, job: &Arc<Job>) -> Result<Vec<(Json, String, Option<String>)>, ClientError> {
-        let changes = self.peer.board.tool_changes.load(Ordering::Relaxed);
+    async fn learn_tools(
+        &self,
+        context: &Arc<OperationContext>,
+    ) -> Result<Vec<(Json, String, Option<String>)>, ClientError> {
+        let changes = self.peer.router.tool_changes.load(Ordering::Relaxed);
         let (mut tools, mut known) = (Vec::new(), HashMap::new());
-        for text in self.pages(job, List::Tools).await? {
+        for text in self.pages(context, List::Tools).await? {
             let tool = text.to_value_lossy().unwrap_or_default();
             let name = tool["name"].as_str().unwrap_or_default().to_owned();
             let definition = Definition::new(&tool, self.uses_headers());
@@ -106,9 +109,9 @@ impl Session {
         Ok(tools)
     }
 
-    pub(super) async fn list_tools(&self, job: &Arc<Job>) -> Result<Vec<Json>, ClientError> {
-        let usable = self.learn_tools(job).await?.into_iter().filter_map(|(tool, name, problem)| {
-            problem.as_ref().inspect(|reason| job.warn(format!("tool {} is left out: {reason}", quoted(&name))));
+    pub(super) async fn list_tools(&self, context: &Arc<OperationContext>) -> Result<Vec<Json>, ClientError> {
+        let usable = self.learn_tools(context).await?.into_iter().filter_map(|(tool, name, problem)| {
+            problem.as_ref().inspect(|reason| context.warn(format!("tool {} is left out: {reason}", quoted(&name))));
             problem.is_none().then_some(tool)
         });
         Ok(usable.collect())
@@ -116,14 +119,14 @@ impl Session {
 
     fn remembered(&self, name: &str) -> Option<Arc<Definition>> {
         let (changes, known) = &*self.catalogue.known.lock();
-        known.get(name).filter(|_| *changes == self.peer.board.tool_changes.load(Ordering::Relaxed)).cloned()
+        known.get(name).filter(|_| *changes == self.peer.router.tool_changes.load(Ordering::Relaxed)).cloned()
     }
 
     /// A server may have tools that it does not list, or refuse to list any, and they can still be called.
-    async fn look_up(&self, job: &Arc<Job>, name: &str) -> Result<Arc<Definition>, ClientError> {
+    async fn look_up(&self, context: &Arc<OperationContext>, name: &str) -> Result<Arc<Definition>, ClientError> {
         let _turn = self.catalogue.listing.lock().await;
         if self.remembered(name).is_none() {
-            match self.learn_tools(job).await {
+            match self.learn_tools(context).await {
                 Ok(_) | Err(ClientError::Rpc(_) | ClientError::Http { status: 403, .. }) => {}
                 Err(error) => return Err(error),
             }
@@ -132,34 +135,38 @@ impl Session {
         Ok(known.unwrap_or_else(|| Definition::new(&Value::Null, false)))
     }
 
-    async fn look_up_afresh(&self, job: &Arc<Job>, name: &str) -> Result<Arc<Definition>, ClientError> {
+    async fn look_up_afresh(
+        &self,
+        context: &Arc<OperationContext>,
+        name: &str,
+    ) -> Result<Arc<Definition>, ClientError> {
         self.catalogue.known.lock().1.remove(name);
-        self.look_up(job, name).await
+        self.look_up(context, name).await
     }
 
-    pub(super) async fn call_tool(&self, job: &Arc<Job>, name: &str, arguments: &Json) -> Reply {
-        let supplied = job.options.definition.as_ref().map(|tool| Definition::new(tool, self.uses_headers()));
+    pub(super) async fn call_tool(&self, context: &Arc<OperationContext>, name: &str, arguments: &Json) -> Reply {
+        let supplied = context.options.definition.as_ref().map(|tool| Definition::new(tool, self.uses_headers()));
         let remembered = self.remembered(name).filter(|known| supplied.is_none() && known.marked.is_ok());
         let may_be_stale = remembered.is_some();
         let mut definition = match supplied.or(remembered) {
             Some(definition) => definition,
-            None if self.remembered(name).is_some() => self.look_up_afresh(job, name).await?,
-            None => self.look_up(job, name).await?,
+            None if self.remembered(name).is_some() => self.look_up_afresh(context, name).await?,
+            None => self.look_up(context, name).await?,
         };
         let mut request = self.request("tools/call", &json!({"name": name}));
         request.params = amended(&request.params, &[("arguments", Some(arguments.as_str()))]);
         request.mirrored = definition.mirror(name, arguments)?;
-        let result = match self.answer_rounds(job, &mut request).await {
+        let result = match self.answer_rounds(context, &mut request).await {
             Err(error) if error.has_code(RpcError::HEADER_MISMATCH) && self.uses_headers() => {
-                definition = self.look_up_afresh(job, name).await?;
+                definition = self.look_up_afresh(context, name).await?;
                 request.mirrored = definition.mirror(name, arguments)?;
-                self.answer_rounds(job, &mut request).await?
+                self.answer_rounds(context, &mut request).await?
             }
             reply => reply?,
         };
-        let result = self.follow_any_task(job, result).await?;
-        match definition.check(name, &result, job) {
-            Err(_) if may_be_stale => self.look_up_afresh(job, name).await?.check(name, &result, job)?,
+        let result = self.follow_any_task(context, result).await?;
+        match definition.check(name, &result, context) {
+            Err(_) if may_be_stale => self.look_up_afresh(context, name).await?.check(name, &result, context)?,
             checked => checked?,
         }
         Ok(result)

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::{AnswerSender, Call, Failure, Handler, Kind, Link, Outcome, Request};
+use super::{AnswerSender, Call, CallSink, Failure, Handler, Kind, Outcome, Request};
 use crate::protocol::{InputRequest, RpcError};
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
@@ -32,15 +32,15 @@ pub async fn invoke(handler: &dyn Handler, name: &str, arguments: Value, host_ta
     }
     let (sender, receiver) = oneshot::channel();
     let outcome = Mutex::new(Some(sender));
-    let link = Arc::new(Detached { outcome, cancellation: Cancellation::default(), runtime: runtime.clone() });
-    let _guard = CancelOnDrop(link.clone());
+    let sink = Arc::new(Detached { outcome, cancellation: Cancellation::default(), runtime: runtime.clone() });
+    let _guard = CancelOnDrop(sink.clone());
     let mut request = Request::internal(Kind::Callback, name, arguments);
     request.caller.tag = host_tag;
-    handler.call(Call::new(Arc::new(request), None, link));
+    handler.call(Call::new(Arc::new(request), None, sink));
     receiver.await.unwrap_or_else(|_| Failure::new("the callback was lost").into())
 }
 
-impl Link for Detached {
+impl CallSink for Detached {
     fn finish(self: Arc<Self>, outcome: Outcome) {
         if let Some(sender) = self.outcome.lock().take() {
             let _ = sender.send(outcome);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::{AnswerSender, Call, Context, Failure, Handler, Link, Outcome};
+use super::{AnswerSender, Call, CallSink, Context, Failure, Handler, Outcome};
 use crate::protocol::InputRequest;
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
@@ -37,8 +37,8 @@ impl Context {
     pub fn proceed(&self, arguments: Value) -> impl Future<Output = Outcome> + Send + use<> {
         let (sender, receiver) = oneshot::channel();
         if let Some(next) = &self.next {
-            let link = Arc::new(Relay { outcome: Mutex::new(Some(sender)), outer: self.link.clone() });
-            let mut context = Self { link, next: None, ..self.clone() };
+            let sink = Arc::new(InnerSink { outcome: Mutex::new(Some(sender)), outer: self.sink.clone() });
+            let mut context = Self { sink, next: None, ..self.clone() };
             if *self.arguments() != arguments {
                 let request = Arc::make_mut(&mut context.request);
                 (request.arguments, request.exact_arguments) = (arguments, None);
@@ -50,12 +50,12 @@ impl Context {
 }
 
 /// Passes on everything but the outcome.
-struct Relay {
+struct InnerSink {
     outcome: Mutex<Option<oneshot::Sender<Outcome>>>,
-    outer: Arc<dyn Link>,
+    outer: Arc<dyn CallSink>,
 }
 
-impl Link for Relay {
+impl CallSink for InnerSink {
     fn finish(self: Arc<Self>, outcome: Outcome) {
         if let Some(sender) = self.outcome.lock().take() {
             let _ = sender.send(outcome);

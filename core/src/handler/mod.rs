@@ -43,7 +43,7 @@ impl<H: Handler + ?Sized> Handler for Arc<H> {
 pub(crate) type AnswerSender = oneshot::Sender<Result<Value, RpcError>>;
 
 /// The way from a call back to whoever made it.
-pub(crate) trait Link: Send + Sync {
+pub(crate) trait CallSink: Send + Sync {
     fn finish(self: Arc<Self>, outcome: Outcome);
     fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender);
     fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>);
@@ -90,9 +90,9 @@ pub struct Call {
 }
 
 impl Call {
-    pub(crate) fn new(request: Arc<Request>, round: Option<Round>, link: Arc<dyn Link>) -> Self {
+    pub(crate) fn new(request: Arc<Request>, round: Option<Round>, sink: Arc<dyn CallSink>) -> Self {
         Self {
-            context: Context { request, round: round.map(Arc::new), link, includers: Vec::new(), next: None },
+            context: Context { request, round: round.map(Arc::new), sink, includers: Vec::new(), next: None },
             finished: false,
             proves_rounds: false,
         }
@@ -129,7 +129,7 @@ impl Call {
         {
             input.state.get_or_insert_with(|| Json::from(&Value::Null));
         }
-        self.context.link.clone().finish(outcome);
+        self.context.sink.clone().finish(outcome);
     }
 }
 
@@ -144,7 +144,7 @@ impl Deref for Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if !self.finished && !self.is_cancelled() {
-            self.context.link.clone().finish(Failure::new("the handler ended without an answer").into());
+            self.context.sink.clone().finish(Failure::new("the handler ended without an answer").into());
         }
     }
 }
@@ -154,7 +154,7 @@ impl Drop for Call {
 pub struct Context {
     request: Arc<Request>,
     round: Option<Arc<Round>>,
-    link: Arc<dyn Link>,
+    sink: Arc<dyn CallSink>,
     includers: Vec<(u64, String)>,
     /// The handler behind an [`intercept`].
     next: Option<Arc<dyn Handler>>,
@@ -188,29 +188,29 @@ impl Context {
 
     /// Reports progress, if the client asked for it. A value that is not above the last one is dropped.
     pub fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
-        self.link.progress(progress, total, message);
+        self.sink.progress(progress, total, message);
     }
 
     /// Sends a log message to the client, if it asked for that level.
     pub fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json) {
-        self.link.log(level, logger, data);
+        self.sink.log(level, logger, data);
     }
 
     /// Asks the client and pauses the call until the answer, which has been checked against the question.
     pub fn ask(&self, question: InputRequest) -> Answer {
         let (sender, receiver) = oneshot::channel();
-        self.link.clone().ask(question, sender);
+        self.sink.clone().ask(question, sender);
         Answer(receiver)
     }
 
     /// Whether the call was cancelled, ran out of time or outlived its server.
     pub fn is_cancelled(&self) -> bool {
-        self.link.cancellation().is_set()
+        self.sink.cancellation().is_set()
     }
 
     /// Wakes `waker` when the call is cancelled, or now if it has been.
     pub fn on_cancel(&self, waker: &Waker) {
-        self.link.cancellation().watch(waker);
+        self.sink.cancellation().watch(waker);
     }
 
     /// Waits until the call is cancelled.
@@ -226,11 +226,11 @@ impl Context {
     }
 
     pub(crate) fn is_held_back(&self) -> bool {
-        self.link.is_held_back()
+        self.sink.is_held_back()
     }
 
     pub(crate) fn on_room(&self, waker: &Waker) {
-        self.link.on_room(waker);
+        self.sink.on_room(waker);
     }
 
     /// Waits until the client has room for another reply.
@@ -247,7 +247,7 @@ impl Context {
 
     /// The tokio runtime of the transport that received the call.
     pub fn runtime(&self) -> &Handle {
-        self.link.runtime()
+        self.sink.runtime()
     }
 }
 

@@ -49,19 +49,19 @@ struct State {
     calls: VecDeque<(u64, Call)>,
     notices: VecDeque<Delivery>,
     /// A waiting thread has been woken and has not come for work yet. Waking more would only crowd it.
-    summoned: bool,
-    bell: Option<Bell>,
+    is_waking: bool,
+    wake_fd: Option<WakeFd>,
     sweep_at: usize,
     /// Counts calls of `interrupt`.
     epoch: u64,
     refuses: bool,
 }
 
-/// A descriptor that can be read while it rings.
-struct Bell {
+/// A descriptor that can be read while there is something to take.
+struct WakeFd {
     reader: UnixStream,
     writer: UnixStream,
-    ringing: bool,
+    is_readable: bool,
 }
 
 impl State {
@@ -71,16 +71,16 @@ impl State {
 }
 
 impl Shared {
-    /// Makes the bell and the waiting threads agree with the queue.
+    /// Makes the descriptor and the waiting threads agree with the queue.
     fn signal(&self, state: &mut State) {
         let work = !state.is_empty();
-        if let Some(bell) = state.bell.as_mut().filter(|bell| bell.ringing != work) {
-            bell.ringing = work;
+        if let Some(wake_fd) = state.wake_fd.as_mut().filter(|wake_fd| wake_fd.is_readable != work) {
+            wake_fd.is_readable = work;
             // One byte always fits, and a host that reads it itself does no harm.
-            let _ = if work { bell.writer.write(&[0]) } else { bell.reader.read(&mut [0]) };
+            let _ = if work { wake_fd.writer.write(&[0]) } else { wake_fd.reader.read(&mut [0]) };
         }
-        if work && !state.summoned {
-            state.summoned = self.arrived.notify_one();
+        if work && !state.is_waking {
+            state.is_waking = self.arrived.notify_one();
         }
     }
 }
@@ -156,44 +156,44 @@ impl Mailbox {
     }
 
     /// Blocks until there may be something to take; `None` after the timeout or an interruption. Keep the
-    /// summons until this thread is ready to take, for instance until it holds an interpreter's lock.
-    pub fn wait(&self, timeout: Duration, epoch: u64) -> Option<Summons<'_>> {
+    /// guard until this thread is ready to take, for instance until it holds an interpreter's lock.
+    pub fn wait(&self, timeout: Duration, epoch: u64) -> Option<WakeGuard<'_>> {
         let mut state = self.0.state.lock();
         if state.epoch != epoch {
             return None;
         }
         if !state.is_empty() {
-            return Some(Summons(None));
+            return Some(WakeGuard(None));
         }
         if self.0.arrived.wait_for(&mut state, timeout).timed_out() {
             return None;
         }
         if state.epoch != epoch {
-            state.summoned = false;
+            state.is_waking = false;
             self.0.signal(&mut state);
             return None;
         }
-        Some(Summons(Some(self)))
+        Some(WakeGuard(Some(self)))
     }
 
     /// A descriptor that can be read while there is something to take. Poll it, and leave the reading to
     /// [`take`](Self::take). It stays open until [`close_wake_fd`](Self::close_wake_fd) or the mailbox's end.
     pub fn wake_fd(&self) -> io::Result<RawFd> {
         let mut state = self.0.state.lock();
-        if let Some(bell) = &state.bell {
-            return Ok(bell.reader.as_raw_fd());
+        if let Some(wake_fd) = &state.wake_fd {
+            return Ok(wake_fd.reader.as_raw_fd());
         }
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
         let fd = reader.as_raw_fd();
-        state.bell = Some(Bell { reader, writer, ringing: false });
+        state.wake_fd = Some(WakeFd { reader, writer, is_readable: false });
         self.0.signal(&mut state);
         Ok(fd)
     }
 
     /// Closes the descriptor of [`wake_fd`](Self::wake_fd).
     pub fn close_wake_fd(&self) {
-        self.0.state.lock().bell = None;
+        self.0.state.lock().wake_fd = None;
     }
 
     /// While this is set, calls fail at once, those in the queue too. It is for a host that can no longer run them.
@@ -242,12 +242,12 @@ fn refuse(call: Call) {
 }
 
 /// While this is held, no other waiting thread is woken. The holder must [`take`](Mailbox::take) next.
-pub struct Summons<'a>(Option<&'a Mailbox>);
+pub struct WakeGuard<'a>(Option<&'a Mailbox>);
 
-impl Drop for Summons<'_> {
+impl Drop for WakeGuard<'_> {
     fn drop(&mut self) {
         if let Some(mailbox) = self.0 {
-            mailbox.0.state.lock().summoned = false;
+            mailbox.0.state.lock().is_waking = false;
         }
     }
 }

@@ -6,6 +6,6 @@ mod mailbox;
 pub(crate) mod reply_batcher;
 pub(crate) mod tags;
 
-pub use self::mailbox::{Delivery, Mailbox, Summons};
+pub use self::mailbox::{Delivery, Mailbox, WakeGuard};
 pub use self::reply_batcher::gather_replies;
 pub use crate::os::io_thread::block_on;

@@ -1,7 +1,7 @@
-//! Carries the news of replies from a host's threads to an I/O thread, many for the price of one wake.
+//! Wakes an I/O thread once for many replies from a host's threads.
 //!
-//! A host thread that has more calls to run gathers their replies, and rings once. One of those calls may block, so
-//! news is held only while the courier has promised to come back by itself.
+//! A host thread that has more calls to run gathers their replies, and flushes them together. One of those calls may
+//! block, so a reply is held only while the batcher has a timer set to look for it.
 
 use std::cell::RefCell;
 use std::mem::take;
@@ -15,69 +15,69 @@ use tokio::sync::Notify;
 
 use crate::util::wake;
 
-const BETWEEN_ROUNDS: Duration = Duration::from_millis(1);
+const LONGEST_DELAY: Duration = Duration::from_millis(1);
 
 thread_local! {
-    /// While this thread gathers, the couriers that it has not rung for.
-    static UNRUNG: RefCell<Option<Vec<Arc<Courier>>>> = const { RefCell::new(None) };
+    /// While this thread gathers, the batchers that it has not flushed.
+    static UNFLUSHED: RefCell<Option<Vec<Arc<ReplyBatcher>>>> = const { RefCell::new(None) };
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Courier {
+pub(crate) struct ReplyBatcher {
     state: Mutex<State>,
-    bell: Notify,
+    flush: Notify,
 }
 
 #[derive(Debug, Default)]
 struct State {
     readers: Vec<Waker>,
-    /// A thread that gathers has been here since the last round.
+    /// A thread that gathers has been here since the last flush.
     expects_more: bool,
-    will_come_back: bool,
+    has_timer: bool,
 }
 
-impl Courier {
+impl ReplyBatcher {
     pub(crate) fn start(runtime: &Handle) -> Arc<Self> {
-        let courier = Arc::new(Self::default());
-        runtime.spawn(courier.clone().make_rounds());
-        courier
+        let batcher = Arc::new(Self::default());
+        runtime.spawn(batcher.clone().run());
+        batcher
     }
 
-    /// Has `reader`, a task on the courier's runtime, woken.
-    pub(crate) fn carry(self: &Arc<Self>, reader: Waker) {
+    /// Has `reader`, a task on the batcher's runtime, woken.
+    pub(crate) fn wake_reader(self: &Arc<Self>, reader: Waker) {
         if wake::is_io_thread() {
             return reader.wake();
         }
         let mut state = self.state.lock();
         state.readers.push(reader);
         // A host may answer from a destructor, when its thread's variables have gone.
-        let can_wait = UNRUNG.try_with(|unrung| {
-            let mut unrung = unrung.borrow_mut();
-            let Some(unrung) = unrung.as_mut() else { return false };
+        let can_wait = UNFLUSHED.try_with(|unflushed| {
+            let mut unflushed = unflushed.borrow_mut();
+            let Some(unflushed) = unflushed.as_mut() else { return false };
             state.expects_more = true;
-            if state.will_come_back && !unrung.iter().any(|known| Arc::ptr_eq(known, self)) {
-                unrung.push(self.clone());
+            if state.has_timer && !unflushed.iter().any(|known| Arc::ptr_eq(known, self)) {
+                unflushed.push(self.clone());
             }
-            state.will_come_back
+            state.has_timer
         });
         drop(state);
         if can_wait != Ok(true) {
-            self.bell.notify_one();
+            self.flush.notify_one();
         }
     }
 
-    async fn make_rounds(self: Arc<Self>) {
+    async fn run(self: Arc<Self>) {
         loop {
-            let (readers, will_come_back) = {
+            let (readers, has_timer) = {
                 let mut state = self.state.lock();
-                state.will_come_back = take(&mut state.expects_more);
-                (take(&mut state.readers), state.will_come_back)
+                state.has_timer = take(&mut state.expects_more);
+                (take(&mut state.readers), state.has_timer)
             };
             readers.into_iter().for_each(Waker::wake);
-            if will_come_back {
-                let _ = tokio::time::timeout(BETWEEN_ROUNDS, self.bell.notified()).await;
+            if has_timer {
+                let _ = tokio::time::timeout(LONGEST_DELAY, self.flush.notified()).await;
             } else {
-                self.bell.notified().await;
+                self.flush.notified().await;
             }
         }
     }
@@ -85,11 +85,11 @@ impl Courier {
 
 /// Says whether this thread is about to answer more calls. If not, the replies that it has gathered go out.
 pub fn gather_replies(more_to_come: bool) {
-    let _ = UNRUNG.try_with(|unrung| {
+    let _ = UNFLUSHED.try_with(|unflushed| {
         if more_to_come {
-            unrung.borrow_mut().get_or_insert_default();
+            unflushed.borrow_mut().get_or_insert_default();
         } else {
-            unrung.take().into_iter().flatten().for_each(|courier| courier.bell.notify_one());
+            unflushed.take().into_iter().flatten().for_each(|batcher| batcher.flush.notify_one());
         }
     });
 }
@@ -115,28 +115,28 @@ mod tests {
         (Arc::new(Reader(sender)).into(), woken)
     }
 
-    /// A reader is woken after the courier has promised to come back, so each next one is held.
+    /// A reader is woken after the batcher has set its timer, so each next one is held.
     #[test]
     fn a_thread_that_never_stops_gathering_keeps_no_reader_waiting() {
         let io = IoThread::start().unwrap();
-        let courier = Courier::start(io.handle());
+        let batcher = ReplyBatcher::start(io.handle());
         gather_replies(true);
         for _ in 0..20 {
             let (waker, woken) = reader();
-            courier.carry(waker);
+            batcher.wake_reader(waker);
             woken.recv_timeout(Duration::from_secs(20)).unwrap();
         }
     }
 
     #[test]
-    fn held_news_is_rung_for_when_the_gathering_ends() {
-        let courier = Arc::new(Courier::default());
-        let has_rung = || std::pin::pin!(courier.bell.notified()).enable();
-        courier.state.lock().will_come_back = true;
+    fn held_wakes_are_flushed_when_the_gathering_ends() {
+        let batcher = Arc::new(ReplyBatcher::default());
+        let is_flushing = || std::pin::pin!(batcher.flush.notified()).enable();
+        batcher.state.lock().has_timer = true;
         gather_replies(true);
-        courier.carry(Waker::noop().clone());
-        assert!(!has_rung());
+        batcher.wake_reader(Waker::noop().clone());
+        assert!(!is_flushing());
         gather_replies(false);
-        assert!(has_rung());
+        assert!(is_flushing());
     }
 }

@@ -32,15 +32,15 @@ pub(crate) enum FetchError {
     TooLong(usize),
 }
 
-/// Connections to any number of hosts. Those of one `Fetcher` belong to the runtime that opened them.
+/// Connections to any number of hosts. Those of one `HttpClient` belong to the runtime that opened them.
 #[derive(Debug, Default)]
-pub(crate) struct Fetcher {
+pub(crate) struct HttpClient {
     plain: OnceLock<Pool<HttpConnector>>,
     // Reading the system's roots takes milliseconds and can fail, so it waits for the first https URL.
     secure: OnceLock<Result<Pool<HttpsConnector<HttpConnector>>, FetchError>>,
 }
 
-impl Fetcher {
+impl HttpClient {
     /// Sends a request and waits for the head of its response. The caller sets the deadline.
     pub(crate) async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>, FetchError> {
         let request = request.map(Full::new);
@@ -140,8 +140,8 @@ mod tests {
                 (&socket).write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello").unwrap();
             }
         });
-        let fetcher = Fetcher::default();
-        let body = async |limit| read_body(fetcher.send(get(address)).await?.into_body(), limit).await;
+        let http_client = HttpClient::default();
+        let body = async |limit| read_body(http_client.send(get(address)).await?.into_body(), limit).await;
         assert_eq!(body(5).await.unwrap(), "hello");
         tokio::task::yield_now().await;
         assert_eq!(body(4).await.unwrap_err().to_string(), "the reply is longer than 4 bytes");
@@ -152,7 +152,7 @@ mod tests {
         // Bound but not listening, so that no other test can be given the port.
         let reserved = tokio::net::TcpSocket::new_v4().unwrap();
         reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let error = Fetcher::default().send(get(reserved.local_addr().unwrap())).await.unwrap_err();
+        let error = HttpClient::default().send(get(reserved.local_addr().unwrap())).await.unwrap_err();
         assert!(error.to_string().starts_with("cannot connect: Connection refused"), "{error}");
     }
 

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 use super::Server;
 use super::dispatch::Shared;
 use super::hub::{Change, Notice, Subscription};
-use super::registry::{Entry, Place};
+use super::registry::{Entry, EntryKind};
 use crate::handler::{Call, Handler, Kind};
 use crate::util::error::Error;
 use crate::util::random;
@@ -68,10 +68,10 @@ impl Server {
             required_scopes: other.config().auth.iter().flat_map(|auth| auth.required_scopes.clone()).collect(),
             _updates: other.0.hub.subscribe(|| (), pass_on),
         };
-        let offered = |place| other.shelf(place).all().into_iter().map(move |entry| (place, entry));
-        let entries: Vec<_> = Place::ALL.into_iter().flat_map(offered).collect();
-        if let Err(error) = entries.iter().try_for_each(|(place, entry)| includer.add(*place, entry)) {
-            entries.iter().for_each(|(place, entry)| includer.remove(*place, entry));
+        let offered = |kind| other.collection(kind).all().into_iter().map(move |entry| (kind, entry));
+        let entries: Vec<_> = EntryKind::ALL.into_iter().flat_map(offered).collect();
+        if let Err(error) = entries.iter().try_for_each(|(kind, entry)| includer.add(*kind, entry)) {
+            entries.iter().for_each(|(kind, entry)| includer.remove(*kind, entry));
             return Err(error);
         }
         other.1.0.lock().push(Arc::new(includer));
@@ -84,49 +84,49 @@ impl Server {
     }
 
     /// Adds an entry here and in every includer, or nowhere.
-    pub(super) fn add(&self, place: Place, entry: Entry) -> Result<(), Error> {
+    pub(super) fn add(&self, kind: EntryKind, entry: Entry) -> Result<(), Error> {
         let _changing = CHANGING.lock();
-        let entry = self.shelf(place).insert(entry)?;
-        if let Err(error) = self.includers().iter().try_for_each(|includer| includer.add(place, &entry)) {
-            self.remove(place, &entry.key);
+        let entry = self.collection(kind).insert(entry)?;
+        if let Err(error) = self.includers().iter().try_for_each(|includer| includer.add(kind, &entry)) {
+            self.remove(kind, &entry.key);
             return Err(error);
         }
-        self.announce(place);
+        self.announce(kind);
         Ok(())
     }
 
     /// Adds an entry in place of any that has its key.
-    pub(super) fn replace(&self, place: Place, entry: Entry) -> Result<(), Error> {
+    pub(super) fn replace(&self, kind: EntryKind, entry: Entry) -> Result<(), Error> {
         let _changing = CHANGING.lock();
-        self.remove(place, &entry.key);
-        self.add(place, entry)
+        self.remove(kind, &entry.key);
+        self.add(kind, entry)
     }
 
     /// Removes an entry here and in every includer.
-    pub(super) fn remove(&self, place: Place, key: &str) -> bool {
+    pub(super) fn remove(&self, kind: EntryKind, key: &str) -> bool {
         let _changing = CHANGING.lock();
-        let Some(entry) = self.shelf(place).remove(key) else { return false };
-        self.includers().iter().for_each(|includer| includer.remove(place, &entry));
-        self.announce(place);
+        let Some(entry) = self.collection(kind).remove(key) else { return false };
+        self.includers().iter().for_each(|includer| includer.remove(kind, &entry));
+        self.announce(kind);
         true
     }
 
     /// Removes the templates that begin with `start`, other than those of included servers.
     #[cfg(feature = "shell")]
     pub(crate) fn remove_own_templates(&self, start: &str) {
-        for entry in self.shelf(Place::Templates).all() {
+        for entry in self.collection(EntryKind::Templates).all() {
             if entry.origin.is_empty() && entry.key.starts_with(start) {
-                self.remove(Place::Templates, &entry.key);
+                self.remove(EntryKind::Templates, &entry.key);
             }
         }
     }
 
-    fn announce(&self, place: Place) {
-        self.0.hub.publish(match place {
-            Place::Tools => Change::Tools,
-            Place::Resources | Place::Templates => Change::Resources,
-            Place::Prompts => Change::Prompts,
-            Place::Methods | Place::Completers => return,
+    fn announce(&self, kind: EntryKind) {
+        self.0.hub.publish(match kind {
+            EntryKind::Tools => Change::Tools,
+            EntryKind::Resources | EntryKind::Templates => Change::Resources,
+            EntryKind::Prompts => Change::Prompts,
+            EntryKind::Methods | EntryKind::Completers => return,
         });
     }
 
@@ -147,7 +147,7 @@ impl Includer {
         Some(Server(self.server.upgrade()?, self.above.clone()))
     }
 
-    fn add(&self, place: Place, entry: &Entry) -> Result<(), Error> {
+    fn add(&self, kind: EntryKind, entry: &Entry) -> Result<(), Error> {
         let Some(server) = self.server() else { return Ok(()) };
         let forward = Forward { to: entry.handler.clone(), includer: server.id(), prefix_length: self.prefix.len() };
         let mut copy =
@@ -156,14 +156,14 @@ impl Includer {
         if matches!(copy.kind, Kind::Tool | Kind::Prompt) {
             copy.definition["name"] = copy.key.as_str().into();
         }
-        server.add(place, copy)
+        server.add(kind, copy)
     }
 
-    fn remove(&self, place: Place, entry: &Entry) {
+    fn remove(&self, kind: EntryKind, entry: &Entry) {
         let (Some(server), key) = (self.server(), self.key(entry)) else { return };
         // The includer may have withdrawn the copy, and given its name to something else.
-        if server.shelf(place).get(&key).is_some_and(|copy| copy.origin == self.origin(entry)) {
-            server.remove(place, &key);
+        if server.collection(kind).get(&key).is_some_and(|copy| copy.origin == self.origin(entry)) {
+            server.remove(kind, &key);
         }
     }
 

@@ -1,11 +1,11 @@
 //! The server: what it offers, and how it answers a message.
 
-pub(crate) mod clearance;
 pub(crate) mod codec;
 pub(crate) mod dispatch;
 mod functions;
 mod hub;
 mod include;
+pub(crate) mod notification_filter;
 pub(crate) mod outbox;
 mod registry;
 mod seal;
@@ -24,7 +24,7 @@ pub use typed::{Data, ToolOutput};
 use self::dispatch::Shared;
 use self::hub::Change;
 use self::include::Includers;
-use self::registry::{Entry, Place, Shelf};
+use self::registry::{Collection, Entry, EntryKind};
 use crate::config::Config;
 use crate::handler::Handler;
 use crate::protocol::{Method, Prompt, Resource, Tool};
@@ -40,7 +40,7 @@ pub enum List {
     Prompts,
 }
 
-impl From<List> for Place {
+impl From<List> for EntryKind {
     fn from(list: List) -> Self {
         match list {
             List::Tools => Self::Tools,
@@ -70,18 +70,18 @@ impl Server {
 
     /// Offers a tool. Its schemas are checked and compiled here.
     pub fn add_tool(&self, tool: Tool, handler: impl Handler) -> Result<(), Error> {
-        self.add(Place::Tools, Entry::tool(tool, Arc::new(handler), self.config())?)
+        self.add(EntryKind::Tools, Entry::tool(tool, Arc::new(handler), self.config())?)
     }
 
     /// Offers a resource, or a template if the URI has variables.
     pub fn add_resource(&self, resource: Resource, handler: impl Handler) -> Result<(), Error> {
         let entry = Entry::resource(resource, Arc::new(handler), self.config())?;
-        self.add(if entry.template.is_some() { Place::Templates } else { Place::Resources }, entry)
+        self.add(if entry.template.is_some() { EntryKind::Templates } else { EntryKind::Resources }, entry)
     }
 
     /// Offers a prompt.
     pub fn add_prompt(&self, prompt: Prompt, handler: impl Handler) -> Result<(), Error> {
-        self.add(Place::Prompts, Entry::prompt(prompt, Arc::new(handler), self.config())?)
+        self.add(EntryKind::Prompts, Entry::prompt(prompt, Arc::new(handler), self.config())?)
     }
 
     /// Serves a method of the server's own, such as `acme/stats`.
@@ -89,12 +89,12 @@ impl Server {
         if dispatch::is_protocol_method(&method.name) {
             return Err(Error::Invalid(format!("method {:?} belongs to MCP; use a prefix of your own", method.name)));
         }
-        self.add(Place::Methods, Entry::method(&method, Arc::new(handler), self.config())?)
+        self.add(EntryKind::Methods, Entry::method(&method, Arc::new(handler), self.config())?)
     }
 
     /// Completes the arguments of prompts and templates, in place of any earlier handler.
     pub fn set_completion(&self, handler: impl Handler) -> Result<(), Error> {
-        self.replace(Place::Completers, Entry::completer(Arc::new(handler))?)
+        self.replace(EntryKind::Completers, Entry::completer(Arc::new(handler))?)
     }
 
     /// Has `handler` judge the bearer tokens that [`Config::auth`] does not know, in place of any earlier verifier.
@@ -109,34 +109,34 @@ impl Server {
 
     /// Withdraws a tool; calls in flight go on. False if there was none.
     pub fn remove_tool(&self, name: &str) -> bool {
-        self.remove(Place::Tools, name)
+        self.remove(EntryKind::Tools, name)
     }
 
     /// Withdraws a resource or a template. False if there was none.
     pub fn remove_resource(&self, uri: &str) -> bool {
-        let resource = self.shelf(Place::Resources).get_by_uri(uri);
-        resource.is_some_and(|resource| self.remove(Place::Resources, &resource.key))
-            || self.remove(Place::Templates, uri)
+        let resource = self.collection(EntryKind::Resources).get_by_uri(uri);
+        resource.is_some_and(|resource| self.remove(EntryKind::Resources, &resource.key))
+            || self.remove(EntryKind::Templates, uri)
     }
 
     /// Withdraws a prompt. False if there was none.
     pub fn remove_prompt(&self, name: &str) -> bool {
-        self.remove(Place::Prompts, name)
+        self.remove(EntryKind::Prompts, name)
     }
 
     /// Withdraws a method. False if there was none.
     pub fn remove_method(&self, name: &str) -> bool {
-        self.remove(Place::Methods, name)
+        self.remove(EntryKind::Methods, name)
     }
 
     /// The definitions in a list, as the newest revision shows them.
     pub fn list(&self, list: List) -> Vec<Value> {
-        self.shelf(list).all().iter().map(|entry| entry.definition.clone()).collect()
+        self.collection(list).all().iter().map(|entry| entry.definition.clone()).collect()
     }
 
     /// One definition, by its name, URI or template.
     pub fn find(&self, list: List, key: &str) -> Option<Value> {
-        self.shelf(list).get(key).map(|entry| entry.definition.clone())
+        self.collection(list).get(key).map(|entry| entry.definition.clone())
     }
 
     /// Tells the clients that watch `uri` that it has changed.
@@ -148,7 +148,7 @@ impl Server {
         self.0.clone()
     }
 
-    fn shelf(&self, place: impl Into<Place>) -> &Shelf {
-        self.0.registry.shelf(place.into())
+    fn collection(&self, kind: impl Into<EntryKind>) -> &Collection {
+        self.0.registry.collection(kind.into())
     }
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::host::reply_batcher::Courier;
+use crate::host::reply_batcher::ReplyBatcher;
 use crate::util::budget::{Budget, Charge};
 
 /// Once a reader is this far behind, a change that is already queued for it is not queued again.
@@ -14,7 +14,7 @@ const MERGE_CHANGES_FROM: usize = 16 << 10;
 
 /// How a request fared, as far as an HTTP status needs to know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum ReplyStatus {
     Served,
     Malformed,
     NoSuchMethod,
@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
 pub(crate) struct Frame {
     pub(crate) bytes: Vec<u8>,
     /// Present on a reply.
-    pub(crate) verdict: Option<Verdict>,
+    pub(crate) status: Option<ReplyStatus>,
 }
 
 #[derive(Debug)]
@@ -39,7 +39,7 @@ pub(crate) struct Outbox {
     /// Whether the reader takes anything but replies.
     streams: bool,
     /// Present if the reader is one of many on an I/O thread.
-    courier: Option<Arc<Courier>>,
+    batcher: Option<Arc<ReplyBatcher>>,
 }
 
 #[derive(Debug, Default)]
@@ -58,11 +58,11 @@ struct State {
 
 impl Outbox {
     pub(crate) fn new(max_bytes: usize, streams: bool) -> Arc<Self> {
-        Self::with_courier(max_bytes, streams, None)
+        Self::with_batcher(max_bytes, streams, None)
     }
 
-    pub(crate) fn with_courier(max_bytes: usize, streams: bool, courier: Option<Arc<Courier>>) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), room: Condvar::new(), max_bytes, streams, courier })
+    pub(crate) fn with_batcher(max_bytes: usize, streams: bool, batcher: Option<Arc<ReplyBatcher>>) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), room: Condvar::new(), max_bytes, streams, batcher })
     }
 
     /// The right to send. The outbox ends when it is empty and every slot is gone.
@@ -76,7 +76,7 @@ impl Outbox {
         if let Some(frame) = state.frames.pop_front() {
             state.bytes -= frame.bytes.len();
             state.settle();
-            if let Some(changes) = state.queued_changes.as_mut().filter(|_| frame.verdict.is_none()) {
+            if let Some(changes) = state.queued_changes.as_mut().filter(|_| frame.status.is_none()) {
                 changes.remove(&frame.bytes);
             }
             if state.bytes <= self.max_bytes / 2 {
@@ -142,8 +142,8 @@ impl Outbox {
     fn wake_reader(&self, mut state: MutexGuard<'_, State>) {
         let Some(reader) = state.reader.take() else { return };
         drop(state);
-        match &self.courier {
-            Some(courier) => courier.carry(reader),
+        match &self.batcher {
+            Some(batcher) => batcher.wake_reader(reader),
             None => reader.wake(),
         }
     }
@@ -197,7 +197,7 @@ impl Slot {
     /// Sends a message that must not be lost. False if the reader takes only replies, or has gone.
     pub(crate) fn send(&self, bytes: Vec<u8>) -> bool {
         let mut state = self.outbox.state.lock();
-        let sent = self.streams() && state.push(Frame { bytes, verdict: None });
+        let sent = self.streams() && state.push(Frame { bytes, status: None });
         self.outbox.wake_reader(state);
         sent
     }
@@ -215,15 +215,15 @@ impl Slot {
     pub(crate) fn announce(&self, bytes: Vec<u8>) {
         let mut state = self.outbox.state.lock();
         if state.bytes < MERGE_CHANGES_FROM || state.queued_changes.get_or_insert_default().insert(bytes.clone()) {
-            state.push(Frame { bytes, verdict: None });
+            state.push(Frame { bytes, status: None });
             self.outbox.wake_reader(state);
         }
     }
 
-    pub(crate) fn reply(mut self, bytes: Vec<u8>, verdict: Verdict) {
+    pub(crate) fn reply(mut self, bytes: Vec<u8>, status: ReplyStatus) {
         match &self.batch {
             Some(batch) => batch.replies.lock().push(bytes),
-            None => self.close(Some(Frame { bytes, verdict: Some(verdict) })),
+            None => self.close(Some(Frame { bytes, status: Some(status) })),
         }
     }
 
@@ -268,7 +268,7 @@ impl Drop for Batch {
         let replies = self.replies.get_mut();
         if !replies.is_empty() {
             let bytes = [b"[", &replies.join(&b',')[..], b"]"].concat();
-            self.whole.close(Some(Frame { bytes, verdict: Some(Verdict::Served) }));
+            self.whole.close(Some(Frame { bytes, status: Some(ReplyStatus::Served) }));
         }
     }
 }

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::clearance::Clearance;
 use super::codec::outbound;
 use super::hub::{self, Hub, Notice, Subscription};
+use super::notification_filter::NotificationFilter;
 use super::outbox::Slot;
 use crate::handler::ClientProfile;
 use crate::protocol::uri::UriSet;
@@ -36,7 +36,7 @@ struct State {
     charge: Charge,
     stream: Option<(Slot, Subscription)>,
     /// That of the last request to open a stream or to subscribe.
-    clearance: Clearance,
+    filter: NotificationFilter,
     /// Present if other replicas serve the session too.
     sharing: Option<Box<Sharing>>,
 }
@@ -47,7 +47,7 @@ pub(crate) type Forward = Box<dyn Fn(Vec<u8>) + Send + Sync>;
 #[derive(Default)]
 struct Sharing {
     version: u64,
-    deeds: Vec<Deed>,
+    changes: Vec<SessionChange>,
     forward: Option<Forward>,
 }
 
@@ -70,7 +70,7 @@ pub(crate) struct Record {
 }
 
 /// What a client did on this replica that the others have to know.
-pub(crate) enum Deed {
+pub(crate) enum SessionChange {
     SetLogLevel(LogLevel),
     Watch(String),
     Unwatch(String),
@@ -81,7 +81,7 @@ pub(crate) enum Deed {
 /// What one replica tells the others about a session.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum News {
+pub(crate) enum SessionEvent {
     Stored(Box<Record>),
     /// The id of a question, and the JSON of its result.
     Answer(String, Result<String, RpcError>),
@@ -114,7 +114,7 @@ impl Session {
             watched: UriSet::default(),
             charge: Charge::default(),
             stream: None,
-            clearance: Clearance::default(),
+            filter: NotificationFilter::default(),
             sharing: None,
         };
         Self { channel, revision, client, state: Mutex::new(state) }
@@ -154,15 +154,15 @@ impl Session {
         }
     }
 
-    /// Keeps a deed for the other replicas, if there are any.
-    pub(crate) fn note(&self, deed: impl FnOnce() -> Deed) {
+    /// Keeps a change for the other replicas, if there are any.
+    pub(crate) fn note(&self, change: impl FnOnce() -> SessionChange) {
         if let Some(sharing) = &mut self.state.lock().sharing {
-            sharing.deeds.push(deed());
+            sharing.changes.push(change());
         }
     }
 
-    pub(crate) fn take_deeds(&self) -> Vec<Deed> {
-        self.state.lock().sharing.as_mut().map(|sharing| std::mem::take(&mut sharing.deeds)).unwrap_or_default()
+    pub(crate) fn take_changes(&self) -> Vec<SessionChange> {
+        self.state.lock().sharing.as_mut().map(|sharing| std::mem::take(&mut sharing.changes)).unwrap_or_default()
     }
 
     pub(crate) fn log_level(&self) -> LogLevel {
@@ -171,7 +171,7 @@ impl Session {
 
     pub(crate) fn set_log_level(&self, level: LogLevel) {
         self.state.lock().log_level = level;
-        self.note(|| Deed::SetLogLevel(level));
+        self.note(|| SessionChange::SetLogLevel(level));
     }
 
     /// False if the session already watches `most` other resources.
@@ -181,7 +181,7 @@ impl Session {
         let admitted = watched.contains(uri) || (watched.len() < most && watched.insert(uri.into()));
         drop(state);
         if admitted {
-            self.note(|| Deed::Watch(uri.into()));
+            self.note(|| SessionChange::Watch(uri.into()));
         }
         admitted
     }
@@ -195,11 +195,11 @@ impl Session {
 
     pub(crate) fn unwatch(&self, uri: &str) {
         self.state.lock().watched.remove(uri);
-        self.note(|| Deed::Unwatch(uri.into()));
+        self.note(|| SessionChange::Unwatch(uri.into()));
     }
 
-    pub(crate) fn set_clearance(&self, clearance: Clearance) {
-        self.state.lock().clearance = clearance;
+    pub(crate) fn set_filter(&self, filter: NotificationFilter) {
+        self.state.lock().filter = filter;
     }
 
     /// Makes `slot` the stream for messages that belong to no request, and ends any earlier one.
@@ -229,7 +229,7 @@ impl Session {
         let state = self.state.lock();
         let Some((slot, _)) = &state.stream else { return };
         for change in hub::changes_for(notice, &state.watched) {
-            if state.clearance.covers(change) && notice.is_none_or(|sent| state.clearance.covers(sent)) {
+            if state.filter.allows(change) && notice.is_none_or(|sent| state.filter.allows(sent)) {
                 slot.announce(outbound::change(change, None));
             }
         }
@@ -243,9 +243,9 @@ fn name_and_version(info: &Value) -> Value {
 
 fn known_capabilities(declared: &Value) -> Value {
     let known = [("roots", &[][..]), ("sampling", &["context", "tools"]), ("elicitation", &["form", "url"])];
-    let kept = known.into_iter().filter(|(name, _)| declared[name].is_object()).map(|(name, parts)| {
+    let stored = known.into_iter().filter(|(name, _)| declared[name].is_object()).map(|(name, parts)| {
         let parts = parts.iter().filter(|part| declared[name][part].is_object());
         (name.to_owned(), parts.map(|part| ((*part).to_owned(), json!({}))).collect::<Object>().into())
     });
-    kept.collect::<Object>().into()
+    stored.collect::<Object>().into()
 }

@@ -9,7 +9,7 @@ use crate::handler::{Caller, Identity};
 use crate::os::io_thread::IoThread;
 use crate::protocol::jsonrpc::{self, Message, Payload};
 use crate::protocol::{Object, Revision, meta_keys};
-use crate::server::dispatch::{Dispatcher, FlightKey, Shared};
+use crate::server::dispatch::{Dispatcher, RequestKey, Shared};
 use crate::server::outbox::{Outbox, Slot};
 use crate::util::error::Error;
 use crate::util::json::{Json, Members};
@@ -98,7 +98,7 @@ impl Connection {
         Identity::current().unwrap_or(if has_auth { Identity::Anonymous } else { Identity::Local })
     }
 
-    fn deliver(&self, sender: Identity, message: &[u8], slot: Slot) -> Result<Option<FlightKey>, Error> {
+    fn deliver(&self, sender: Identity, message: &[u8], slot: Slot) -> Result<Option<RequestKey>, Error> {
         self.io.check_process()?;
         if sender.principal().is_some_and(|principal| principal.subject.is_empty()) {
             return Err(Error::Invalid("a principal needs a subject".into()));
@@ -130,7 +130,7 @@ impl Drop for Connection {
 pub struct Reply {
     dispatcher: Arc<Dispatcher>,
     outbox: Arc<Outbox>,
-    key: Option<FlightKey>,
+    key: Option<RequestKey>,
 }
 
 impl Future for Reply {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::handler::Caller;
 use crate::protocol::jsonrpc::{Payload, Rejection};
-use crate::server::dispatch::{Dispatcher, FlightKey, Peer};
+use crate::server::dispatch::{Dispatcher, Peer, RequestKey};
 use crate::server::outbox::{Outbox, Slot};
 use crate::server::session::Session;
 
@@ -37,7 +37,7 @@ impl Pipe {
         payload: Result<Payload<'_>, Rejection>,
         caller: Caller,
         slot: Slot,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let before = self.session.lock().clone();
         // Each principal's request ids are its own, so that none can cancel another's call.
         let channel = caller.subject().map_or(self.channel, |subject| self.hasher.hash_one(subject) | 1 << 63);

@@ -25,9 +25,9 @@ use crate::util::wake;
 const CHUNK_BYTES: usize = 64 << 10;
 /// At the limit of calls in flight, reading waits this long for one to end. Then it goes on and refuses
 /// calls, since the next line may be the cancellation or the answer that a stuck call needs.
-const PATIENCE: Duration = Duration::from_secs(1);
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
 /// How long a stop waits for a client to read the last replies.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// The two descriptors of a stdio transport.
 #[derive(Debug)]
@@ -103,13 +103,13 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
         pipe.dispatcher.drain(grace_over).await;
         pipe.hang_up();
         // At the end of input nothing is lost, however slowly the client reads. Only a stop cuts that short.
-        let impatient = async {
+        let flush_timed_out = async {
             stop.grace_over().await;
-            tokio::time::sleep(LAST_WORDS).await;
+            tokio::time::sleep(FLUSH_TIMEOUT).await;
         };
         tokio::select! {
             _ = &mut output_ended => drop(writer.join()),
-            () = impatient => {}
+            () = flush_timed_out => {}
         }
         pipe.outbox.close();
         let _ = reader.join();
@@ -194,7 +194,7 @@ impl LineReader {
                 break;
             }
             wake::flush();
-            dispatcher.wait_for_room(PATIENCE);
+            dispatcher.wait_for_room(WAIT_FOR_ROOM);
             // Calls that wait for the client to read are not stuck.
             self.refusing = !outbox.is_behind();
         }

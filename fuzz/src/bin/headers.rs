@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use ferrule_core::http::{Arrival, Endpoint};
+use ferrule_core::http::{ConnectionInfo, Endpoint};
 use ferrule_core::host::block_on;
 use ferrule_core::{HttpOptions, Serving};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
@@ -43,7 +43,7 @@ libfuzzer_sys::fuzz_target!(|lines: &[u8]| {
     let (mut head, mut body) = Request::post("/mcp").body(Full::new(Bytes::from(CALL))).unwrap().into_parts();
     head.headers = headers.clone();
     let status =
-        block_on(ENDPOINT.0.respond(head, &mut body, Arrival { on_loopback: true, ..Arrival::default() })).status();
+        block_on(ENDPOINT.0.respond(head, &mut body, ConnectionInfo { on_loopback: true, ..ConnectionInfo::default() })).status();
     if status != StatusCode::OK {
         return assert!(status.is_client_error());
     }

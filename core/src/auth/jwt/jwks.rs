@@ -15,7 +15,7 @@ use super::KeySet;
 use super::key::Key;
 use crate::auth::{Denial, RateLimiter};
 use crate::config::{Jwt, RateLimit};
-use crate::http_client::{self, Fetcher};
+use crate::http_client::{self, HttpClient};
 use crate::util::log::{LogLevel, Logger};
 use crate::util::text::quoted;
 
@@ -111,12 +111,12 @@ impl Jwks {
     }
 
     async fn fetch(&self) -> Result<Vec<Key>, String> {
-        let fetcher = Fetcher::default();
+        let http_client = HttpClient::default();
         let url = match &self.settings.jwks_url {
             Some(url) => url.clone(),
-            None => self.discover(&fetcher).await?,
+            None => self.discover(&http_client).await?,
         };
-        let set = self.get(&fetcher, &url).await?;
+        let set = self.get(&http_client, &url).await?;
         if !set["keys"].is_array() {
             return Err(format!("{} is not a set of keys", quoted(&url)));
         }
@@ -129,7 +129,7 @@ impl Jwks {
     }
 
     /// Finds `jwks_uri` in the issuer's metadata, where RFC 8414 or OpenID Connect puts that.
-    async fn discover(&self, fetcher: &Fetcher) -> Result<String, String> {
+    async fn discover(&self, http_client: &HttpClient) -> Result<String, String> {
         let issuer = self.settings.issuer.trim_end_matches('/');
         let path = self.trusted(issuer)?.path().trim_end_matches('/').to_owned();
         let origin = issuer.strip_suffix(&path).unwrap_or(issuer);
@@ -139,7 +139,7 @@ impl Jwks {
             format!("{origin}/.well-known/openid-configuration{path}"),
             format!("{issuer}/.well-known/openid-configuration"),
         ] {
-            problems.push(match self.get(fetcher, &url).await {
+            problems.push(match self.get(http_client, &url).await {
                 Ok(metadata) if metadata["issuer"] != self.settings.issuer => {
                     format!("{} is of the issuer {}", quoted(&url), quoted(metadata["issuer"].as_str().unwrap_or("")))
                 }
@@ -154,13 +154,13 @@ impl Jwks {
         Err(problems.join("; "))
     }
 
-    async fn get(&self, fetcher: &Fetcher, url: &str) -> Result<Value, String> {
+    async fn get(&self, http_client: &HttpClient, url: &str) -> Result<Value, String> {
         let at = |problem: &dyn std::fmt::Display| format!("{}: {problem}", http_client::quoted_url(url));
         let request = Request::get(self.trusted(url)?)
             .header(header::ACCEPT, "application/jwk-set+json, application/json")
             .header(header::USER_AGENT, concat!("ferrule/", env!("CARGO_PKG_VERSION")));
         let request = request.body(Bytes::new()).map_err(|error| at(&error))?;
-        let response = fetcher.send(request).await.map_err(|error| at(&error))?;
+        let response = http_client.send(request).await.map_err(|error| at(&error))?;
         if !response.status().is_success() {
             return Err(at(&response.status()));
         }

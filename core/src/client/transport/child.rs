@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::client::switchboard::Switchboard;
+use crate::client::router::Router;
 use crate::client::{ClientError, Event, Program};
 use crate::os::{self, Command, Group, Launcher, Stdio};
 use crate::util::text::quoted;
@@ -42,7 +42,7 @@ struct Seen {
 }
 
 struct Supervisor {
-    board: Arc<Switchboard>,
+    router: Arc<Router>,
     seen: Arc<Seen>,
     group: Group,
     exit: JoinHandle<io::Result<ExitStatus>>,
@@ -54,15 +54,15 @@ struct Supervisor {
 }
 
 impl Child {
-    pub(in crate::client) fn start(program: &Program, board: Arc<Switchboard>) -> Result<Self, ClientError> {
+    pub(in crate::client) fn start(program: &Program, router: Arc<Router>) -> Result<Self, ClientError> {
         if let Some(folder) = program.cwd.as_ref().filter(|folder| !folder.is_dir()) {
             return Err(ClientError::Connection(format!("cannot start the server in {folder:?}: no such directory")));
         }
-        Self::spawn(program, board)
+        Self::spawn(program, router)
             .map_err(|error| ClientError::Connection(format!("cannot start {:?}: {error}", program.command[0])))
     }
 
-    fn spawn(program: &Program, board: Arc<Switchboard>) -> io::Result<Self> {
+    fn spawn(program: &Program, router: Arc<Router>) -> io::Result<Self> {
         let (unread, stdin) = io::pipe()?;
         let (stdout, stdout_writer) = io::pipe()?;
         let (stdin, stdout) = (Sender::from_owned_fd(stdin.into())?, Receiver::from_owned_fd(stdout.into())?);
@@ -82,9 +82,9 @@ impl Child {
         let seen = Arc::<Seen>::default();
         let supervisor = Supervisor {
             writing: tokio::spawn(write_lines(stdin, lines)),
-            reading: tokio::spawn(read_messages(stdout, board.clone(), seen.clone())),
-            reading_stderr: stderr.map(|stderr| tokio::spawn(read_stderr(stderr, board.clone()))),
-            board,
+            reading: tokio::spawn(read_messages(stdout, router.clone(), seen.clone())),
+            reading_stderr: stderr.map(|stderr| tokio::spawn(read_stderr(stderr, router.clone()))),
+            router,
             seen: seen.clone(),
             group,
             exit,
@@ -157,7 +157,7 @@ impl Supervisor {
             _ => "closed its standard output".into(),
         };
         let hint = self.seen.hint().map(|hint| format!("; {hint}")).unwrap_or_default();
-        self.board.end(ClientError::Connection(format!("the server {ending}{hint}")));
+        self.router.end(ClientError::Connection(format!("the server {ending}{hint}")));
     }
 }
 
@@ -181,18 +181,18 @@ async fn next_line(reader: &mut BufReader<Receiver>, most: usize) -> Option<Vec<
     reader.take(most as u64).read_until(b'\n', &mut line).await.ok().filter(|count| *count > 0).map(|_| line)
 }
 
-async fn read_messages(stdout: Receiver, board: Arc<Switchboard>, seen: Arc<Seen>) {
-    let limit = board.options.max_message_bytes;
+async fn read_messages(stdout: Receiver, router: Arc<Router>, seen: Arc<Seen>) {
+    let limit = router.options.max_message_bytes;
     let mut reader = BufReader::with_capacity(64 << 10, stdout);
     let (mut stray_lines, mut stray_bytes_in_a_row) = (0, 0);
     while let Some(line) = next_line(&mut reader, limit.saturating_add(b"\r\n".len() + 1)).await {
         let text = line.strip_suffix(b"\n").unwrap_or(&line);
         let text = text.strip_suffix(b"\r").unwrap_or(text);
         if text.len() > limit {
-            return board.end(ClientError::too_long(limit));
+            return router.end(ClientError::too_long(limit));
         }
         let is_blank = text.trim_ascii().is_empty();
-        if !is_blank && board.receive(text, None) {
+        if !is_blank && router.receive(text, None) {
             stray_bytes_in_a_row = 0;
             continue;
         }
@@ -200,19 +200,19 @@ async fn read_messages(stdout: Receiver, board: Arc<Switchboard>, seen: Arc<Seen
             stray_lines += 1;
             let text = String::from_utf8_lossy(text);
             seen.first_stray_line.lock().get_or_insert_with(|| quoted(&text));
-            board.jobs.announce(Event::Stray(text.chars().take(1024).collect()), 1024);
+            router.operations.announce(Event::Stray(text.chars().take(1024).collect()), 1024);
         }
         stray_bytes_in_a_row += line.len();
         if stray_bytes_in_a_row > limit {
             let text = format!("the server wrote over {limit} bytes that are not JSON-RPC (max_message_bytes)");
-            return board.end(ClientError::Protocol(text));
+            return router.end(ClientError::Protocol(text));
         }
     }
 }
 
-async fn read_stderr(stderr: Receiver, board: Arc<Switchboard>) {
+async fn read_stderr(stderr: Receiver, router: Arc<Router>) {
     let mut reader = BufReader::new(stderr);
     while let Some(line) = next_line(&mut reader, LONGEST_STDERR_LINE).await {
-        board.jobs.announce(Event::Stderr(String::from_utf8_lossy(line.trim_ascii_end()).into()), line.len());
+        router.operations.announce(Event::Stderr(String::from_utf8_lossy(line.trim_ascii_end()).into()), line.len());
     }
 }

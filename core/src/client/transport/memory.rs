@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::client::ClientError;
-use crate::client::switchboard::Switchboard;
+use crate::client::router::Router;
 use crate::handler::Identity;
 use crate::server::Server;
 use crate::transport::Connection;
@@ -18,10 +18,10 @@ fn failed(error: Error) -> ClientError {
 }
 
 impl Memory {
-    pub(in crate::client) fn open(server: &Server, board: Arc<Switchboard>) -> Result<Self, ClientError> {
+    pub(in crate::client) fn open(server: &Server, router: Arc<Router>) -> Result<Self, ClientError> {
         let mut connection = server.connect().map_err(failed)?;
-        connection.set_host_tag(board.options.host_tag);
-        let identity = board.options.identity.clone();
+        connection.set_host_tag(router.options.host_tag);
+        let identity = router.options.identity.clone();
         let connection = Arc::new(Mutex::new(Some(connection)));
         let weak = Arc::downgrade(&connection);
         let receive = move || weak.upgrade()?.lock().as_ref().map(Connection::receive);
@@ -29,10 +29,10 @@ impl Memory {
             while let Some(next) = receive()
                 && let Some(message) = next.await
             {
-                if message.len() > board.options.max_message_bytes {
-                    return board.end(ClientError::too_long(board.options.max_message_bytes));
+                if message.len() > router.options.max_message_bytes {
+                    return router.end(ClientError::too_long(router.options.max_message_bytes));
                 }
-                board.receive(&message, None);
+                router.receive(&message, None);
                 tokio::task::coop::consume_budget().await;
             }
         });

@@ -15,9 +15,9 @@ use tokio::time::{sleep, timeout};
 
 use super::sse::EventReader;
 use crate::client::operation::AbortOnDrop;
-use crate::client::switchboard::{Switchboard, number_of};
+use crate::client::router::{Router, number_of};
 use crate::client::{ClientError, ClientOptions, headers};
-use crate::http_client::{self, FetchError, Fetcher};
+use crate::http_client::{self, FetchError, HttpClient};
 use crate::protocol::headers::{PROTOCOL_VERSION, SESSION_ID};
 use crate::protocol::{Revision, RpcError};
 use crate::util::text::quoted;
@@ -48,8 +48,8 @@ impl Endpoint {
 
 pub(in crate::client) struct Streamable {
     endpoint: Endpoint,
-    board: Arc<Switchboard>,
-    fetcher: Fetcher,
+    router: Arc<Router>,
+    http_client: HttpClient,
     /// The id and the revision of an older server's session.
     session: Mutex<HeaderMap>,
     stream: Mutex<Option<Stream>>,
@@ -62,9 +62,9 @@ struct Stream {
 }
 
 impl Streamable {
-    pub(in crate::client) fn new(endpoint: Endpoint, board: Arc<Switchboard>) -> Arc<Self> {
-        let (fetcher, session, stream) = Default::default();
-        Arc::new(Self { endpoint, board, fetcher, session, stream })
+    pub(in crate::client) fn new(endpoint: Endpoint, router: Arc<Router>) -> Arc<Self> {
+        let (http_client, session, stream) = Default::default();
+        Arc::new(Self { endpoint, router, http_client, session, stream })
     }
 
     pub(in crate::client) fn has_session(&self) -> bool {
@@ -90,7 +90,7 @@ impl Streamable {
         Ok(())
     }
 
-    /// Posts a request, and passes what comes back to the switchboard until that has the response.
+    /// Posts a request, and passes what comes back to the router until that has the response.
     pub(in crate::client) async fn exchange(
         &self,
         id: u64,
@@ -110,11 +110,11 @@ impl Streamable {
             return self.follow(response, Some(id), is_legacy, &headers).await;
         }
         let status = response.status();
-        let body = http_client::read_body(response.into_body(), self.board.options.max_message_bytes).await?;
-        self.board.receive(&body, Some(id));
+        let body = http_client::read_body(response.into_body(), self.router.options.max_message_bytes).await?;
+        self.router.receive(&body, Some(id));
         // Some older servers accept a request, and answer it on the GET stream.
         let answers_later = status == StatusCode::ACCEPTED && self.stream.lock().as_ref().is_some_and(Stream::is_alive);
-        if answers_later || !self.board.is_waiting(id) {
+        if answers_later || !self.router.is_waiting(id) {
             return Ok(());
         }
         let body = if body.is_empty() { "an empty body".into() } else { excerpt(&body) };
@@ -145,7 +145,7 @@ impl Streamable {
         };
         if let Err(error) = reading.await {
             let error = ClientError::Connection(format!("the server's stream of changes is not available: {error}"));
-            self.board.end_watches(&error);
+            self.router.end_watches(&error);
             report.send_replace(Some(Err(error)));
         }
     }
@@ -198,11 +198,11 @@ impl Streamable {
     ) -> Result<(), ClientError> {
         while let Some(frame) = body.frame().await {
             let chunk = frame.map_err(|error| http_client::broken(&error))?.into_data().unwrap_or_default();
-            for message in events.feed(&chunk, self.board.options.max_message_bytes)? {
-                if !self.board.receive(&message, origin) {
+            for message in events.feed(&chunk, self.router.options.max_message_bytes)? {
+                if !self.router.receive(&message, origin) {
                     return Err(ClientError::Protocol(format!("the server sent {}, not JSON-RPC", excerpt(&message))));
                 }
-                if origin.is_some_and(|id| !self.board.is_waiting(id)) {
+                if origin.is_some_and(|id| !self.router.is_waiting(id)) {
                     finish_reading(body);
                     return Ok(());
                 }
@@ -238,7 +238,7 @@ impl Streamable {
             let mut request = http::Request::new(body.clone());
             (*request.method_mut(), *request.uri_mut()) = (method.clone(), url.clone());
             *request.headers_mut() = headers.clone();
-            let response = self.fetcher.send(request).await.map_err(|error| match (error, url.authority()) {
+            let response = self.http_client.send(request).await.map_err(|error| match (error, url.authority()) {
                 (FetchError::Connect(cause), Some(host)) => {
                     ClientError::Connection(format!("cannot connect to {host}: {cause}"))
                 }
@@ -254,7 +254,7 @@ impl Streamable {
     /// The error that a response with an unwanted status stands for.
     async fn refusal(&self, response: Response<Incoming>, request: Option<u64>) -> ClientError {
         let (head, body) = response.into_parts();
-        let body = http_client::read_body(body, self.board.options.max_message_bytes).await.unwrap_or_default();
+        let body = http_client::read_body(body, self.router.options.max_message_bytes).await.unwrap_or_default();
         let (id, error) =
             serde_json::from_slice(&body).map_or((Value::Null, None), |Failure { id, error }| (id, Some(error)));
         let is_anonymous = id.is_null() && head.status == StatusCode::BAD_REQUEST;

@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::{Content, InputRequest, Object, PromptMessage, Revision, RpcError, TASKS_EXTENSION, meta_keys};
 use crate::server::hub::Change;
-use crate::server::outbox::Verdict;
+use crate::server::outbox::ReplyStatus;
 use crate::server::registry::CacheHint;
 use crate::util::json::{Json, ObjectWriter};
 use crate::util::log::LogLevel;
@@ -62,14 +62,14 @@ pub(crate) struct Stamp {
 
 /// Which of the optional features a server has at the moment.
 #[derive(Clone, Copy)]
-pub(crate) struct Offer {
+pub(crate) struct Features {
     pub(crate) resources: bool,
     pub(crate) prompts: bool,
     pub(crate) completions: bool,
     pub(crate) tasks: bool,
 }
 
-impl Offer {
+impl Features {
     fn capabilities(self, revision: Revision) -> Value {
         let mut capabilities = json!({"tools": {"listChanged": true}, "logging": {}});
         if self.resources {
@@ -155,7 +155,7 @@ impl Outbound {
     }
 
     /// The result of `server/discover`, or of `initialize` on an older revision.
-    pub(crate) fn introduction(&self, revision: Revision, config: &Config, offer: Offer) -> Completed {
+    pub(crate) fn introduction(&self, revision: Revision, config: &Config, offer: Features) -> Completed {
         let mut result = Completed::default().with("capabilities", &offer.capabilities(revision));
         if let Some(instructions) = &config.instructions {
             result = result.with("instructions", &json!(instructions));
@@ -170,29 +170,32 @@ impl Outbound {
 }
 
 /// An error from a method that was reached.
-pub(crate) fn error(revision: Revision, id: &RequestId, mut error: RpcError) -> (Vec<u8>, Verdict) {
+pub(crate) fn error(revision: Revision, id: &RequestId, mut error: RpcError) -> (Vec<u8>, ReplyStatus) {
     if revision.is_legacy() {
         if error.code == RpcError::MISSING_CAPABILITY {
             error.code = RpcError::INTERNAL_ERROR;
         }
         // To an older client, 404 means that its session has ended.
-        return (jsonrpc::error(Some(id), &error), Verdict::Served);
+        return (jsonrpc::error(Some(id), &error), ReplyStatus::Served);
     }
-    let verdict = match error.code {
-        RpcError::METHOD_NOT_FOUND => Verdict::NoSuchMethod,
-        RpcError::HEADER_MISMATCH | RpcError::MISSING_CAPABILITY | RpcError::UNSUPPORTED_VERSION => Verdict::Malformed,
-        _ => Verdict::Served,
+    let status = match error.code {
+        RpcError::METHOD_NOT_FOUND => ReplyStatus::NoSuchMethod,
+        RpcError::HEADER_MISMATCH | RpcError::MISSING_CAPABILITY | RpcError::UNSUPPORTED_VERSION => {
+            ReplyStatus::Malformed
+        }
+        _ => ReplyStatus::Served,
     };
     if error.code == RpcError::RESOURCE_NOT_FOUND {
         error.code = RpcError::INVALID_PARAMS;
     }
-    (jsonrpc::error(Some(id), &error), verdict)
+    (jsonrpc::error(Some(id), &error), status)
 }
 
 /// An error for a message that reached no method.
-pub(crate) fn refusal(id: Option<&RequestId>, error: &RpcError) -> (Vec<u8>, Verdict) {
-    let verdict = if error.code == RpcError::METHOD_NOT_FOUND { Verdict::NoSuchMethod } else { Verdict::Malformed };
-    (jsonrpc::error(id, error), verdict)
+pub(crate) fn refusal(id: Option<&RequestId>, error: &RpcError) -> (Vec<u8>, ReplyStatus) {
+    let status =
+        if error.code == RpcError::METHOD_NOT_FOUND { ReplyStatus::NoSuchMethod } else { ReplyStatus::Malformed };
+    (jsonrpc::error(id, error), status)
 }
 
 pub(crate) fn progress(

@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::exchange::Exchange;
 use super::route::required_string;
-use super::{Dispatcher, FlightKey, Peer};
+use super::{Dispatcher, Peer, RequestKey};
 use crate::auth;
 use crate::handler::Caller;
 use crate::protocol::{CacheScope, RpcError};
 use crate::server::codec::outbound::{Completed, Stamp};
 use crate::server::codec::{inbound, older};
-use crate::server::outbox::Verdict;
-use crate::server::registry::{CacheHint, Entry, Shelf};
+use crate::server::outbox::ReplyStatus;
+use crate::server::registry::{CacheHint, Collection, Entry};
 use crate::server::session::Session;
 use crate::util::json::Members;
 
@@ -55,12 +55,12 @@ impl Dispatcher {
 
     pub(super) fn list(
         &self,
-        shelf: &Shelf,
+        collection: &Collection,
         name: &str,
         params: &Members<'_>,
         exchange: Exchange,
         caller: &Caller,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let revision = exchange.revision;
         let render = |entries: &[Arc<Entry>]| {
             let shaped = entries.iter().map(|entry| older::shape_definition(revision, entry.kind, &entry.definition));
@@ -69,11 +69,13 @@ impl Dispatcher {
         let cursor = params.given("cursor").map(|_| params.string("cursor").and_then(|text| read_cursor(name, &text)));
         let page = |size| {
             let shown = |entry: &Entry| auth::permits(caller, &entry.scopes);
-            let (entries, next) = shelf.page(cursor.flatten().unwrap_or(0), size, shown);
+            let (entries, next) = collection.page(cursor.flatten().unwrap_or(0), size, shown);
             (render(&entries).into(), next)
         };
         let (items, next) = match (self.config().page_size, cursor) {
-            (None, None) => shelf.listing(revision, render).map_or_else(|| page(usize::MAX), |whole| (whole, None)),
+            (None, None) => {
+                collection.listing(revision, render).map_or_else(|| page(usize::MAX), |whole| (whole, None))
+            }
             (Some(size), None | Some(Some(_))) => page(size),
             _ => {
                 exchange.reply(&self.shared, Err(RpcError::invalid_params("This cursor was not given for this list")));
@@ -81,7 +83,7 @@ impl Dispatcher {
             }
         };
         let mut cache = CacheHint::from(self.config());
-        if shelf.has_scopes() {
+        if collection.has_scopes() {
             cache.scope = CacheScope::Private;
         }
         let stamp = Stamp { cache: Some(cache), ..Stamp::default() };
@@ -91,7 +93,7 @@ impl Dispatcher {
                 result.value("nextCursor", &format!("{name}-{position}"));
             }
         });
-        exchange.slot.reply(reply, Verdict::Served);
+        exchange.slot.reply(reply, ReplyStatus::Served);
         None
     }
 }

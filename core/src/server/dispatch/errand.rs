@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::exchange::Exchange;
-use super::run::Run;
-use super::{Dispatcher, FlightKey};
+use super::run::ActiveCall;
+use super::{Dispatcher, RequestKey};
 use crate::handler::{Call, Handler, Kind, Request};
 use crate::server::registry::Entry;
 
@@ -32,9 +32,9 @@ impl Dispatcher {
         name: &'static str,
         exchange: Exchange,
         work: impl FnOnce(Call) -> Fut + Send + 'static,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let entry = Entry::plain(Kind::Method, name, Arc::new(Errand(Mutex::new(Some(work))))).ok()?;
         let request = Request::internal(Kind::Method, name, serde_json::Value::Null);
-        Run::start(self, Arc::new(entry), Arc::new(request), None, exchange)
+        ActiveCall::start(self, Arc::new(entry), Arc::new(request), None, exchange)
     }
 }

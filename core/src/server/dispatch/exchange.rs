@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{FlightKey, Peer, Shared};
+use super::{Peer, RequestKey, Shared};
 use crate::auth;
 use crate::handler::Caller;
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::{Revision, RpcError};
 use crate::server::codec::inbound::Inbound;
 use crate::server::codec::outbound::{self, Completed};
-use crate::server::outbox::{Slot, Verdict};
+use crate::server::outbox::{ReplyStatus, Slot};
 use crate::server::session::Session;
 use crate::util::budget::Charge;
 use crate::util::log::LogLevel;
 
 pub(super) struct Exchange {
-    pub(super) key: FlightKey,
+    pub(super) key: RequestKey,
     pub(super) revision: Revision,
     /// Present if the request belongs to an older client's session.
     pub(super) session: Option<Arc<Session>>,
@@ -29,7 +29,7 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) fn new(id: RequestId, request: &mut Inbound<'_>, peer: &Peer, slot: Slot) -> Self {
         Self {
-            key: FlightKey { channel: peer.channel, id },
+            key: RequestKey { channel: peer.channel, id },
             revision: request.revision,
             session: peer.session.clone().filter(|_| request.revision.is_legacy()),
             progress_token: request.progress_token.take(),
@@ -41,7 +41,7 @@ impl Exchange {
 
     /// Stands in for a request that another replica has received, and will answer under its real id.
     pub(super) fn relayed(channel: u64, wants_progress: bool, log_level: Option<LogLevel>, slot: Slot) -> Self {
-        let (key, progress_token) = (FlightKey { channel, id: 0.into() }, wants_progress.then(|| 0.into()));
+        let (key, progress_token) = (RequestKey { channel, id: 0.into() }, wants_progress.then(|| 0.into()));
         Self {
             key,
             revision: Revision::LATEST,
@@ -65,18 +65,18 @@ impl Exchange {
     /// Answers that the caller lacks some of these scopes.
     pub(super) fn forbid(self, caller: &Caller, needed: &[String]) {
         let error = auth::insufficient_scope(caller.principal(), needed);
-        self.slot.reply(jsonrpc::error(Some(&self.key.id), &error), Verdict::Forbidden);
+        self.slot.reply(jsonrpc::error(Some(&self.key.id), &error), ReplyStatus::Forbidden);
     }
 
     pub(super) fn reply(self, shared: &Shared, result: Result<Completed, RpcError>) {
-        let (bytes, verdict) = match result {
-            Ok(completed) => (shared.outbound.result(self.revision, &self.key.id, completed), Verdict::Served),
+        let (bytes, status) = match result {
+            Ok(completed) => (shared.outbound.result(self.revision, &self.key.id, completed), ReplyStatus::Served),
             // Which scopes a task needs is known only once it has been read, long after routing.
             Err(error) if auth::is_insufficient_scope(&error) => {
-                (jsonrpc::error(Some(&self.key.id), &error), Verdict::Forbidden)
+                (jsonrpc::error(Some(&self.key.id), &error), ReplyStatus::Forbidden)
             }
             Err(error) => outbound::error(self.revision, &self.key.id, error),
         };
-        self.slot.reply(bytes, verdict);
+        self.slot.reply(bytes, status);
     }
 }

@@ -12,17 +12,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::exchange::Exchange;
-use super::run::{Run, State};
-use super::{Dispatcher, FlightKey, route, stopping};
+use super::run::{ActiveCall, State};
+use super::{Dispatcher, RequestKey, route, stopping};
 use crate::config::Limits;
-use crate::handler::{AnswerSender, Failure, Kind, Link, Outcome, Request, Round};
+use crate::handler::{AnswerSender, CallSink, Failure, Kind, Outcome, Request, Round};
 use crate::protocol::jsonrpc::RequestId;
 use crate::protocol::{InputRequest, InputRequired, Object, Revision, RpcError};
 use crate::schema;
 use crate::server::codec::inbound::Inbound;
 use crate::server::codec::outbound::{self, Completed};
 use crate::server::seal::{Binding, Unopened};
-use crate::server::session::{Deed, Session};
+use crate::server::session::{Session, SessionChange};
 use crate::util::json::{self, Json};
 use crate::util::random;
 use crate::util::text::quoted;
@@ -132,7 +132,7 @@ impl Dispatcher {
         mut responses: Object,
         request: Option<Arc<Request>>,
         exchange: Exchange,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let run = self.paused.lock().get(ticket).cloned();
         let open = run.as_ref().map(|run| (run, run.state.lock()));
         let open = open.filter(|(_, state)| state.waiting.as_ref().is_some_and(|waiting| waiting.ticket == ticket));
@@ -156,7 +156,7 @@ impl Dispatcher {
     pub(super) fn take_answer(&self, session: &Arc<Session>, id: &RequestId, result: Result<&str, RpcError>) {
         let Some(id) = json::as_string(id.as_json()) else { return };
         if !self.offer_answer(session, &id, result.clone()) {
-            session.note(|| Deed::Answer { id: id.into(), result: result.map(String::from) });
+            session.note(|| SessionChange::Answer { id: id.into(), result: result.map(String::from) });
         }
     }
 
@@ -225,7 +225,7 @@ pub(super) fn check_question(request: &Request, revision: Revision, question: &I
     outbound::check_capabilities(revision, &request.client_capabilities(), std::iter::once(question))
 }
 
-impl Run {
+impl ActiveCall {
     /// Opens a round for the first of the running handler's questions that can be asked.
     pub(super) fn ask_next(self: &Arc<Self>, state: &mut State) {
         let abandoned = |waiting: &Waiting| matches!(&waiting.then, Then::Continue(answer) if answer.is_closed());
@@ -347,7 +347,7 @@ impl Run {
         self.start_clock(&mut state);
         match (then, unusable) {
             (Then::Reenter(_), Some(error)) => self.end(state, Some(error.into())),
-            (Then::Reenter(kept), None) => self.reenter(state, Round::new(answers, kept)),
+            (Then::Reenter(stored), None) => self.reenter(state, Round::new(answers, stored)),
             (Then::Continue(handler), unusable) => {
                 let _ = handler.send(unusable.map_or_else(|| Ok(answers[QUESTION].take()), Err));
                 let Some(outcome) = state.parked.take() else { return self.ask_next(&mut state) };

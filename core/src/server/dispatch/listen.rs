@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
 use super::exchange::Exchange;
-use super::{Dispatcher, FlightKey, id_in_use, route, stopping, tasks};
+use super::{Dispatcher, RequestKey, id_in_use, route, stopping, tasks};
 use crate::auth;
 use crate::handler::Caller;
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::uri::UriSet;
 use crate::protocol::{Object, RpcError, meta_keys};
-use crate::server::clearance::Clearance;
 use crate::server::codec::inbound::Inbound;
 use crate::server::codec::outbound::{self, Completed};
 use crate::server::hub::{self, Change, Subscription};
+use crate::server::notification_filter::NotificationFilter;
 use crate::server::session::Session;
 
 const LONGEST_WATCHED_URI: usize = 2048;
@@ -64,7 +64,7 @@ impl Dispatcher {
         request: &Inbound<'_>,
         mut exchange: Exchange,
         caller: &Caller,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let mut listens = self.listens.lock();
         let most = self.config().limits.max_subscriptions;
         let filter = if !exchange.slot.streams() {
@@ -114,12 +114,14 @@ impl Dispatcher {
             params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, id.as_json()));
         });
         let watched: UriSet = filter.resource_subscriptions.take().into_iter().flatten().collect();
-        let (listener, clearance) = (stream.clone(), Clearance::new(&self.shared, caller));
+        let (listener, notification_filter) = (stream.clone(), NotificationFilter::new(&self.shared, caller));
         self.shared.hub.subscribe(
             || _ = stream.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
             move |notice| {
                 for change in hub::changes_for(notice, &watched) {
-                    let is_cleared = || clearance.covers(change) && notice.is_none_or(|sent| clearance.covers(sent));
+                    let is_cleared = || {
+                        notification_filter.allows(change) && notice.is_none_or(|sent| notification_filter.allows(sent))
+                    };
                     if let Some(exchange) = listener.lock().as_ref().filter(|_| filter.wants(change) && is_cleared()) {
                         exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
                     }
@@ -129,7 +131,7 @@ impl Dispatcher {
     }
 
     /// Serves a filter that names tasks. Only the store knows which of them to acknowledge.
-    async fn follow_tasks(self: Arc<Self>, mut filter: Filter, key: FlightKey, stream: Stream, caller: Caller) {
+    async fn follow_tasks(self: Arc<Self>, mut filter: Filter, key: RequestKey, stream: Stream, caller: Caller) {
         let ids = match self.known_tasks(filter.task_ids.take().unwrap_or_default(), &caller).await {
             Ok(ids) => ids,
             Err(error) => {
@@ -189,7 +191,7 @@ impl Dispatcher {
         RpcError::internal(format!("The server is watching {most} bytes of URIs (max_watched_bytes)"))
     }
 
-    pub(super) fn take_listen(&self, key: &FlightKey) -> Option<Exchange> {
+    pub(super) fn take_listen(&self, key: &RequestKey) -> Option<Exchange> {
         let listening = self.listens.lock().remove(key)?;
         listening.stream.lock().take()
     }

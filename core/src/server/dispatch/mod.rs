@@ -26,15 +26,15 @@ use self::listen::Listening;
 pub(crate) use self::replica::Message as ReplicaMessage;
 use self::replica::Replica;
 pub(crate) use self::route::is_protocol_method;
-use self::run::Run;
+use self::run::ActiveCall;
 use self::tasks::Job;
 use super::codec::inbound::{self, Sender};
 use super::codec::outbound::{self, Outbound};
 use super::hub::Hub;
-use super::outbox::{Batch, Slot, Verdict};
+use super::outbox::{Batch, ReplyStatus, Slot};
 use super::registry::{Entry, Registry};
 use super::seal::Sealer;
-use super::session::{Deed, Session};
+use super::session::{Session, SessionChange};
 use crate::auth::{Authenticator, RateLimiter};
 use crate::config::Config;
 use crate::handler::Caller;
@@ -48,7 +48,7 @@ use crate::util::json;
 use crate::util::log::LogLevel;
 
 /// How long a stop waits to tell the store and other replicas how its calls ended.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Messages and lists of watched resources up to these sizes are bounded by their number alone.
 const SMALL_MESSAGE: usize = 32 << 10;
@@ -96,7 +96,7 @@ pub(crate) struct Peer {
 
 /// Names a request that has not been answered.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct FlightKey {
+pub(crate) struct RequestKey {
     channel: u64,
     id: RequestId,
 }
@@ -109,14 +109,14 @@ pub(crate) struct Dispatcher {
     /// Large request bodies, calls in flight and unread output.
     pub(crate) held: Arc<Budget>,
     watched: Arc<Budget>,
-    flights: Mutex<HashMap<FlightKey, Arc<Run>>>,
+    flights: Mutex<HashMap<RequestKey, Arc<ActiveCall>>>,
     /// For a reader that waits for room among the flights.
     landed: Condvar,
     /// For a stop that waits for the last of them.
     all_landed: Notify,
-    listens: Mutex<HashMap<FlightKey, Listening>>,
+    listens: Mutex<HashMap<RequestKey, Listening>>,
     /// Calls that wait for a client's answer, by the ticket of their question.
-    paused: Mutex<HashMap<String, Arc<Run>>>,
+    paused: Mutex<HashMap<String, Arc<ActiveCall>>>,
     /// The tasks that run here, by id.
     jobs: Mutex<HashMap<String, Arc<Job>>>,
     pub(crate) tags: Arc<Tags>,
@@ -177,7 +177,7 @@ impl Dispatcher {
         payload: Result<Payload<'_>, Rejection>,
         peer: &mut Peer,
         slot: Slot,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let messages = match payload {
             Ok(Payload::Single(message)) => return self.receive_message(Ok(message), peer, slot),
             Err(rejection) => return self.receive_message(Err(rejection), peer, slot),
@@ -203,11 +203,11 @@ impl Dispatcher {
         message: Result<Message<'_>, Rejection>,
         peer: &mut Peer,
         slot: Slot,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         match message {
             Ok(Message::Request { id, method, params }) => {
                 if let Some(Err(error)) = self.shared.rate_limiter.as_ref().map(|limiter| limiter.admit(&peer.caller)) {
-                    slot.reply(jsonrpc::error(Some(&id), &error), Verdict::Throttled);
+                    slot.reply(jsonrpc::error(Some(&id), &error), ReplyStatus::Throttled);
                     return None;
                 }
                 let sender = Sender {
@@ -226,7 +226,7 @@ impl Dispatcher {
             Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
                 let id = params?.get("requestId")?;
                 if !self.cancel_request(peer.channel, id) {
-                    peer.session.as_ref()?.note(|| Deed::Cancel { id: id.into() });
+                    peer.session.as_ref()?.note(|| SessionChange::Cancel { id: id.into() });
                 }
             }
             Ok(Message::Notification { .. }) => {}
@@ -237,7 +237,7 @@ impl Dispatcher {
     }
 
     /// Ends a request without a reply, and tells its handler.
-    pub(crate) fn cancel(&self, key: &FlightKey) {
+    pub(crate) fn cancel(&self, key: &RequestKey) {
         let run = self.flights.lock().get(key).cloned();
         match run {
             Some(run) => run.cancel(key),
@@ -247,7 +247,7 @@ impl Dispatcher {
 
     /// Cancels by the JSON of an id. False if the call may be one that another replica has.
     pub(crate) fn cancel_request(&self, channel: u64, id: &str) -> bool {
-        let Some(key) = RequestId::from_raw(id).map(|id| FlightKey { channel, id }) else { return true };
+        let Some(key) = RequestId::from_raw(id).map(|id| RequestKey { channel, id }) else { return true };
         let is_ours = self.flights.lock().contains_key(&key);
         self.cancel(&key);
         is_ours
@@ -288,7 +288,7 @@ impl Dispatcher {
             () = grace_over => {}
         }
         self.end_everything();
-        let _ = tokio::time::timeout(LAST_WORDS, self.all_work_done()).await;
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, self.all_work_done()).await;
     }
 
     async fn all_work_done(&self) {
@@ -328,7 +328,7 @@ impl Dispatcher {
     }
 
     /// Enters a call in the in-flight table.
-    fn take_off(&self, exchange: &mut Exchange, run: &Arc<Run>, weight: usize) -> Result<FlightKey, RpcError> {
+    fn take_off(&self, exchange: &mut Exchange, run: &Arc<ActiveCall>, weight: usize) -> Result<RequestKey, RpcError> {
         let mut flights = self.flights.lock();
         let most = self.config().limits.max_calls_in_flight;
         if self.is_stopping() {
@@ -351,7 +351,7 @@ impl Dispatcher {
         Ok(exchange.key.clone())
     }
 
-    fn land(&self, key: &FlightKey) {
+    fn land(&self, key: &RequestKey) {
         let mut flights = self.flights.lock();
         let run = flights.remove(key);
         if flights.is_empty() {
@@ -363,8 +363,8 @@ impl Dispatcher {
 }
 
 fn refuse(slot: Slot, id: Option<&RequestId>, error: &RpcError) {
-    let (bytes, verdict) = outbound::refusal(id, error);
-    slot.reply(bytes, verdict);
+    let (bytes, status) = outbound::refusal(id, error);
+    slot.reply(bytes, status);
 }
 
 pub(crate) fn stopping() -> RpcError {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::exchange::Exchange;
 use super::replica::Message;
-use super::{Dispatcher, FlightKey, input};
+use super::{Dispatcher, RequestKey, input};
 use crate::handler::{Call, Outcome, Output};
 use crate::protocol::jsonrpc::{self, Payload};
 use crate::protocol::{Object, RpcError};
@@ -37,7 +37,7 @@ pub(super) struct Relays {
     /// Calls that other replicas hold for our clients.
     outgoing: Mutex<HashMap<String, mpsc::UnboundedSender<String>>>,
     /// Calls that we hold for the clients of others.
-    incoming: Mutex<HashMap<String, FlightKey>>,
+    incoming: Mutex<HashMap<String, RequestKey>>,
 }
 
 impl Relays {
@@ -54,7 +54,7 @@ impl Dispatcher {
         ticket: String,
         responses: Object,
         exchange: Exchange,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let (this, relay) = (self.clone(), random::id());
         let (wants_progress, log_level) = (exchange.progress_token.is_some(), exchange.log_level);
         let resume = Box::new(Resume { relay: relay.clone(), ticket, responses, wants_progress, log_level });
@@ -151,10 +151,10 @@ impl Dispatcher {
 }
 
 /// Redis hangs up on a subscriber whose message is too long, which would end the other relayed calls too.
-fn line_for(Frame { mut bytes, verdict }: Frame, longest: usize) -> Option<String> {
+fn line_for(Frame { mut bytes, status }: Frame, longest: usize) -> Option<String> {
     if bytes.len() > longest {
         let text = format!("The call finished, but its result is longer than {longest} bytes (max_message_bytes)");
-        bytes = verdict.map(|_| jsonrpc::error(Some(&0.into()), &RpcError::internal(text)))?;
+        bytes = status.map(|_| jsonrpc::error(Some(&0.into()), &RpcError::internal(text)))?;
     }
     Some(String::from_utf8_lossy(&bytes).into())
 }

@@ -13,7 +13,7 @@ use super::relay::{Relays, Resume};
 use super::{Dispatcher, Shared};
 use crate::protocol::RpcError;
 use crate::server::hub::{Change, Notice};
-use crate::server::session::News;
+use crate::server::session::SessionEvent;
 use crate::store::{self, Event, Inbox, Store};
 use crate::util::{json, random};
 
@@ -29,7 +29,7 @@ pub(crate) enum Message {
     /// Asks the holder of a task to fail it, if it is not running.
     Inquiry(String),
     Change(Changed),
-    Session(String, News),
+    Session(String, SessionEvent),
     Resume(Box<Resume>),
     /// A line for the client of a relayed call. The last is the response.
     Output(String, String),
@@ -54,7 +54,7 @@ pub(crate) enum Changed {
 }
 
 /// Takes news of a session, or `None` when some may have been missed.
-type SessionListener = Box<dyn Fn(Option<(String, News)>) + Send + Sync>;
+type SessionListener = Box<dyn Fn(Option<(String, SessionEvent)>) + Send + Sync>;
 
 pub(crate) struct Replica {
     /// New at each start, so that a restarted process is not taken for the holder of what it has lost.
@@ -153,7 +153,9 @@ impl Dispatcher {
             Message::Task(id) => replica.wake_watchers(&id),
             Message::Inquiry(id) => self.answer_inquiry(id),
             Message::Change(changed) => self.shared.hub.import(&replica.id, changed.notice()),
-            Message::Session(id, news) => _ = replica.session_listener.get().map(|listener| listener(Some((id, news)))),
+            Message::Session(id, event) => {
+                _ = replica.session_listener.get().map(|listener| listener(Some((id, event))))
+            }
             Message::Resume(resume) => self.serve_relayed(from, *resume),
             Message::Output(relay, line) => replica.relays.deliver(&relay, line),
             Message::HangUp(relay) => self.cancel_relayed(&relay),

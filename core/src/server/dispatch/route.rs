@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::exchange::Exchange;
 use super::input::Resumption;
-use super::run::Run;
-use super::{Dispatcher, FlightKey, Peer, result, tasks};
+use super::run::ActiveCall;
+use super::{Dispatcher, Peer, RequestKey, result, tasks};
 use crate::auth;
 use crate::handler::{Kind, Request, Round};
 use crate::protocol::{Object, RpcError};
-use crate::server::clearance::Clearance;
 use crate::server::codec::headers;
 use crate::server::codec::inbound::Inbound;
-use crate::server::codec::outbound::Offer;
-use crate::server::registry::{Entry, Shelf};
+use crate::server::codec::outbound::Features;
+use crate::server::notification_filter::NotificationFilter;
+use crate::server::registry::{Collection, Entry};
 use crate::util::json::{self, Json, Members};
 use crate::util::text::quoted;
 
@@ -54,7 +54,7 @@ impl Dispatcher {
         request: &Inbound<'_>,
         mut exchange: Exchange,
         peer: &mut Peer,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let (registry, params) = (&self.shared.registry, &request.params);
         let legacy = request.revision.is_legacy();
         let offer = || self.offer();
@@ -66,7 +66,7 @@ impl Dispatcher {
             }
             // A client that steps up for this keeps the stream that it opened with its earlier token.
             if let Some(session) = &peer.session {
-                session.set_clearance(Clearance::new(&self.shared, &peer.caller));
+                session.set_filter(NotificationFilter::new(&self.shared, &peer.caller));
             }
         }
         let target = match method {
@@ -131,9 +131,9 @@ impl Dispatcher {
         round: Option<Round>,
         request: &Inbound<'_>,
         exchange: Exchange,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         match tasks::applies(entry.task, round.as_ref(), request) {
-            Ok(false) => Run::start(self, entry, call, round, exchange),
+            Ok(false) => ActiveCall::start(self, entry, call, round, exchange),
             Ok(true) => self.start_task(entry, call, round, exchange),
             Err(error) => {
                 let refusal = result::shape(self, &entry, &call, exchange.revision, error.into());
@@ -144,9 +144,9 @@ impl Dispatcher {
     }
 
     /// Clients remember the capabilities, so a list that has emptied is still a list.
-    pub(super) fn offer(&self) -> Offer {
+    pub(super) fn offer(&self) -> Features {
         let registry = &self.shared.registry;
-        Offer {
+        Features {
             resources: registry.resources.was_ever_used() || registry.templates.was_ever_used(),
             prompts: registry.prompts.was_ever_used(),
             completions: registry.completers.was_ever_used(),
@@ -229,10 +229,10 @@ pub(super) fn read<'a, T: serde::Deserialize<'a>>(name: &str, raw: &'a str) -> R
     json::from_str(raw).map_err(|error| RpcError::invalid_params(format!("Invalid {name}: {:.200}", error.to_string())))
 }
 
-fn named_target(shelf: &Shelf, kind: Kind, params: &Members<'_>) -> Result<Target, RpcError> {
+fn named_target(collection: &Collection, kind: Kind, params: &Members<'_>) -> Result<Target, RpcError> {
     let name = required_string(params, "name")?;
     let unknown = || RpcError::invalid_params(format!("Unknown {}: {}", kind.as_str(), quoted(&name)));
-    let entry = shelf.get(&name).ok_or_else(unknown)?;
+    let entry = collection.get(&name).ok_or_else(unknown)?;
     let arguments = match params.given("arguments") {
         None => json!({}),
         Some(raw) if raw.starts_with('{') => read("arguments", raw)?,

@@ -11,8 +11,8 @@ use tokio::task::AbortHandle;
 
 use super::exchange::Exchange;
 use super::input::Waiting;
-use super::{Dispatcher, FlightKey, result, stopping};
-use crate::handler::{AnswerSender, Call, Link, Outcome, Request, Round};
+use super::{Dispatcher, RequestKey, result, stopping};
+use crate::handler::{AnswerSender, Call, CallSink, Outcome, Request, Round};
 use crate::host::tags::Claim;
 use crate::protocol::InputRequest;
 use crate::server::codec::outbound;
@@ -22,7 +22,7 @@ use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
 use crate::util::log::LogLevel;
 
-pub(super) struct Run {
+pub(super) struct ActiveCall {
     pub(super) dispatcher: Arc<Dispatcher>,
     pub(super) entry: Arc<Entry>,
     cancellation: Cancellation,
@@ -48,14 +48,14 @@ pub(super) struct State {
     tag: Option<Claim>,
 }
 
-impl Run {
+impl ActiveCall {
     pub(super) fn start(
         dispatcher: &Arc<Dispatcher>,
         entry: Arc<Entry>,
         request: Arc<Request>,
         round: Option<Round>,
         exchange: Exchange,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let state = Mutex::new(State {
             request: request.clone(),
             exchange: None,
@@ -85,7 +85,7 @@ impl Run {
     }
 
     /// Makes `exchange` the request that this call answers, or refuses it if there is no room.
-    pub(super) fn attach(self: &Arc<Self>, state: &mut State, mut exchange: Exchange) -> Option<FlightKey> {
+    pub(super) fn attach(self: &Arc<Self>, state: &mut State, mut exchange: Exchange) -> Option<RequestKey> {
         match self.dispatcher.take_off(&mut exchange, self, state.request.weight()) {
             Ok(key) => {
                 state.exchange = Some(exchange);
@@ -105,7 +105,7 @@ impl Run {
         Some(exchange)
     }
 
-    pub(super) fn cancel(&self, key: &FlightKey) {
+    pub(super) fn cancel(&self, key: &RequestKey) {
         let mut state = self.state.lock();
         if state.exchange.as_ref().is_some_and(|exchange| exchange.key == *key) {
             self.cancellation.set();
@@ -195,7 +195,7 @@ impl State {
     }
 }
 
-impl Link for Run {
+impl CallSink for ActiveCall {
     fn finish(self: Arc<Self>, outcome: Outcome) {
         let mut state = self.state.lock();
         match (&state.exchange, outcome) {

@@ -1,14 +1,14 @@
 //! What a server offers. Everything here can change while it serves.
 
+mod collection;
 mod entry;
-mod shelf;
 
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+pub(crate) use collection::Collection;
 pub(crate) use entry::{CacheHint, Entry};
-pub(crate) use shelf::Shelf;
 
 use crate::handler::{Call, Handler};
 use crate::protocol::{Object, RpcError};
@@ -16,18 +16,18 @@ use crate::util::text::quoted;
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    pub(crate) tools: Shelf,
-    pub(crate) resources: Shelf,
-    pub(crate) templates: Shelf,
-    pub(crate) prompts: Shelf,
-    pub(crate) methods: Shelf,
+    pub(crate) tools: Collection,
+    pub(crate) resources: Collection,
+    pub(crate) templates: Collection,
+    pub(crate) prompts: Collection,
+    pub(crate) methods: Collection,
     /// By the origin of the prompts and templates that each completes.
-    pub(crate) completers: Shelf,
+    pub(crate) completers: Collection,
 }
 
-/// Names one of a registry's shelves.
+/// Names one of a registry's collections.
 #[derive(Clone, Copy)]
-pub(crate) enum Place {
+pub(crate) enum EntryKind {
     Tools,
     Resources,
     Templates,
@@ -36,20 +36,20 @@ pub(crate) enum Place {
     Completers,
 }
 
-impl Place {
+impl EntryKind {
     pub(crate) const ALL: [Self; 6] =
         [Self::Tools, Self::Resources, Self::Templates, Self::Prompts, Self::Methods, Self::Completers];
 }
 
 impl Registry {
-    pub(crate) fn shelf(&self, place: Place) -> &Shelf {
-        match place {
-            Place::Tools => &self.tools,
-            Place::Resources => &self.resources,
-            Place::Templates => &self.templates,
-            Place::Prompts => &self.prompts,
-            Place::Methods => &self.methods,
-            Place::Completers => &self.completers,
+    pub(crate) fn collection(&self, kind: EntryKind) -> &Collection {
+        match kind {
+            EntryKind::Tools => &self.tools,
+            EntryKind::Resources => &self.resources,
+            EntryKind::Templates => &self.templates,
+            EntryKind::Prompts => &self.prompts,
+            EntryKind::Methods => &self.methods,
+            EntryKind::Completers => &self.completers,
         }
     }
 

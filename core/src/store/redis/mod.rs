@@ -23,7 +23,7 @@ use crate::util::random;
 /// Part of every key and channel. It changes when an older server could misread what is stored.
 const FORMAT: &str = "v1";
 /// How long Redis may take to connect or to answer before it counts as down.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const BEATS_PER_LEASE: u32 = 5;
 const NOT_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -40,14 +40,14 @@ pub(crate) struct Redis {
     runtime: Handle,
     logger: Logger,
     state: Mutex<State>,
-    /// Long messages go one at a time, so that none uses up its [`PATIENCE`] behind the others.
+    /// Long messages go one at a time, so that none uses up its [`TIMEOUT`] behind the others.
     sending_long_message: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 struct State {
     /// Absent while Redis is out of reach.
-    link: Option<Link>,
+    connection: Option<Connected>,
     /// The first and the latest of an unbroken run of this replica's heartbeats.
     beats: Option<(Instant, Instant)>,
     /// What was last logged, so that an outage takes one line.
@@ -55,7 +55,7 @@ struct State {
 }
 
 #[derive(Clone)]
-struct Link {
+struct Connected {
     commands: MultiplexedConnection,
     broken: Arc<Notify>,
 }
@@ -111,17 +111,17 @@ impl Redis {
 
     async fn run<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Result<T, RpcError> {
         let down = || RpcError::internal("The server cannot reach its store (Redis); try again shortly");
-        let Link { mut commands, broken } = self.state.lock().link.clone().ok_or_else(down)?;
+        let Connected { mut commands, broken } = self.state.lock().connection.clone().ok_or_else(down)?;
         // The client's timers need the runtime, and the caller may be on a host's thread.
         let reply = self.runtime.spawn(async move {
             let reply = command.query_async(&mut commands).await;
-            if reply.as_ref().is_err_and(breaks_link) {
+            if reply.as_ref().is_err_and(breaks_connection) {
                 broken.notify_one();
             }
             reply
         });
         reply.await.map_err(|_| down())?.map_err(|error| {
-            if breaks_link(&error) {
+            if breaks_connection(&error) {
                 return down();
             }
             self.complain(format!("refused a command: {}", describe(&error)));
@@ -132,7 +132,7 @@ impl Redis {
 
 impl State {
     fn lose_link(&mut self) {
-        (self.link, self.beats) = (None, None);
+        (self.connection, self.beats) = (None, None);
     }
 }
 
@@ -152,7 +152,7 @@ impl Member<'_> {
         let (mut commands, mut subscriber, mut messages) = in_time(self.connect()).await?;
         in_time(self.beat(&mut commands, &mut subscriber)).await?;
         let broken = Arc::new(Notify::new());
-        redis.state.lock().link = Some(Link { commands: commands.clone(), broken: broken.clone() });
+        redis.state.lock().connection = Some(Connected { commands: commands.clone(), broken: broken.clone() });
         if self.tried.take().is_none() {
             redis.state.lock().complaint = None;
             redis.log(LogLevel::Warning, "is in reach again");
@@ -179,7 +179,7 @@ impl Member<'_> {
 
     async fn connect(&self) -> Result<(MultiplexedConnection, PubSubSink, PubSubStream), RedisError> {
         let redis = self.redis;
-        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(Some(PATIENCE));
+        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(Some(TIMEOUT));
         let commands = redis.client.get_multiplexed_async_connection_with_config(&config).await?;
         let (mut subscriber, messages) = redis.client.get_async_pubsub().await?.split();
         for channel in [redis.channels(None), redis.channels(Some(&redis.replica))].concat() {
@@ -266,12 +266,12 @@ fn millis(duration: Duration) -> u64 {
 }
 
 async fn in_time<T>(work: impl Future<Output = Result<T, RedisError>>) -> Result<T, String> {
-    let done = tokio::time::timeout(PATIENCE, work).await;
-    done.map_err(|_| format!("no answer within {} s", PATIENCE.as_secs()))?.map_err(|error| describe(&error))
+    let done = tokio::time::timeout(TIMEOUT, work).await;
+    done.map_err(|_| format!("no answer within {} s", TIMEOUT.as_secs()))?.map_err(|error| describe(&error))
 }
 
 /// Whether a new connection is the cure. After a failover the old primary is read-only.
-fn breaks_link(error: &RedisError) -> bool {
+fn breaks_connection(error: &RedisError) -> bool {
     error.is_io_error() || error.is_unrecoverable_error() || matches!(error.code(), Some("READONLY" | "LOADING"))
 }
 

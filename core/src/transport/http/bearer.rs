@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use super::body::ReplyBody;
 use super::response::{self, not_allowed, refusal, refuse};
-use super::{Arrival, location};
+use super::{ConnectionInfo, location};
 use crate::auth::{self, Authenticator, Denial};
 use crate::protocol::{Principal, RpcError};
 
@@ -26,7 +26,7 @@ pub(super) struct Bearer<'a> {
     pub(super) authenticator: &'a Authenticator,
     /// The endpoint's path, without a final slash.
     pub(super) path: &'a str,
-    pub(super) arrival: &'a Arrival,
+    pub(super) info: &'a ConnectionInfo,
 }
 
 impl Bearer<'_> {
@@ -43,7 +43,7 @@ impl Bearer<'_> {
         let token = token_in(headers).map_err(|text| deny(StatusCode::BAD_REQUEST, Some("invalid_request"), text))?;
         let token =
             token.ok_or_else(|| deny(StatusCode::UNAUTHORIZED, None, "Send a token as Authorization: Bearer"))?;
-        let checked = self.authenticator.authenticate(token, self.arrival.tag, runtime).await;
+        let checked = self.authenticator.authenticate(token, self.info.tag, runtime).await;
         let principal = checked.map_err(|denial| match denial {
             Denial::Invalid(text) | Denial::Foreign(text) => {
                 deny(StatusCode::UNAUTHORIZED, Some("invalid_token"), text)
@@ -99,7 +99,7 @@ impl Bearer<'_> {
 
     fn resource(&self, headers: &HeaderMap) -> String {
         let given = self.authenticator.settings.resource.clone();
-        given.unwrap_or_else(|| location::public_url(headers, self.arrival, self.path))
+        given.unwrap_or_else(|| location::public_url(headers, self.info, self.path))
     }
 
     /// The response, if the request is for the metadata.

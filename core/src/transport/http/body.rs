@@ -12,9 +12,9 @@ use hyper::body::{Body, Frame, SizeHint};
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, Sleep};
 
-use super::sessions::Visit;
+use super::sessions::SessionGuard;
 use crate::protocol::{Principal, RpcError};
-use crate::server::dispatch::{Dispatcher, FlightKey};
+use crate::server::dispatch::{Dispatcher, RequestKey};
 use crate::server::outbox::{self, Outbox};
 use crate::util::budget::Charge;
 
@@ -79,10 +79,10 @@ pub(super) struct Awaited {
     pub(super) dispatcher: Arc<Dispatcher>,
     pub(super) outbox: Arc<Outbox>,
     /// The request to cancel. An older client's disconnect cancels nothing.
-    pub(super) cancel: Option<FlightKey>,
+    pub(super) cancel: Option<RequestKey>,
     /// The stream ends when this caller's token does. A call in progress is left to finish.
     pub(super) subscriber: Option<Arc<Principal>>,
-    pub(super) _visit: Option<Visit>,
+    pub(super) _session: Option<SessionGuard>,
 }
 
 impl Awaited {

@@ -17,18 +17,18 @@ use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
 use super::media::{Accepted, accepted, check_content_type};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
-use super::sessions::{Sessions, Visit};
+use super::sessions::{SessionGuard, Sessions};
 use super::shared_sessions::SharedSessions;
 use super::{HttpOptions, tidy_path};
 use crate::auth::Authenticator;
 use crate::handler::{Caller, Identity};
-use crate::host::reply_batcher::Courier;
+use crate::host::reply_batcher::ReplyBatcher;
 use crate::protocol::jsonrpc::{Message, Payload};
 use crate::protocol::{Revision, RpcError, headers};
-use crate::server::clearance::Clearance;
 use crate::server::codec::inbound;
 use crate::server::dispatch::{Dispatcher, Peer, stopping};
-use crate::server::outbox::{Frame, Outbox, Verdict};
+use crate::server::notification_filter::NotificationFilter;
+use crate::server::outbox::{Frame, Outbox, ReplyStatus};
 use crate::server::session::Session;
 use crate::util::error::Error;
 use crate::util::random;
@@ -38,7 +38,7 @@ const SHORTEST_SWEEP_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a host knows about a request besides its head and body.
 #[derive(Debug, Clone)]
-pub struct Arrival {
+pub struct ConnectionInfo {
     /// Whether it came in on a loopback address, where a foreign `Host` means DNS rebinding. True by default,
     /// since false turns that check off.
     pub on_loopback: bool,
@@ -50,7 +50,7 @@ pub struct Arrival {
     pub tag: u64,
 }
 
-impl Default for Arrival {
+impl Default for ConnectionInfo {
     fn default() -> Self {
         Self { on_loopback: true, secure: false, root_path: String::new(), tag: 0 }
     }
@@ -66,7 +66,7 @@ pub struct Endpoint {
     /// Present if other replicas serve the same sessions.
     shared_sessions: Option<SharedSessions>,
     /// Present if the futures are polled on the I/O thread.
-    pub(super) courier: Option<Arc<Courier>>,
+    pub(super) batcher: Option<Arc<ReplyBatcher>>,
     is_drained: watch::Sender<bool>,
 }
 
@@ -92,7 +92,7 @@ impl Endpoint {
             path,
             sessions,
             shared_sessions,
-            courier: None,
+            batcher: None,
             is_drained: watch::Sender::new(false),
         })
     }
@@ -103,15 +103,15 @@ impl Endpoint {
     }
 
     /// Answers one request. Dropping this future, or the response's body, tells it that the client has gone.
-    pub async fn respond<B>(&self, head: Parts, body: &mut B, arrival: Arrival) -> Response<ReplyBody>
+    pub async fn respond<B>(&self, head: Parts, body: &mut B, info: ConnectionInfo) -> Response<ReplyBody>
     where
         B: Body<Data = Bytes> + Unpin,
     {
-        if let Err(text) = self.guard.check(&head.headers, arrival.on_loopback) {
+        if let Err(text) = self.guard.check(&head.headers, info.on_loopback) {
             return refuse(refusal(StatusCode::FORBIDDEN, text));
         }
         let origin = head.headers.get(header::ORIGIN).cloned();
-        let mut response = self.route(head, body, &arrival).await.unwrap_or_else(refuse);
+        let mut response = self.route(head, body, &info).await.unwrap_or_else(refuse);
         if let Some(origin) = origin {
             guard::share_with(origin, response.headers_mut());
         }
@@ -135,7 +135,7 @@ impl Endpoint {
         let _ = self.is_drained.subscribe().wait_for(|is_drained| *is_drained).await;
     }
 
-    async fn route<B>(&self, head: Parts, body: &mut B, arrival: &Arrival) -> Result<Response<ReplyBody>, Refusal>
+    async fn route<B>(&self, head: Parts, body: &mut B, info: &ConnectionInfo) -> Result<Response<ReplyBody>, Refusal>
     where
         B: Body<Data = Bytes> + Unpin,
     {
@@ -148,7 +148,7 @@ impl Endpoint {
             return Ok(response);
         }
         let authenticator = self.dispatcher.shared.authenticator.as_ref();
-        let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: &self.path, arrival });
+        let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: &self.path, info });
         if path != self.path {
             let missing = || refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path()));
             return bearer.and_then(|bearer| bearer.metadata(&head, path)).ok_or_else(missing);
@@ -167,12 +167,12 @@ impl Endpoint {
             None => Identity::Anonymous,
         };
         let headers = Arc::new(headers);
-        let caller = Caller { headers: Some(headers.clone()), identity, tag: arrival.tag };
+        let caller = Caller { headers: Some(headers.clone()), identity, tag: info.tag };
         match (head.method, self.session_id(&headers)) {
             (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
             (Method::GET, Some(id)) => self.open_stream(id, &headers, caller).await,
             (Method::DELETE, Some(id)) => {
-                let session = self.visit(id, &headers, &caller).await?;
+                let session = self.use_session(id, &headers, &caller).await?;
                 if let Some(shared) = &self.shared_sessions {
                     shared.end(id).await.map_err(unavailable)?;
                 }
@@ -192,15 +192,15 @@ impl Endpoint {
         (!is_modern).then(|| id.to_str().unwrap_or_default())
     }
 
-    async fn visit(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<Visit, Refusal> {
+    async fn use_session(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<SessionGuard, Refusal> {
         if let Some(unknown) = named_version(headers).filter(|name| Revision::parse(name).is_none()) {
             return Err((StatusCode::BAD_REQUEST, inbound::unsupported_version(unknown, true)));
         }
         if let Some(shared) = &self.shared_sessions {
             shared.refresh(id).await.map_err(unavailable)?;
         }
-        let visit = self.sessions.visit(id, caller.subject(), &self.dispatcher.config().limits);
-        visit.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "Unknown or expired session; send initialize again"))
+        let in_use = self.sessions.acquire(id, caller.subject(), &self.dispatcher.config().limits);
+        in_use.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "Unknown or expired session; send initialize again"))
     }
 
     async fn post<B>(
@@ -227,11 +227,11 @@ impl Endpoint {
         let (opens, expects_reply) = (method == Some("initialize"), method.is_some());
         let subscriber = caller.identity.principal().filter(|_| method == Some("subscriptions/listen")).cloned();
         let session_id = self.session_id(headers).filter(|_| !opens);
-        let visit = match session_id {
-            Some(id) => Some(self.visit(id, headers, &caller).await?),
+        let in_use = match session_id {
+            Some(id) => Some(self.use_session(id, headers, &caller).await?),
             None => None,
         };
-        let session = visit.as_deref().cloned();
+        let session = in_use.as_deref().cloned();
         let channel = session.as_ref().map_or_else(|| self.dispatcher.new_channel(), |session| session.channel);
         let mut peer = Peer { channel, session, caller };
 
@@ -245,8 +245,8 @@ impl Endpoint {
             _ => {}
         }
 
-        let cancel = key.filter(|_| visit.is_none());
-        let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _visit: visit };
+        let cancel = key.filter(|_| in_use.is_none());
+        let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _session: in_use };
         let mut response = match awaited.first().await {
             // Proxies and clients give up on a response that is silent for long.
             Err(_) if takes_events => events(awaited, None),
@@ -254,9 +254,9 @@ impl Endpoint {
             // A request that was cancelled meanwhile ends as a stream with nothing in it.
             Ok(None) if expects_reply && takes_events => events(awaited, None),
             Ok(None) => empty(StatusCode::ACCEPTED),
-            Ok(Some(Frame { bytes, verdict: Some(verdict) })) if takes_json || verdict != Verdict::Served => {
+            Ok(Some(Frame { bytes, status: Some(status) })) if takes_json || status != ReplyStatus::Served => {
                 awaited.cancel = None;
-                reply(verdict, bytes, headers, bearer)
+                reply(status, bytes, headers, bearer)
             }
             Ok(first) => events(awaited, first),
         };
@@ -267,7 +267,7 @@ impl Endpoint {
     }
 
     fn new_outbox(&self, streams: bool) -> Arc<Outbox> {
-        Outbox::with_courier(self.dispatcher.config().limits.max_queued_bytes, streams, self.courier.clone())
+        Outbox::with_batcher(self.dispatcher.config().limits.max_queued_bytes, streams, self.batcher.clone())
     }
 
     async fn open_session(&self, session: Arc<Session>, caller: &Caller) -> Result<String, Refusal> {
@@ -280,20 +280,20 @@ impl Endpoint {
     }
 
     async fn open_stream(&self, id: &str, headers: &HeaderMap, caller: Caller) -> Result<Response<ReplyBody>, Refusal> {
-        let visit = self.visit(id, headers, &caller).await?;
+        let in_use = self.use_session(id, headers, &caller).await?;
         if !accepted(headers).events {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
         }
         if let Some(shared) = &self.shared_sessions {
-            shared.claim_stream(id, &visit).await.map_err(unavailable)?;
+            shared.claim_stream(id, &in_use).await.map_err(unavailable)?;
         }
         let outbox = self.new_outbox(true);
         if !self.dispatcher.is_stopping() {
-            visit.set_clearance(Clearance::new(&self.dispatcher.shared, &caller));
-            visit.attach(outbox.slot(), &self.dispatcher.shared.hub);
+            in_use.set_filter(NotificationFilter::new(&self.dispatcher.shared, &caller));
+            in_use.attach(outbox.slot(), &self.dispatcher.shared.hub);
         }
         let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.identity.principal().cloned());
-        Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _visit: Some(visit) }, None))
+        Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _session: Some(in_use) }, None))
     }
 }
 
@@ -305,19 +305,19 @@ fn named_version(headers: &HeaderMap) -> Option<&str> {
     headers.get(&headers::PROTOCOL_VERSION)?.to_str().ok()
 }
 
-fn reply(verdict: Verdict, bytes: Vec<u8>, headers: &HeaderMap, bearer: Option<Bearer<'_>>) -> Response<ReplyBody> {
+fn reply(status: ReplyStatus, bytes: Vec<u8>, headers: &HeaderMap, bearer: Option<Bearer<'_>>) -> Response<ReplyBody> {
     let detail = |name: &str| serde_json::from_slice::<Value>(&bytes).unwrap_or_default()["error"]["data"][name].take();
-    match verdict {
-        Verdict::Served => json(StatusCode::OK, bytes),
-        Verdict::Malformed => json(StatusCode::BAD_REQUEST, bytes),
-        Verdict::NoSuchMethod => json(StatusCode::NOT_FOUND, bytes),
-        Verdict::Forbidden => {
+    match status {
+        ReplyStatus::Served => json(StatusCode::OK, bytes),
+        ReplyStatus::Malformed => json(StatusCode::BAD_REQUEST, bytes),
+        ReplyStatus::NoSuchMethod => json(StatusCode::NOT_FOUND, bytes),
+        ReplyStatus::Forbidden => {
             let needed: Vec<String> = serde_json::from_value(detail("requiredScopes")).unwrap_or_default();
             let response = json(StatusCode::FORBIDDEN, bytes);
             let Some(bearer) = bearer else { return response };
             bearer.ask_for_scopes(response, headers, &needed)
         }
-        Verdict::Throttled => {
+        ReplyStatus::Throttled => {
             let seconds = detail("retryAfter").as_f64().unwrap_or_default().ceil() as u64;
             response::with(json(StatusCode::TOO_MANY_REQUESTS, bytes), header::RETRY_AFTER, seconds)
         }

@@ -15,9 +15,9 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 
 use super::socket::{Socket, Stream};
-use super::stall::Impatient;
-use super::{Arrival, Endpoint, HttpOptions, ReplyBody, response, tidy_path};
-use crate::host::reply_batcher::Courier;
+use super::write_timeout::WriteTimeout;
+use super::{ConnectionInfo, Endpoint, HttpOptions, ReplyBody, response, tidy_path};
+use crate::host::reply_batcher::ReplyBatcher;
 use crate::os::io_thread::IoThread;
 use crate::protocol::{RpcError, jsonrpc};
 use crate::server::dispatch::{Dispatcher, Shared};
@@ -32,7 +32,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const LINGER: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 /// How long a stop waits for the last replies to be written.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(250);
 
 struct Listener {
     endpoint: Endpoint,
@@ -45,7 +45,7 @@ struct Listener {
 pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Serving, Error> {
     let io = IoThread::start()?;
     let mut endpoint = Endpoint::new(Dispatcher::new(shared.clone(), io.handle().clone()), options)?;
-    endpoint.courier = Some(Courier::start(io.handle()));
+    endpoint.batcher = Some(ReplyBatcher::start(io.handle()));
     let socket = {
         let _entered = io.handle().enter();
         Socket::open(options, shared.authenticator.is_some() || options.allow_unauthenticated)?
@@ -85,13 +85,13 @@ impl Listener {
         }
         drop(socket);
         self.endpoint.drain(self.stopper.grace_over()).await;
-        let impatient = async {
+        let flush_timed_out = async {
             self.stopper.grace_over().await;
-            tokio::time::sleep(LAST_WORDS).await;
+            tokio::time::sleep(FLUSH_TIMEOUT).await;
         };
         tokio::select! {
             () = async { while connections.join_next().await.is_some() {} } => {}
-            () = impatient => {}
+            () = flush_timed_out => {}
         }
     }
 
@@ -111,14 +111,14 @@ impl Listener {
     async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let header_timeout = self.shared.config.limits.header_timeout;
         let stream =
-            Impatient::new(stream, self.shared.config.limits.body_timeout, self.endpoint.dispatcher.held.clone());
+            WriteTimeout::new(stream, self.shared.config.limits.body_timeout, self.endpoint.dispatcher.held.clone());
         let service = service_fn(|request: http::Request<Incoming>| async {
             let (head, mut body) = request.into_parts();
             if let Some(response) = self.health(&head) {
                 return Ok(response);
             }
-            let arrival = Arrival { on_loopback: self.on_loopback, ..Arrival::default() };
-            let response = self.endpoint.respond(head, &mut body, arrival).await;
+            let info = ConnectionInfo { on_loopback: self.on_loopback, ..ConnectionInfo::default() };
+            let response = self.endpoint.respond(head, &mut body, info).await;
             let has_stalled = response.status() == http::StatusCode::REQUEST_TIMEOUT;
             if !response.status().is_success() && !has_stalled && !body.is_end_stream() {
                 let discard = async move { while let Some(Ok(_)) = body.frame().await {} };

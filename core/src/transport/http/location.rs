@@ -7,12 +7,12 @@ use http::header::{self, HeaderMap};
 use http::uri::Authority;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::Arrival;
+use super::ConnectionInfo;
 
 const NOT_IN_PATHS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'\\').add(b'?').add(b'#').add(b'<').add(b'>');
 
 /// `path` is the endpoint's own, without a final slash.
-pub(super) fn public_url(headers: &HeaderMap, arrival: &Arrival, path: &str) -> String {
+pub(super) fn public_url(headers: &HeaderMap, info: &ConnectionInfo, path: &str) -> String {
     // Each proxy appends to a list, so the first item is nearest to the client.
     let first = |name: &str| headers.get(name)?.to_str().ok()?.split(',').next().map(str::trim_ascii);
     let forwarded = |wanted: &str| {
@@ -20,13 +20,13 @@ pub(super) fn public_url(headers: &HeaderMap, arrival: &Arrival, path: &str) -> 
         pairs.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim_matches('"'))
     };
     let scheme = forwarded("proto").or(first("x-forwarded-proto"));
-    let secure = scheme.map_or(arrival.secure, |scheme| scheme.eq_ignore_ascii_case("https"));
+    let secure = scheme.map_or(info.secure, |scheme| scheme.eq_ignore_ascii_case("https"));
     let hosts = [forwarded("host"), first("x-forwarded-host"), first(header::HOST.as_str())];
     let is_host = |host: &&str| host.parse::<Authority>().is_ok() && !host.contains('@');
     let host = hosts.into_iter().flatten().find(is_host).unwrap_or("localhost").to_ascii_lowercase();
     let (scheme, default_port) = if secure { ("https", ":443") } else { ("http", ":80") };
 
-    let root = arrival.root_path.trim_end_matches('/');
+    let root = info.root_path.trim_end_matches('/');
     let stripped = first("x-forwarded-prefix").filter(|prefix| prefix.starts_with('/')).unwrap_or_default();
     // A host that was told its proxy's prefix has it in `root_path` already.
     let stripped = Some(stripped.trim_end_matches('/')).filter(|&prefix| !is_within(root, prefix)).unwrap_or_default();

@@ -11,7 +11,7 @@ mod response;
 mod sessions;
 mod shared_sessions;
 mod socket;
-mod stall;
+mod write_timeout;
 
 use std::os::fd::RawFd;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 pub use bearer::METADATA_PATH;
 pub use body::ReplyBody;
-pub use endpoint::{Arrival, Endpoint};
+pub use endpoint::{ConnectionInfo, Endpoint};
 pub(crate) use listener::serve;
 
 /// Where and for whom HTTP is served. Bindings give it as JSON with these field names.

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::sessions::Sessions;
 use crate::protocol::RpcError;
 use crate::server::dispatch::{Dispatcher, ReplicaMessage as Message};
-use crate::server::session::{Deed, Forward, News, Record, Session};
+use crate::server::session::{Forward, Record, Session, SessionChange, SessionEvent};
 use crate::store;
 use crate::util::random;
 
@@ -31,14 +31,14 @@ impl SharedSessions {
     pub(super) fn start(dispatcher: &Arc<Dispatcher>, copies: &Arc<Sessions>) -> Option<Self> {
         dispatcher.config().store.as_ref()?;
         let this = Self { dispatcher: dispatcher.clone(), copies: copies.clone() };
-        let missed_news = Arc::new(Notify::new());
-        let (weak, copies, missed) = (Arc::downgrade(dispatcher), Arc::downgrade(copies), missed_news.clone());
-        let listener = move |news| match (news, weak.upgrade().zip(copies.upgrade())) {
-            (Some((id, news)), Some((dispatcher, copies))) => Self { dispatcher, copies }.hear(id, news),
+        let missed_events = Arc::new(Notify::new());
+        let (weak, copies, missed) = (Arc::downgrade(dispatcher), Arc::downgrade(copies), missed_events.clone());
+        let listener = move |event| match (event, weak.upgrade().zip(copies.upgrade())) {
+            (Some((id, event)), Some((dispatcher, copies))) => Self { dispatcher, copies }.hear(id, event),
             _ => missed.notify_one(),
         };
         let _ = dispatcher.replica.session_listener.set(Box::new(listener));
-        dispatcher.runtime.spawn(this.clone().renew_those_in_use(missed_news));
+        dispatcher.runtime.spawn(this.clone().renew_those_in_use(missed_events));
         Some(this)
     }
 
@@ -47,11 +47,11 @@ impl SharedSessions {
         let (store, mut record) = (&self.dispatcher.replica.store, session.record(owner));
         record.replicas.insert(self.dispatcher.replica.id.clone());
         store.swap(&key(id), None, &store::encode(&record), self.ttl()).await?;
-        let kept = self.keep_copy(id, record, |_| session).await;
-        if kept.is_err() {
+        let stored = self.keep_copy(id, record, |_| session).await;
+        if stored.is_err() {
             store.remove(&key(id)).await?;
         }
-        kept
+        stored
     }
 
     /// Makes our copy agree with the store. While the store is down, a copy that we have is good enough.
@@ -77,13 +77,17 @@ impl SharedSessions {
 
     /// Passes on what a client has just done here, before it is told that it was done.
     pub(super) async fn pass_on(&self, id: &str, session: &Session) -> Result<(), RpcError> {
-        for deed in session.take_deeds() {
-            match deed {
-                Deed::SetLogLevel(level) => self.revise(id, session, |record| record.log_level = level).await,
-                Deed::Watch(uri) => self.revise(id, session, |record| _ = record.watched.insert(uri.clone())).await,
-                Deed::Unwatch(uri) => self.revise(id, session, |record| _ = record.watched.remove(&uri)).await,
-                Deed::Answer { id: question, result } => self.tell(None, id, News::Answer(question, result)).await,
-                Deed::Cancel { id: request } => self.tell(None, id, News::Cancel(request)).await,
+        for change in session.take_changes() {
+            match change {
+                SessionChange::SetLogLevel(level) => self.revise(id, session, |record| record.log_level = level).await,
+                SessionChange::Watch(uri) => {
+                    self.revise(id, session, |record| _ = record.watched.insert(uri.clone())).await
+                }
+                SessionChange::Unwatch(uri) => self.revise(id, session, |record| _ = record.watched.remove(&uri)).await,
+                SessionChange::Answer { id: question, result } => {
+                    self.tell(None, id, SessionEvent::Answer(question, result)).await
+                }
+                SessionChange::Cancel { id: request } => self.tell(None, id, SessionEvent::Cancel(request)).await,
             }?;
         }
         Ok(())
@@ -96,15 +100,15 @@ impl SharedSessions {
 
     pub(super) async fn end(&self, id: &str) -> Result<(), RpcError> {
         self.dispatcher.replica.store.remove(&key(id)).await?;
-        self.tell(None, id, News::Ended).await
+        self.tell(None, id, SessionEvent::Ended).await
     }
 
     fn ttl(&self) -> Duration {
         self.dispatcher.config().limits.session_timeout
     }
 
-    async fn tell(&self, to: Option<&str>, id: &str, news: News) -> Result<(), RpcError> {
-        self.dispatcher.replica.tell(to, &Message::Session(id.into(), news)).await.map(drop)
+    async fn tell(&self, to: Option<&str>, id: &str, event: SessionEvent) -> Result<(), RpcError> {
+        self.dispatcher.replica.tell(to, &Message::Session(id.into(), event)).await.map(drop)
     }
 
     async fn revise(&self, id: &str, session: &Session, edit: impl Fn(&mut Record)) -> Result<(), RpcError> {
@@ -119,7 +123,7 @@ impl SharedSessions {
             return Ok(());
         };
         self.adopt(id, session, record.clone());
-        self.tell(None, id, News::Stored(Box::new(record))).await
+        self.tell(None, id, SessionEvent::Stored(Box::new(record))).await
     }
 
     fn adopt(&self, id: &str, session: &Session, record: Record) {
@@ -128,24 +132,24 @@ impl SharedSessions {
             let (dispatcher, id) = (Arc::downgrade(&self.dispatcher), id.to_owned());
             Box::new(move |message| {
                 let Some(dispatcher) = dispatcher.upgrade() else { return };
-                let news = Message::Session(id.clone(), News::Send(String::from_utf8_lossy(&message).into()));
+                let event = Message::Session(id.clone(), SessionEvent::Send(String::from_utf8_lossy(&message).into()));
                 let (runtime, replica) = (dispatcher.runtime.clone(), replica.clone());
-                runtime.spawn(async move { dispatcher.replica.tell(Some(&replica), &news).await });
+                runtime.spawn(async move { dispatcher.replica.tell(Some(&replica), &event).await });
             })
         });
         session.adopt(record, forward);
     }
 
-    fn hear(&self, id: String, news: News) {
+    fn hear(&self, id: String, event: SessionEvent) {
         let Some(session) = self.copies.get(&id) else { return };
-        match news {
-            News::Stored(record) => self.adopt(&id, &session, *record),
-            News::Answer(question, result) => {
+        match event {
+            SessionEvent::Stored(record) => self.adopt(&id, &session, *record),
+            SessionEvent::Answer(question, result) => {
                 self.dispatcher.offer_answer(&session, &question, result.as_deref().map_err(Clone::clone));
             }
-            News::Cancel(request) => _ = self.dispatcher.cancel_request(session.channel, &request),
-            News::Send(message) => _ = session.send(message.into()),
-            News::Ended => {
+            SessionEvent::Cancel(request) => _ = self.dispatcher.cancel_request(session.channel, &request),
+            SessionEvent::Send(message) => _ = session.send(message.into()),
+            SessionEvent::Ended => {
                 self.drop_copy(&id);
                 self.dispatcher.cancel_channel(session.channel);
             }
@@ -198,10 +202,10 @@ impl SharedSessions {
     }
 
     /// An open stream or a long call keeps a session from expiring.
-    async fn renew_those_in_use(self, missed_news: Arc<Notify>) {
+    async fn renew_those_in_use(self, missed_events: Arc<Notify>) {
         let pause = (self.ttl() / 3).clamp(store::PAUSE_BEFORE_RETRY, LONGEST_PAUSE_BETWEEN_RENEWALS);
         loop {
-            let _ = tokio::time::timeout(pause, missed_news.notified()).await;
+            let _ = tokio::time::timeout(pause, missed_events.notified()).await;
             for id in self.copies.in_use() {
                 let _ = self.refresh(&id).await;
             }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 
-use crate::handler::{AnswerSender, Link, Outcome};
+use crate::handler::{AnswerSender, CallSink, Outcome};
 use crate::protocol::InputRequest;
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
@@ -50,7 +50,7 @@ impl Job {
     }
 }
 
-impl Link for Job {
+impl CallSink for Job {
     fn finish(self: Arc<Self>, outcome: Outcome) {
         let _ = self.events.send(Event::Finished(outcome));
     }

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 
 use super::job::{Event, Job};
 use super::record::{self, End, Task};
-use crate::handler::{AnswerSender, Call, Link, Outcome, Output, Request, Round};
+use crate::handler::{AnswerSender, Call, CallSink, Outcome, Output, Request, Round};
 use crate::host::tags::Claim;
 use crate::protocol::{InputRequest, InputRequired, Object, Revision, RpcError};
 use crate::server::dispatch::exchange::Exchange;
-use crate::server::dispatch::{Dispatcher, FlightKey, input, result, run, stopping};
+use crate::server::dispatch::{Dispatcher, RequestKey, input, result, run, stopping};
 use crate::server::registry::Entry;
 use crate::store;
 use crate::util::log::LogLevel;
@@ -68,7 +68,7 @@ impl Dispatcher {
         request: Arc<Request>,
         round: Option<Round>,
         exchange: Exchange,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let this = self.clone();
         self.run_errand("tasks", exchange, async move |call| {
             let (sender, events) = mpsc::unbounded_channel();

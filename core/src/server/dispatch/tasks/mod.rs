@@ -17,7 +17,7 @@ pub(super) use self::job::Job;
 use self::record::{End, Task};
 use super::exchange::Exchange;
 use super::replica::Message;
-use super::{Dispatcher, FlightKey, route};
+use super::{Dispatcher, RequestKey, route};
 use crate::handler::{Caller, Outcome, Output, Round};
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::{Object, RpcError, TASKS_EXTENSION, TaskSupport, meta_keys};
@@ -72,7 +72,7 @@ impl Dispatcher {
         request: &Inbound<'_>,
         exchange: Exchange,
         caller: &Caller,
-    ) -> Option<FlightKey> {
+    ) -> Option<RequestKey> {
         let (id, operation) = match read_operation(method, request) {
             Ok(read) => read,
             Err(error) => {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-use super::jobs::{Job, Jobs};
+use super::operations::{OperationContext, Operations};
 use super::{Change, ClientError, ClientOptions, Event, Watch, question};
 use crate::config::Limits;
 use crate::protocol::jsonrpc::{self, Message, Payload, RequestId};
@@ -23,7 +23,7 @@ const MOST_ABANDONED: usize = 1024;
 pub(super) type Reply = Result<Json, ClientError>;
 
 struct Waiter {
-    job: Arc<Job>,
+    context: Arc<OperationContext>,
     reply: oneshot::Sender<Reply>,
     /// Set for a subscription to an older server, whose notifications name no request.
     watch: Option<Watch>,
@@ -38,9 +38,9 @@ struct State {
 }
 
 /// The receiving half of a connection.
-pub(super) struct Switchboard {
+pub(super) struct Router {
     pub(super) options: Arc<ClientOptions>,
-    pub(super) jobs: Arc<Jobs>,
+    pub(super) operations: Arc<Operations>,
     /// Counts the server's notices that its tools have changed.
     pub(super) tool_changes: AtomicU64,
     last_id: AtomicU64,
@@ -49,15 +49,15 @@ pub(super) struct Switchboard {
 }
 
 /// The place of a request whose response has not come. Dropping it gives the place up.
-pub(super) struct Ticket<'a> {
+pub(super) struct PendingRequest<'a> {
     pub(super) id: u64,
     pub(super) reply: oneshot::Receiver<Reply>,
-    board: &'a Switchboard,
+    router: &'a Router,
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for PendingRequest<'_> {
     fn drop(&mut self) {
-        self.board.state.lock().waiters.remove(&self.id);
+        self.router.state.lock().waiters.remove(&self.id);
     }
 }
 
@@ -66,21 +66,28 @@ pub(super) fn number_of(raw: &str) -> Option<u64> {
     raw.trim_matches('"').parse().ok()
 }
 
-impl Switchboard {
+impl Router {
     /// The receiver gives the responses to an older server's requests, for the transport to send.
-    pub(super) fn new(options: Arc<ClientOptions>, jobs: Arc<Jobs>) -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
+    pub(super) fn new(
+        options: Arc<ClientOptions>,
+        operations: Arc<Operations>,
+    ) -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
         let (answers, unsent) = mpsc::channel(MOST_UNSENT_ANSWERS);
         let (tool_changes, last_id, state) = Default::default();
-        (Arc::new(Self { options, jobs, tool_changes, last_id, state, answers }), unsent)
+        (Arc::new(Self { options, operations, tool_changes, last_id, state, answers }), unsent)
     }
 
-    pub(super) fn ticket(&self, job: &Arc<Job>, watch: Option<Watch>) -> Result<Ticket<'_>, ClientError> {
+    pub(super) fn pending(
+        &self,
+        context: &Arc<OperationContext>,
+        watch: Option<Watch>,
+    ) -> Result<PendingRequest<'_>, ClientError> {
         let mut state = self.state.lock();
         state.ended.clone().map_or(Ok(()), Err)?;
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, reply) = oneshot::channel();
-        state.waiters.insert(id, Waiter { job: job.clone(), reply: sender, watch });
-        Ok(Ticket { id, reply, board: self })
+        state.waiters.insert(id, Waiter { context: context.clone(), reply: sender, watch });
+        Ok(PendingRequest { id, reply, router: self })
     }
 
     pub(super) fn is_waiting(&self, id: u64) -> bool {
@@ -153,28 +160,31 @@ impl Switchboard {
         let unreadable = matches!(error.code, RpcError::PARSE_ERROR | RpcError::INVALID_REQUEST);
         let only_request = || {
             let state = self.state.lock();
-            let mut requests = state.waiters.iter().filter(|(_, each)| !each.job.is_subscription());
+            let mut requests = state.waiters.iter().filter(|(_, each)| !each.context.is_subscription());
             requests.next().filter(|_| unreadable && requests.next().is_none()).map(|(id, _)| *id)
         };
         match origin.or_else(only_request) {
             Some(id) => self.settle(id, Err(error.into())),
-            None if unreadable => self.jobs.warn(format!("the server refused a message: {}", quoted(&error.message))),
+            None if unreadable => {
+                self.operations.warn(format!("the server refused a message: {}", quoted(&error.message)))
+            }
             None => return false,
         }
         true
     }
 
-    fn job_of(&self, id: Option<u64>) -> Option<Arc<Job>> {
-        self.state.lock().waiters.get(&id?).map(|waiter| waiter.job.clone())
+    fn job_of(&self, id: Option<u64>) -> Option<Arc<OperationContext>> {
+        self.state.lock().waiters.get(&id?).map(|waiter| waiter.context.clone())
     }
 
     /// The call that a question or a log message belongs to, if it can be no other.
-    fn owner(&self, origin: Option<u64>) -> Option<Arc<Job>> {
+    fn owner(&self, origin: Option<u64>) -> Option<Arc<OperationContext>> {
         if origin.is_some() {
             return self.job_of(origin);
         }
         let state = self.state.lock();
-        let mut calls = state.waiters.values().map(|waiter| &waiter.job).filter(|job| !job.is_subscription());
+        let mut calls =
+            state.waiters.values().map(|waiter| &waiter.context).filter(|context| !context.is_subscription());
         calls.next().filter(|_| calls.next().is_none() && state.abandoned.is_empty()).cloned()
     }
 
@@ -185,21 +195,21 @@ impl Switchboard {
         let changed = |change| self.publish(&change, subscription, raw.len());
         match method {
             "notifications/progress" => {
-                let job = self.job_of(params.get(meta_keys::PROGRESS_TOKEN).and_then(number_of));
-                if let (Some(job), Ok(progress)) = (job, json::from_str(raw)) {
-                    job.events.send(Event::Progress(progress), raw.len());
+                let context = self.job_of(params.get(meta_keys::PROGRESS_TOKEN).and_then(number_of));
+                if let (Some(context), Ok(progress)) = (context, json::from_str(raw)) {
+                    context.events.send(Event::Progress(progress), raw.len());
                 }
             }
             "notifications/message" => {
-                match (self.owner(origin).or_else(|| self.jobs.unattributed()), json::from_str(raw)) {
-                    (Some(job), Ok(entry)) => _ = job.events.send(Event::Log(entry), raw.len()),
-                    (None, Ok(entry)) => self.jobs.announce(Event::Log(entry), raw.len()),
+                match (self.owner(origin).or_else(|| self.operations.unattributed()), json::from_str(raw)) {
+                    (Some(context), Ok(entry)) => _ = context.events.send(Event::Log(entry), raw.len()),
+                    (None, Ok(entry)) => self.operations.announce(Event::Log(entry), raw.len()),
                     (_, Err(_)) => {}
                 }
             }
             "notifications/subscriptions/acknowledged" => {
                 let agreed = json::from_str(params.get("notifications").unwrap_or("{}")).unwrap_or_default();
-                self.job_of(subscription.or(origin)).inspect(|job| job.begin_listening(agreed));
+                self.job_of(subscription.or(origin)).inspect(|context| context.begin_listening(agreed));
             }
             "notifications/cancelled" => {
                 let id = params.get("requestId").and_then(number_of);
@@ -207,7 +217,7 @@ impl Switchboard {
                 let is_subscription = |id: &u64| {
                     let state = self.state.lock();
                     let waiter = state.waiters.get(id);
-                    waiter.is_some_and(|each| each.watch.is_none() && each.job.is_subscription())
+                    waiter.is_some_and(|each| each.watch.is_none() && each.context.is_subscription())
                 };
                 id.filter(is_subscription).inspect(|id| self.settle(*id, Ok(Json::compact("{}"))));
             }
@@ -228,7 +238,7 @@ impl Switchboard {
         let mut state = self.state.lock();
         let overwhelmed = state.waiters.extract_if(|id, waiter| {
             let wanted = waiter.watch.as_ref().map_or(subscription == Some(*id), |watch| watch.covers(change));
-            wanted && !waiter.job.events.send(Event::Changed(change.clone()), bytes)
+            wanted && !waiter.context.events.send(Event::Changed(change.clone()), bytes)
         });
         let reason = || ClientError::Cancelled("the subscription ended, as its changes were not being read".into());
         overwhelmed.for_each(|(_, waiter)| _ = waiter.reply.send(Err(reason())));
@@ -251,23 +261,23 @@ impl Switchboard {
             Ok(request) => request,
             Err(error) => return respond(Err(RpcError::new(RpcError::METHOD_NOT_FOUND, error.to_string()))),
         };
-        let (job, holds) = match self.owner(origin) {
+        let (context, pauses) = match self.owner(origin) {
             // No person is asked for these, so no clock stops.
             _ if matches!(request, InputRequest::ListRoots { .. }) => (None, Vec::new()),
-            Some(job) => (Some(job.clone()), vec![job.clock.hold()]),
-            None => match self.jobs.unattributed() {
-                Some(job) => (Some(job), self.jobs.hold_all()),
+            Some(context) => (Some(context.clone()), vec![context.clock.pause()]),
+            None => match self.operations.unattributed() {
+                Some(context) => (Some(context), self.operations.pause_all()),
                 None => {
                     let text = "cannot tell which call the question belongs to";
-                    self.jobs.warn(format!("the server's {method} was refused, as the client {text}"));
+                    self.operations.warn(format!("the server's {method} was refused, as the client {text}"));
                     return respond(Err(RpcError::internal(format!("The client {text}"))));
                 }
             },
         };
-        let answer = question::ask(request, job.as_deref(), &self.options);
+        let answer = question::ask(request, context.as_deref(), &self.options);
         tokio::spawn(async move {
             respond(answer.await.map_err(|_| RpcError::internal("The client could not answer")));
-            drop(holds);
+            drop(pauses);
         });
     }
 }

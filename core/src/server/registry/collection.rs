@@ -13,7 +13,7 @@ use crate::protocol::{Revision, TaskSupport};
 use crate::util::error::Error;
 
 #[derive(Default)]
-pub(crate) struct Shelf(RwLock<Contents>);
+pub(crate) struct Collection(RwLock<Contents>);
 
 #[derive(Default)]
 struct Contents {
@@ -28,7 +28,7 @@ struct Contents {
     listings: HashMap<Revision, Arc<str>>,
 }
 
-impl Shelf {
+impl Collection {
     pub(crate) fn insert(&self, entry: Entry) -> Result<Arc<Entry>, Error> {
         let mut contents = self.0.write();
         if contents.entries.contains_key(&entry.key) {

@@ -12,23 +12,23 @@ use tokio::time::{Instant, Sleep, sleep};
 use crate::util::budget::{Budget, Charge};
 
 /// While the budget is spent, this is all the time that a stalled client gets.
-const SHORT_PATIENCE: Duration = Duration::from_secs(1);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Up to this size, copying a head and a body together costs less than a vectored write.
 const JOINED_BYTES: usize = 2048;
 
 /// A stream whose writes fail once they have made no progress for too long.
-pub(super) struct Impatient<S> {
+pub(super) struct WriteTimeout<S> {
     stream: S,
-    patience: Duration,
+    timeout: Duration,
     budget: Arc<Budget>,
     /// The most that has waited since the last flush. A reply is freed only when all of it has gone.
     unsent: Charge,
     stall: Option<(Instant, Pin<Box<Sleep>>)>,
 }
 
-impl<S: Unpin> Impatient<S> {
-    pub(super) fn new(stream: S, patience: Duration, budget: Arc<Budget>) -> Self {
-        Self { stream, patience, budget, unsent: Charge::default(), stall: None }
+impl<S: Unpin> WriteTimeout<S> {
+    pub(super) fn new(stream: S, timeout: Duration, budget: Arc<Budget>) -> Self {
+        Self { stream, timeout, budget, unsent: Charge::default(), stall: None }
     }
 
     fn watch<T>(
@@ -44,10 +44,10 @@ impl<S: Unpin> Impatient<S> {
             self.stall = None;
             return Poll::Ready(written);
         }
-        let pause = self.patience.min(SHORT_PATIENCE);
+        let pause = self.timeout.min(SHORT_TIMEOUT);
         let (since, timer) = self.stall.get_or_insert_with(|| (Instant::now(), Box::pin(sleep(pause))));
         while timer.as_mut().poll(task).is_ready() {
-            if since.elapsed() >= self.patience || self.budget.is_spent() {
+            if since.elapsed() >= self.timeout || self.budget.is_spent() {
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
             timer.as_mut().reset(Instant::now() + pause);
@@ -56,13 +56,13 @@ impl<S: Unpin> Impatient<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
     fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(task, buffer)
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
     fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.watch(task, bytes.len(), |stream, task| stream.poll_write(task, bytes))
     }

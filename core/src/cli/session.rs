@@ -1,4 +1,4 @@
-//! One command's visit to a server: it connects, shows what happens meanwhile, and always closes the client.
+//! One command's session with a server: it connects, shows what happens meanwhile, and always closes the client.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,19 +8,19 @@ use indicatif::{ProgressBar, ProgressStyle};
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::{Value, json};
 
-use super::target::Reach;
+use super::target::TargetArguments;
 use super::terminal::{inert_line, note, print_json};
-use super::{Action, Host, Problem, interview};
+use super::{Action, Host, Problem, questions};
 use crate::client::{Client, ClientError, Event, Operation, Progress, RequestOptions};
 use crate::{Json, List, RpcError};
 
 /// The steps of the progress bar.
 const STEPS: u64 = 1000;
 
-pub(super) struct Visit {
+pub(super) struct Session {
     pub(super) client: Arc<Client>,
     /// What the server said of itself.
-    pub(super) greeting: Value,
+    pub(super) server: Value,
     pub(super) json: bool,
     /// Set by a command that reports stray text itself.
     pub(super) stray_lines: Option<Vec<String>>,
@@ -49,18 +49,18 @@ pub(super) fn items(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 
-impl Visit {
-    pub(super) fn new(reach: &Reach, host: &Host) -> Result<Self, Problem> {
-        let client = Arc::new(Client::new(reach.target(host)?, reach.options()?)?);
+impl Session {
+    pub(super) fn new(target: &TargetArguments, host: &Host) -> Result<Self, Problem> {
+        let client = Arc::new(Client::new(target.target(host)?, target.options()?)?);
         let interrupted = close_on_signal(client.clone()).map_err(|error| Problem::Failed(error.to_string()))?;
-        let (json, timeout) = (reach.json, reach.timeout);
-        Ok(Self { client, greeting: Value::Null, json, stray_lines: None, timeout, interrupted, bar: None })
+        let (json, timeout) = (target.json, target.timeout);
+        Ok(Self { client, server: Value::Null, json, stray_lines: None, timeout, interrupted, bar: None })
     }
 
     /// Connects, does `work`, which says whether all went well, and closes. The last line is the error, if any.
     pub(super) fn run(mut self, work: impl FnOnce(&mut Self) -> Result<bool, Problem>) -> Result<Action, Problem> {
-        let outcome = self.wait(self.client.open()).and_then(|greeting| {
-            self.greeting = tree(&greeting)?;
+        let outcome = self.wait(self.client.open()).and_then(|server| {
+            self.server = tree(&server)?;
             work(&mut self)
         });
         self.close();
@@ -94,7 +94,7 @@ impl Visit {
             List::Prompts => "prompts",
             List::Resources | List::ResourceTemplates => "resources",
         };
-        if self.greeting["capabilities"].get(capability).is_none() {
+        if self.server["capabilities"].get(capability).is_none() {
             return Ok(Vec::new());
         }
         match self.follow(start(&self.client, list, RequestOptions { progress: false, ..self.options() })) {
@@ -122,8 +122,8 @@ impl Visit {
             Event::TaskStatus(text) => return self.draw("{spinner} {elapsed} {wide_msg}", 0, &text),
             Event::Question(question) => {
                 self.bar.take().inspect(ProgressBar::finish_and_clear);
-                let asker = self.greeting["serverInfo"]["name"].as_str().unwrap_or("The server");
-                return interview::conduct(question, asker);
+                let asker = self.server["serverInfo"]["name"].as_str().unwrap_or("The server");
+                return questions::conduct(question, asker);
             }
             Event::Log(entry) => {
                 let text = entry.data.as_str().map_or_else(|| entry.data.to_string(), String::from);

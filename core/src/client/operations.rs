@@ -8,7 +8,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::clock::{Clock, Hold};
+use super::clock::{Clock, PauseGuard};
 use super::operation::Events;
 use super::{ClientError, Event, RequestOptions};
 
@@ -17,11 +17,11 @@ pub(super) const UNATTRIBUTED: &str = "waiting for unattributed events";
 /// How much is kept, of what arrives between operations, for the next one.
 const MOST_WAITING_BYTES: usize = 1 << 20;
 const MOST_WAITING_EVENTS: usize = 1024;
-/// How long an errand, such as telling the server of a cancellation, may take.
-const ERRAND_TIME: Duration = Duration::from_secs(2);
+/// How long a clean-up, such as telling the server of a cancellation, may take.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One operation, which may take several requests.
-pub(super) struct Job {
+pub(super) struct OperationContext {
     pub(super) method: String,
     pub(super) options: RequestOptions,
     pub(super) headers: HeaderMap,
@@ -29,7 +29,7 @@ pub(super) struct Job {
     pub(super) events: Events,
 }
 
-impl Job {
+impl OperationContext {
     /// A subscription's events may go unread for long, so it is given none but its own.
     pub(super) fn is_subscription(&self) -> bool {
         matches!(&*self.method, LISTEN | UNATTRIBUTED)
@@ -43,46 +43,46 @@ impl Job {
 
 #[derive(Default)]
 struct State {
-    active: BTreeMap<u64, Arc<Job>>,
+    active: BTreeMap<u64, Arc<OperationContext>>,
     last_number: u64,
     waiting: VecDeque<(Event, usize)>,
     waiting_bytes: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Jobs {
+pub(super) struct Operations {
     state: Mutex<State>,
-    /// Each operation and errand holds a receiver, so closing can both stop them and wait for them.
+    /// Each operation and clean-up holds a receiver, so closing can both stop them and wait for them.
     closing: watch::Sender<bool>,
 }
 
-/// Keeps a job on the record.
-pub(super) struct Enrolment<'a>(&'a Jobs, u64);
+/// Keeps an operation on the record.
+pub(super) struct Registration<'a>(&'a Operations, u64);
 
-impl Drop for Enrolment<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
         self.0.state.lock().active.remove(&self.1);
     }
 }
 
-impl Jobs {
-    pub(super) fn enrol(&self, job: &Arc<Job>) -> Enrolment<'_> {
+impl Operations {
+    pub(super) fn register(&self, context: &Arc<OperationContext>) -> Registration<'_> {
         let mut state = self.state.lock();
-        if !job.is_subscription() {
+        if !context.is_subscription() {
             state.waiting_bytes = 0;
-            state.waiting.drain(..).for_each(|(event, bytes)| _ = job.events.send(event, bytes));
+            state.waiting.drain(..).for_each(|(event, bytes)| _ = context.events.send(event, bytes));
         }
         state.last_number += 1;
         let number = state.last_number;
-        state.active.insert(number, job.clone());
-        Enrolment(self, number)
+        state.active.insert(number, context.clone());
+        Registration(self, number)
     }
 
     /// Delivers an event that names no request: to the oldest operation, or else to the next one.
     pub(super) fn announce(&self, event: Event, bytes: usize) {
         let mut state = self.state.lock();
-        if let Some(job) = state.active.values().find(|job| !job.is_subscription()) {
-            job.events.send(event, bytes);
+        if let Some(context) = state.active.values().find(|context| !context.is_subscription()) {
+            context.events.send(event, bytes);
             return;
         }
         state.waiting.push_back((event, bytes));
@@ -100,13 +100,19 @@ impl Jobs {
     }
 
     /// The operation that takes the questions and log messages whose call is not known.
-    pub(super) fn unattributed(&self) -> Option<Arc<Job>> {
-        self.state.lock().active.values().find(|job| job.method == UNATTRIBUTED).cloned()
+    pub(super) fn unattributed(&self) -> Option<Arc<OperationContext>> {
+        self.state.lock().active.values().find(|context| context.method == UNATTRIBUTED).cloned()
     }
 
     /// Stops every clock, for a question whose answer any operation may be waiting for.
-    pub(super) fn hold_all(&self) -> Vec<Hold> {
-        self.state.lock().active.values().filter(|job| !job.is_subscription()).map(|job| job.clock.hold()).collect()
+    pub(super) fn pause_all(&self) -> Vec<PauseGuard> {
+        self.state
+            .lock()
+            .active
+            .values()
+            .filter(|context| !context.is_subscription())
+            .map(|context| context.clock.pause())
+            .collect()
     }
 
     /// Runs `work` unless the client closes first.
@@ -122,12 +128,12 @@ impl Jobs {
         }
     }
 
-    /// Sends a last word in the background. Closing waits for it.
-    pub(super) fn errand(&self, work: impl Future + Send + 'static) {
+    /// Runs a clean-up in the background. Closing waits for it.
+    pub(super) fn spawn_cleanup(&self, work: impl Future + Send + 'static) {
         let unfinished = self.closing.subscribe();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
-                let _ = tokio::time::timeout(ERRAND_TIME, work).await;
+                let _ = tokio::time::timeout(CLEANUP_TIMEOUT, work).await;
                 drop(unfinished);
             });
         }

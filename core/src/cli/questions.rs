@@ -5,8 +5,8 @@ use std::io::{IsTerminal, Write};
 use serde_json::{Value, json};
 
 use super::render;
+use super::session::items;
 use super::terminal::{inert_line, note};
-use super::visit::items;
 use crate::client::Question;
 use crate::schema::Schema;
 use crate::{InputRequest, Object};
