@@ -57,7 +57,7 @@ pub use crate::handler::{
 };
 pub use crate::protocol::jsonrpc::RequestId;
 pub use crate::protocol::{
-    CacheScope, Content, Icon, InputRequest, InputRequired, Method, Object, Principal, Prompt, PromptArgument,
+    CacheScope, Change, Content, Icon, InputRequest, InputRequired, Method, Object, Principal, Prompt, PromptArgument,
     PromptMessage, Resource, Revision, Role, RpcError, TaskSupport, Tool, UriTemplate,
 };
 #[cfg(feature = "typed")]

@@ -61,3 +61,13 @@ fn no_layer_uses_a_later_one() {
     }
     assert_eq!(faults, Vec::<String>::new());
 }
+
+#[test]
+fn only_the_edges_of_the_server_know_the_revision() {
+    let edges = ["codec", "session.rs"].map(|name| source().join("server").join(name));
+    let inside = ["handler", "host", "server"].into_iter().flat_map(|layer| code_in(&source().join(layer)));
+    let knows = |(file, code): &(PathBuf, String)| {
+        !edges.iter().any(|edge| file.starts_with(edge)) && (code.contains("Revision") || code.contains("is_legacy"))
+    };
+    assert_eq!(inside.filter(knows).map(|(file, _)| file).collect::<Vec<_>>(), Vec::<PathBuf>::new());
+}

@@ -1,17 +1,13 @@
-//! An operation's time allowance, which stands still while somebody is being asked a question.
+//! An operation's timeout, which any number of open questions can pause.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
-use tokio::time::Instant;
 
-/// Ten years: adding more to a clock could overflow.
-const LONGEST: Duration = Duration::from_secs(315_360_000);
+use crate::util::timer::Timer;
 
-#[derive(Clone, Copy)]
 struct State {
-    left: Duration,
-    since: Instant,
+    timer: Timer,
     pauses: usize,
 }
 
@@ -23,41 +19,40 @@ pub(super) struct PauseGuard(Clock);
 
 impl Clock {
     pub(super) fn start(allowance: Duration) -> Self {
-        Self(watch::Sender::new(State { left: allowance.min(LONGEST), since: Instant::now(), pauses: 0 }))
+        Self(watch::Sender::new(State { timer: Timer::start(allowance, Instant::now()), pauses: 0 }))
     }
 
     pub(super) fn pause(&self) -> PauseGuard {
-        self.0.send_modify(|state| {
-            if state.pauses == 0 {
-                state.left = state.left.saturating_sub(state.since.elapsed());
-            }
-            state.pauses += 1;
-        });
+        self.stop();
         PauseGuard(self.clone())
     }
 
     pub(super) fn stop(&self) {
-        self.0.send_modify(|state| state.pauses += 1);
+        self.set_pauses(|pauses| pauses + 1);
     }
 
     pub(super) async fn run_out(&self) {
         let mut changes = self.0.subscribe();
         loop {
-            let state = *changes.borrow_and_update();
+            let deadline = changes.borrow_and_update().timer.deadline();
             tokio::select! {
                 biased;
                 _ = changes.changed() => {}
-                () = tokio::time::sleep_until(state.since + state.left), if state.pauses == 0 => return,
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => return,
             }
         }
+    }
+
+    fn set_pauses(&self, count: impl FnOnce(usize) -> usize) {
+        self.0.send_modify(|state| {
+            state.pauses = count(state.pauses);
+            state.timer.set_paused(state.pauses > 0, Instant::now());
+        });
     }
 }
 
 impl Drop for PauseGuard {
     fn drop(&mut self) {
-        self.0.0.send_modify(|state| {
-            state.pauses -= 1;
-            state.since = Instant::now();
-        });
+        self.0.set_pauses(|pauses| pauses - 1);
     }
 }

@@ -114,8 +114,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::server::codec::headers::check_params;
     use crate::schema::header_params;
+    use crate::server::codec::headers::check_params;
 
     #[test]
     fn the_server_accepts_whatever_the_client_mirrors() {

@@ -37,7 +37,7 @@ use tokio::sync::OnceCell;
 
 use self::clock::Clock;
 pub use self::error::ClientError;
-pub use self::operation::{Change, Event, LogMessage, Operation, Progress};
+pub use self::operation::{Event, LogMessage, Operation, Progress};
 use self::operations::{OperationContext, Operations};
 pub use self::options::{ClientOptions, Mode, Program, RequestOptions, Target, Watch};
 use self::peer::{Address, Peer, Transport};
@@ -47,6 +47,7 @@ use self::session::Session;
 pub use self::tools::header_problem;
 use self::transport::streamable::Endpoint;
 use crate::os::io_thread::IoThread;
+pub use crate::protocol::Change;
 use crate::server::List;
 use crate::util::json::Json;
 

@@ -13,6 +13,7 @@ use tokio::task::AbortHandle;
 
 use super::{ClientError, Question, Watch};
 use crate::os::io_thread::block_on;
+use crate::protocol::Change;
 use crate::util::json::Json;
 use crate::util::log::LogLevel;
 
@@ -67,19 +68,6 @@ pub struct LogMessage {
     /// Text, or any other JSON.
     #[serde(default)]
     pub data: Value,
-}
-
-/// What a subscription reports.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Change {
-    /// The list of tools.
-    Tools,
-    /// The list of prompts.
-    Prompts,
-    /// The list of resources or of templates.
-    Resources,
-    /// The contents of the resource that has this URI.
-    Resource(String),
 }
 
 /// Work that is under way on a client's I/O thread. Dropping it cancels the work.

@@ -1,10 +1,11 @@
 //! Calling a tool by its definition: arguments are mirrored into headers, and the result is checked.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ use crate::util::text::quoted;
 struct Definition {
     marked: Result<Vec<HeaderParam>, String>,
     output_schema: Option<Value>,
-    compiled: OnceLock<Option<Schema>>,
+    compiled: OnceCell<Option<Schema>>,
 }
 
 /// The definitions from the latest list.
@@ -51,7 +52,7 @@ impl Definition {
         Arc::new(Self {
             marked: if uses_headers { header_params(&tool["inputSchema"]) } else { Ok(Vec::new()) },
             output_schema: tool.get("outputSchema").filter(|schema| !schema.is_null()).cloned(),
-            compiled: OnceLock::new(),
+            compiled: OnceCell::new(),
         })
     }
 

@@ -1,7 +1,7 @@
 //! A pooled HTTP and HTTPS client. It follows no redirects, and its futures need a tokio runtime.
 
 use std::error::Error as StdError;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +13,7 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use once_cell::sync::OnceCell;
 
 use crate::util::text::quoted;
 
@@ -35,9 +36,9 @@ pub(crate) enum FetchError {
 /// Connections to any number of hosts. Those of one `HttpClient` belong to the runtime that opened them.
 #[derive(Debug, Default)]
 pub(crate) struct HttpClient {
-    plain: OnceLock<Pool<HttpConnector>>,
+    plain: OnceCell<Pool<HttpConnector>>,
     // Reading the system's roots takes milliseconds and can fail, so it waits for the first https URL.
-    secure: OnceLock<Result<Pool<HttpsConnector<HttpConnector>>, FetchError>>,
+    secure: OnceCell<Result<Pool<HttpsConnector<HttpConnector>>, FetchError>>,
 }
 
 impl HttpClient {

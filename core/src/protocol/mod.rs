@@ -1,5 +1,6 @@
 //! The protocol's vocabulary: messages, revisions, and what servers offer and say.
 
+mod change;
 mod content;
 mod definitions;
 mod envelope;
@@ -13,6 +14,7 @@ mod scopes;
 pub(crate) mod uri;
 pub(crate) mod uri_template;
 
+pub use change::Change;
 pub(crate) use content::{Block, base64_text};
 pub use content::{Content, PromptMessage, Role};
 pub use definitions::{CacheScope, Icon, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool};

@@ -87,37 +87,45 @@ pub(crate) fn remove_dot_segments(path: &str, resolve_parents: bool) -> String {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct UriSet(BTreeSet<(u64, String)>);
 
-fn hash(normal: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(normal)
+/// A URI that has been normalised once, to be looked up in any number of sets.
+pub(crate) struct UriKey<'a> {
+    spelling: &'a str,
+    normal: String,
+    hash: u64,
+}
+
+impl<'a> UriKey<'a> {
+    pub(crate) fn new(spelling: &'a str) -> Self {
+        let normal = normalize(spelling);
+        Self { spelling, hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(&normal), normal }
+    }
 }
 
 impl UriSet {
     /// False if it already has that spelling.
     pub(crate) fn insert(&mut self, uri: String) -> bool {
-        self.0.insert((hash(&normalize(&uri)), uri))
+        self.0.insert((UriKey::new(&uri).hash, uri))
     }
 
     /// Whether it has that very spelling.
     pub(crate) fn contains(&self, uri: &str) -> bool {
-        self.equivalents(uri).any(|known| known == uri)
+        self.0.contains(&(UriKey::new(uri).hash, uri.into()))
     }
 
-    pub(crate) fn equivalents(&self, uri: &str) -> impl Iterator<Item = &String> + use<'_> {
-        let normal = if self.0.is_empty() { String::new() } else { normalize(uri) };
-        let wanted = hash(&normal);
-        let alike = self.0.range((wanted, String::new())..).take_while(move |(hash, _)| *hash == wanted);
-        alike.map(|(_, known)| known).filter(move |known| normalize(known) == normal)
+    pub(crate) fn equivalents<'a>(&'a self, uri: &UriKey<'_>) -> impl Iterator<Item = &'a String> {
+        let alike = self.0.range((uri.hash, String::new())..).take_while(|(hash, _)| *hash == uri.hash);
+        alike.map(|(_, known)| known).filter(|known| *known == uri.spelling || normalize(known) == uri.normal)
     }
 
     /// Removes every spelling of `uri`.
     pub(crate) fn remove(&mut self, uri: &str) -> bool {
-        let spellings: Vec<_> = self.equivalents(uri).cloned().collect();
+        let spellings: Vec<_> = self.equivalents(&UriKey::new(uri)).cloned().collect();
         spellings.iter().for_each(|spelling| self.remove_spelling(spelling));
         !spellings.is_empty()
     }
 
     pub(crate) fn remove_spelling(&mut self, uri: &str) {
-        self.0.remove(&(hash(&normalize(uri)), uri.into()));
+        self.0.remove(&(UriKey::new(uri).hash, uri.into()));
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &String> {
@@ -131,7 +139,7 @@ impl UriSet {
 
 impl FromIterator<String> for UriSet {
     fn from_iter<I: IntoIterator<Item = String>>(uris: I) -> Self {
-        Self(uris.into_iter().map(|uri| (hash(&normalize(&uri)), uri)).collect())
+        Self(uris.into_iter().map(|uri| (UriKey::new(&uri).hash, uri)).collect())
     }
 }
 

@@ -4,10 +4,10 @@
 //! unions. So it is asked for errors only about the keywords that hold no further schema, and the rest is walked here.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::OnceLock;
 
 use indexmap::{IndexMap, IndexSet};
 use jsonschema::{Draft, Registry, Validator};
+use once_cell::sync::OnceCell;
 use serde_json::{Value, json};
 
 use super::patterns::Pattern;
@@ -105,12 +105,12 @@ pub(super) struct Contains {
 pub(super) struct Keywords {
     pub(super) source: Object,
     draft: Draft,
-    validator: OnceLock<Option<Validator>>,
+    validator: OnceCell<Option<Validator>>,
 }
 
 impl Keywords {
     fn new(source: Object, draft: Draft) -> Self {
-        Self { source, draft, validator: OnceLock::new() }
+        Self { source, draft, validator: OnceCell::new() }
     }
 
     pub(super) fn validator(&self) -> Option<&Validator> {

@@ -16,9 +16,10 @@ mod union;
 mod walk;
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use jsonschema::{ValidationOptions, Validator};
+use once_cell::sync::OnceCell;
 use serde_json::Value;
 
 use examine::{Examiner, Mode};
@@ -48,8 +49,8 @@ pub struct Schema {
 /// Each is built when it is first needed.
 #[derive(Default)]
 struct Validators {
-    whole: OnceLock<Result<Validator, String>>,
-    graph: OnceLock<Option<Graph>>,
+    whole: OnceCell<Result<Validator, String>>,
+    graph: OnceCell<Option<Graph>>,
 }
 
 fn options(source: &Value) -> ValidationOptions<'static> {

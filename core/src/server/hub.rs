@@ -5,28 +5,27 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::protocol::uri::UriSet;
+use crate::protocol::Change;
+use crate::protocol::uri::{UriKey, UriSet};
 
-/// Something that a listening client wants to hear of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Change<'a> {
-    Tools,
-    Prompts,
-    Resources,
-    ResourceUpdated(&'a str),
+/// What a listener is told.
+pub(crate) struct Notice<'a> {
+    /// `None` when any change may have been missed.
+    pub(crate) change: Option<&'a Change>,
+    uri: Option<UriKey<'a>>,
 }
 
-/// What a listener is told: one change, or `None` when any may have been missed.
-pub(crate) type Notice<'a> = Option<Change<'a>>;
-
-/// The changes that a notice means to a client who watches `uris`, with each URI as that client spelt it.
-pub(crate) fn changes_for<'a>(notice: Notice<'a>, uris: &'a UriSet) -> Vec<Change<'a>> {
-    let updated = |uri: &'a String| Change::ResourceUpdated(uri);
-    match notice {
-        Some(Change::ResourceUpdated(uri)) => uris.equivalents(uri).map(updated).collect(),
-        Some(change) => vec![change],
-        None => {
-            [Change::Tools, Change::Prompts, Change::Resources].into_iter().chain(uris.iter().map(updated)).collect()
+impl Notice<'_> {
+    /// The changes that this means to a client who watches `uris`, with each URI as that client spelt it.
+    pub(crate) fn changes_for(&self, uris: &UriSet) -> Vec<Change> {
+        let updated = |uri: &String| Change::Resource(uri.clone());
+        match (self.change, &self.uri) {
+            (_, Some(uri)) => uris.equivalents(uri).map(updated).collect(),
+            (Some(change), None) => vec![change.clone()],
+            (None, None) => [Change::Tools, Change::Prompts, Change::Resources]
+                .into_iter()
+                .chain(uris.iter().map(updated))
+                .collect(),
         }
     }
 }
@@ -36,8 +35,8 @@ pub(crate) fn weight<'a>(uris: impl IntoIterator<Item = &'a String>) -> usize {
     uris.into_iter().map(|uri| uri.len() + 2 * size_of::<String>()).sum()
 }
 
-type Listener = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
-type Exporter = Arc<dyn Fn(Change<'_>) + Send + Sync>;
+type Listener = Arc<dyn Fn(&Notice<'_>) + Send + Sync>;
+type Exporter = Arc<dyn Fn(&Change) + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Hub(Arc<Mutex<Listeners>>);
@@ -55,7 +54,7 @@ impl Hub {
     pub(crate) fn subscribe(
         &self,
         greet: impl FnOnce(),
-        listener: impl Fn(Notice<'_>) + Send + Sync + 'static,
+        listener: impl Fn(&Notice<'_>) + Send + Sync + 'static,
     ) -> Subscription {
         let mut listeners = self.0.lock();
         greet();
@@ -66,7 +65,7 @@ impl Hub {
     }
 
     /// Offers a way to the replicas in other processes.
-    pub(crate) fn export(&self, replica: &str, exporter: impl Fn(Change<'_>) + Send + Sync + 'static) -> Subscription {
+    pub(crate) fn export(&self, replica: &str, exporter: impl Fn(&Change) + Send + Sync + 'static) -> Subscription {
         let mut listeners = self.0.lock();
         listeners.next_serial += 1;
         let serial = listeners.next_serial;
@@ -75,22 +74,24 @@ impl Hub {
     }
 
     /// Tells of a change in this process.
-    pub(crate) fn publish(&self, change: Change<'_>) {
+    pub(crate) fn publish(&self, change: &Change) {
         self.tell(Some(change));
         let exporter = self.0.lock().exporters.last().map(|(_, _, exporter)| exporter.clone());
         exporter.inspect(|exporter| exporter(change));
     }
 
     /// Tells of what `replica` has heard from another.
-    pub(crate) fn import(&self, replica: &str, notice: Notice<'_>) {
+    pub(crate) fn import(&self, replica: &str, change: Option<&Change>) {
         if self.0.lock().exporters.last().is_some_and(|(_, speaker, _)| speaker == replica) {
-            self.tell(notice);
+            self.tell(change);
         }
     }
 
-    fn tell(&self, notice: Notice<'_>) {
+    fn tell(&self, change: Option<&Change>) {
+        let uri = if let Some(Change::Resource(uri)) = change { Some(UriKey::new(uri)) } else { None };
+        let notice = Notice { change, uri };
         let listeners: Vec<_> = self.0.lock().by_serial.values().cloned().collect();
-        listeners.iter().for_each(|listener| listener(notice));
+        listeners.iter().for_each(|listener| listener(&notice));
     }
 }
 

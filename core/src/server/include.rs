@@ -6,10 +6,11 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::Server;
-use super::dispatch::Shared;
-use super::hub::{Change, Notice, Subscription};
+use super::hub::{Notice, Subscription};
 use super::registry::{Entry, EntryKind};
+use super::shared::Shared;
 use crate::handler::{Call, Handler, Kind};
+use crate::protocol::Change;
 use crate::util::error::Error;
 use crate::util::random;
 
@@ -51,8 +52,8 @@ impl Server {
         let server = Arc::downgrade(&self.0);
         let mark = random::id();
         let (listener, own_mark) = (server.clone(), mark.clone());
-        let pass_on = move |notice: Notice<'_>| {
-            let (Some(change @ Change::ResourceUpdated(uri)), Some(server)) = (notice, listener.upgrade()) else {
+        let pass_on = move |notice: &Notice<'_>| {
+            let (Some(change @ Change::Resource(uri)), Some(server)) = (notice.change, listener.upgrade()) else {
                 return;
             };
             // The copy carries the scopes, so without it anyone could hear of the update.
@@ -122,7 +123,7 @@ impl Server {
     }
 
     fn announce(&self, kind: EntryKind) {
-        self.0.hub.publish(match kind {
+        self.0.hub.publish(&match kind {
             EntryKind::Tools => Change::Tools,
             EntryKind::Resources | EntryKind::Templates => Change::Resources,
             EntryKind::Prompts => Change::Prompts,

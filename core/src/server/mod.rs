@@ -1,5 +1,10 @@
 //! The server: what it offers, and how it answers a message.
+//!
+//! A [`Server`] holds the `registry`. Each started transport has a dispatcher, which reads requests through `codec`
+//! and hands them to `calls`, `tasks`, `subscriptions` or `cluster`.
 
+pub(crate) mod calls;
+pub(crate) mod cluster;
 pub(crate) mod codec;
 pub(crate) mod dispatch;
 mod functions;
@@ -10,6 +15,9 @@ pub(crate) mod outbox;
 mod registry;
 mod seal;
 pub(crate) mod session;
+pub(crate) mod shared;
+mod subscriptions;
+mod tasks;
 #[cfg(feature = "typed")]
 mod typed;
 
@@ -21,13 +29,12 @@ pub use functions::{Fault, handler};
 #[cfg(feature = "typed")]
 pub use typed::{Data, ToolOutput};
 
-use self::dispatch::Shared;
-use self::hub::Change;
 use self::include::Includers;
 use self::registry::{Collection, Entry, EntryKind};
+use self::shared::Shared;
 use crate::config::Config;
 use crate::handler::Handler;
-use crate::protocol::{Method, Prompt, Resource, Tool};
+use crate::protocol::{Change, Method, Prompt, Resource, Tool};
 use crate::util::error::Error;
 
 /// One of a server's lists.
@@ -86,7 +93,7 @@ impl Server {
 
     /// Serves a method of the server's own, such as `acme/stats`.
     pub fn add_method(&self, method: Method, handler: impl Handler) -> Result<(), Error> {
-        if dispatch::is_protocol_method(&method.name) {
+        if codec::inbound::is_protocol_method(&method.name) {
             return Err(Error::Invalid(format!("method {:?} belongs to MCP; use a prefix of your own", method.name)));
         }
         self.add(EntryKind::Methods, Entry::method(&method, Arc::new(handler), self.config())?)
@@ -141,7 +148,7 @@ impl Server {
 
     /// Tells the clients that watch `uri` that it has changed.
     pub fn notify_resource_updated(&self, uri: &str) {
-        self.0.hub.publish(Change::ResourceUpdated(uri));
+        self.0.hub.publish(&Change::Resource(uri.into()));
     }
 
     pub(crate) fn shared(&self) -> Arc<Shared> {

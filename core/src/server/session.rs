@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::codec::outbound;
+use super::codec::{Codec, outbound};
 use super::hub::{self, Hub, Notice, Subscription};
 use super::notification_filter::NotificationFilter;
 use super::outbox::Slot;
@@ -24,7 +24,7 @@ const LONGEST_SELF_DESCRIPTION: usize = 600;
 pub(crate) struct Session {
     /// The space that its request ids live in.
     pub(crate) channel: u64,
-    pub(crate) revision: Revision,
+    revision: Revision,
     pub(crate) client: Arc<ClientProfile>,
     state: Mutex<State>,
 }
@@ -165,6 +165,10 @@ impl Session {
         self.state.lock().sharing.as_mut().map(|sharing| std::mem::take(&mut sharing.changes)).unwrap_or_default()
     }
 
+    pub(crate) fn codec(&self) -> Codec {
+        Codec::new(self.revision)
+    }
+
     pub(crate) fn log_level(&self) -> LogLevel {
         self.state.lock().log_level
     }
@@ -225,13 +229,11 @@ impl Session {
         true
     }
 
-    fn tell(&self, notice: Notice<'_>) {
+    fn tell(&self, notice: &Notice<'_>) {
         let state = self.state.lock();
         let Some((slot, _)) = &state.stream else { return };
-        for change in hub::changes_for(notice, &state.watched) {
-            if state.filter.allows(change) && notice.is_none_or(|sent| state.filter.allows(sent)) {
-                slot.announce(outbound::change(change, None));
-            }
+        for change in state.filter.apply(notice, &state.watched) {
+            slot.announce(outbound::change(&change, None));
         }
     }
 }

@@ -9,8 +9,10 @@ use crate::handler::{Caller, Identity};
 use crate::os::io_thread::IoThread;
 use crate::protocol::jsonrpc::{self, Message, Payload};
 use crate::protocol::{Object, Revision, meta_keys};
-use crate::server::dispatch::{Dispatcher, RequestKey, Shared};
+use crate::server::calls::RequestKey;
+use crate::server::dispatch::Dispatcher;
 use crate::server::outbox::{Outbox, Slot};
+use crate::server::shared::Shared;
 use crate::util::error::Error;
 use crate::util::json::{Json, Members};
 
@@ -34,7 +36,7 @@ impl Connection {
 
     /// As [`Endpoint::is_outlasted`](crate::transport::http::Endpoint::is_outlasted).
     pub fn is_outlasted(&self, tag: u64, waker: impl FnOnce() -> Waker) -> bool {
-        self.pipe.dispatcher.tags.is_outlasted(tag, waker)
+        self.pipe.dispatcher.calls.tags.is_outlasted(tag, waker)
     }
 
     /// Takes one message and gives its response. Progress and log messages are not sent.

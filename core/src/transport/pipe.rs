@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use crate::handler::Caller;
 use crate::protocol::jsonrpc::{Payload, Rejection};
-use crate::server::dispatch::{Dispatcher, Peer, RequestKey};
+use crate::server::calls::{Peer, RequestKey};
+use crate::server::dispatch::Dispatcher;
 use crate::server::outbox::{Outbox, Slot};
 use crate::server::session::Session;
 
@@ -24,7 +25,7 @@ pub(crate) struct Pipe {
 impl Pipe {
     pub(crate) fn new(dispatcher: Arc<Dispatcher>) -> Self {
         let outbox = Outbox::new(dispatcher.config().limits.max_queued_bytes, true);
-        let (channel, keep_open) = (dispatcher.new_channel(), Mutex::new(Some(outbox.slot())));
+        let (channel, keep_open) = (dispatcher.calls.in_flight.new_channel(), Mutex::new(Some(outbox.slot())));
         Self { dispatcher, outbox, channel, hasher: RandomState::new(), session: Mutex::default(), keep_open }
     }
 

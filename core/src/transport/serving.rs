@@ -106,7 +106,7 @@ impl Serving {
 
     /// How many calls and tasks the stop has ended before they had finished. Each is named in the log.
     pub fn calls_cut_short(&self) -> usize {
-        self.dispatcher.calls_cut_short()
+        self.dispatcher.calls.shutdown.calls_cut_short()
     }
 
     /// Fails in the child of a `fork`, where this transport does not run.

@@ -17,8 +17,9 @@ use super::pipe::Pipe;
 use super::{Serving, Stopper};
 use crate::os::io_thread::{IoThread, block_on};
 use crate::os::sys;
-use crate::server::dispatch::{Dispatcher, Shared};
+use crate::server::dispatch::Dispatcher;
 use crate::server::outbox::Outbox;
+use crate::server::shared::Shared;
 use crate::util::error::Error;
 use crate::util::wake;
 
@@ -184,21 +185,21 @@ impl LineReader {
         if line.is_empty() {
             return;
         }
-        let Pipe { dispatcher, outbox, .. } = &*self.pipe;
+        let (in_flight, outbox) = (&self.pipe.dispatcher.calls.in_flight, &self.pipe.outbox);
         loop {
             if outbox.is_behind() {
                 wake::flush();
                 outbox.wait_for_room();
             }
-            if self.refusing || !dispatcher.is_full() {
+            if self.refusing || !in_flight.is_full() {
                 break;
             }
             wake::flush();
-            dispatcher.wait_for_room(WAIT_FOR_ROOM);
+            in_flight.wait_for_room(WAIT_FOR_ROOM);
             // Calls that wait for the client to read are not stuck.
             self.refusing = !outbox.is_behind();
         }
-        self.refusing = self.refusing && dispatcher.is_full();
+        self.refusing = self.refusing && in_flight.is_full();
         self.pipe.receive(line);
     }
 }

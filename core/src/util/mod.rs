@@ -8,4 +8,5 @@ pub(crate) mod log;
 pub(crate) mod random;
 pub(crate) mod settings;
 pub(crate) mod text;
+pub(crate) mod timer;
 pub(crate) mod wake;

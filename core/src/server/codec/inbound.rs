@@ -1,11 +1,12 @@
-//! The ladder of checks that each request climbs by itself, and that decides its revision.
+//! Checks a request in a fixed order, decides its revision, and says what it asks for.
 
 use http::HeaderMap;
 use serde_json::json;
 
-use super::headers;
+use super::{Codec, headers};
 use crate::protocol::jsonrpc::RequestId;
-use crate::protocol::{Params, Revision, RpcError, meta_keys};
+use crate::protocol::{Params, Revision, RpcError, TASKS_EXTENSION, meta_keys};
+use crate::server::registry::EntryKind;
 use crate::util::json::Members;
 use crate::util::log::LogLevel;
 use crate::util::text::quoted;
@@ -14,18 +15,105 @@ use crate::util::text::quoted;
 #[derive(Clone, Copy)]
 pub(crate) struct Sender<'a> {
     pub(crate) legacy_compat: bool,
-    /// The revision of the sender's session, if it has one.
-    pub(crate) session: Option<Revision>,
+    /// That of the sender's session, if it has one.
+    pub(crate) session: Option<Codec>,
     pub(crate) headers: Option<&'a HeaderMap>,
 }
 
-/// A request that has passed the ladder.
+/// What a request asks for.
+#[derive(Clone, Copy)]
+pub(crate) enum Operation {
+    CallTool,
+    GetPrompt,
+    ReadResource,
+    Complete,
+    List(EntryKind),
+    Discover,
+    Initialize,
+    Ping,
+    SetLogLevel,
+    Watch,
+    Unwatch,
+    Listen,
+    GetTask,
+    UpdateTask,
+    CancelTask,
+    /// A method that the request's revision does not have. It may be one of the server's own.
+    Other,
+}
+
+impl Operation {
+    fn named(method: &str, revision: Revision) -> Self {
+        match (method, revision.is_legacy()) {
+            ("tools/call", _) => Self::CallTool,
+            ("prompts/get", _) => Self::GetPrompt,
+            ("resources/read", _) => Self::ReadResource,
+            ("completion/complete", _) => Self::Complete,
+            ("tools/list", _) => Self::List(EntryKind::Tools),
+            ("prompts/list", _) => Self::List(EntryKind::Prompts),
+            ("resources/list", _) => Self::List(EntryKind::Resources),
+            ("resources/templates/list", _) => Self::List(EntryKind::Templates),
+            ("server/discover", false) => Self::Discover,
+            ("subscriptions/listen", false) => Self::Listen,
+            ("tasks/get", false) => Self::GetTask,
+            ("tasks/update", false) => Self::UpdateTask,
+            ("tasks/cancel", false) => Self::CancelTask,
+            ("initialize", true) => Self::Initialize,
+            ("ping", true) => Self::Ping,
+            ("logging/setLevel", true) => Self::SetLogLevel,
+            ("resources/subscribe", true) => Self::Watch,
+            ("resources/unsubscribe", true) => Self::Unwatch,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Whether a name belongs to MCP itself, and so cannot be a method of the server's own.
+pub(crate) fn is_protocol_method(name: &str) -> bool {
+    let families = "completion elicitation initialize logging notifications ping prompts resources roots rpc sampling \
+                    server subscriptions tasks tools";
+    families.split(' ').any(|family| name.split(['/', '.']).next() == Some(family))
+}
+
+/// A request that has passed the checks.
 pub(crate) struct Inbound<'a> {
-    pub(crate) revision: Revision,
+    pub(crate) codec: Codec,
+    pub(crate) operation: Operation,
     pub(crate) params: Members<'a>,
     pub(crate) meta: Option<&'a str>,
     pub(crate) progress_token: Option<RequestId>,
     pub(crate) log_level: Option<LogLevel>,
+}
+
+impl<'a> Inbound<'a> {
+    /// Whether it belongs to its sender's session, if there is one. Otherwise it stands by itself.
+    pub(crate) fn uses_session(&self) -> bool {
+        self.codec.0.is_legacy()
+    }
+
+    /// Whether HTTP headers must mirror its marked arguments.
+    pub(crate) fn mirrors_arguments(&self) -> bool {
+        !self.codec.0.is_legacy()
+    }
+
+    /// The raw `inputResponses` and `requestState`.
+    pub(crate) fn input(&self) -> [Option<&'a str>; 2] {
+        ["inputResponses", "requestState"].map(|name| self.params.given(name).filter(|_| !self.codec.0.is_legacy()))
+    }
+
+    /// Fails unless this very request declares the tasks extension, which older revisions do not have.
+    pub(crate) fn check_supports_tasks(&self) -> Result<(), RpcError> {
+        let meta = self.meta.filter(|_| !self.codec.0.is_legacy());
+        let path = [meta_keys::CLIENT_CAPABILITIES, "extensions", TASKS_EXTENSION];
+        let declared =
+            meta.and_then(|meta| path.iter().try_fold(meta, |raw, name| Members::parse(raw).ok()?.get(name)));
+        if declared.is_some_and(|raw| raw.starts_with('{')) {
+            return Ok(());
+        }
+        let text = format!("This needs a client that supports tasks ({TASKS_EXTENSION})");
+        let needed = json!({"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}});
+        Err(RpcError::new(RpcError::MISSING_CAPABILITY, text).with_data(needed))
+    }
 }
 
 pub(crate) fn supported_versions(legacy_compat: bool) -> Vec<&'static str> {
@@ -56,7 +144,8 @@ pub(crate) fn admit<'a>(method: &str, params: Params<'a>, sender: Sender<'_>) ->
         revision_without_envelope(method, sender)?
     };
     let progress_token = meta.get(meta_keys::PROGRESS_TOKEN).and_then(RequestId::from_raw);
-    Ok(Inbound { revision, params, meta: raw_meta, progress_token, log_level })
+    let operation = Operation::named(method, revision);
+    Ok(Inbound { codec: Codec(revision), operation, params, meta: raw_meta, progress_token, log_level })
 }
 
 pub(crate) fn read_log_level(members: &Members<'_>, name: &str) -> Result<LogLevel, RpcError> {
@@ -104,7 +193,7 @@ fn revision_without_envelope(method: &str, sender: Sender<'_>) -> Result<Revisio
             let message = format!("This server has no initialize; it supports version {}", supported.join(", "));
             Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message).with_data(json!({"supported": supported})))
         }
-        (_, Some(revision)) => Ok(revision),
+        (_, Some(Codec(revision))) => Ok(revision),
         // Older revisions allow a ping before the handshake.
         ("initialize" | "ping", None) if sender.legacy_compat => Ok(Revision::LATEST_LEGACY),
         _ => Err(missing(

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Codec;
 use super::outbound::Completed;
 use crate::handler::Kind;
 use crate::protocol::{Block, Content, InputRequest, Object, Revision};
@@ -47,7 +48,7 @@ fn keep(object: &mut Value, test: impl Fn(&str) -> bool) {
 }
 
 /// A tool, resource or prompt as a revision lists it.
-pub(crate) fn shape_definition(revision: Revision, kind: Kind, definition: &Value) -> Value {
+pub(crate) fn shape_definition(Codec(revision): Codec, kind: Kind, definition: &Value) -> Value {
     let output_fits = definition["outputSchema"]["type"] == "object" || revision.has_non_object_output();
     let mut shaped = definition.clone();
     keep(&mut shaped, |name| match name {

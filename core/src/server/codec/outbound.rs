@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{inbound, older};
+use super::{Codec, inbound, older};
 use crate::config::Config;
 use crate::protocol::jsonrpc::{self, RequestId};
-use crate::protocol::{Content, InputRequest, Object, PromptMessage, Revision, RpcError, TASKS_EXTENSION, meta_keys};
-use crate::server::hub::Change;
+use crate::protocol::{
+    Change, Content, InputRequest, Object, PromptMessage, Revision, RpcError, TASKS_EXTENSION, meta_keys,
+};
 use crate::server::outbox::ReplyStatus;
 use crate::server::registry::CacheHint;
 use crate::util::json::{Json, ObjectWriter};
@@ -111,7 +112,7 @@ impl Outbound {
     /// Every result goes through here.
     pub(crate) fn stamped(
         &self,
-        revision: Revision,
+        Codec(revision): Codec,
         id: &RequestId,
         stamp: &Stamp,
         members: impl FnOnce(&mut ObjectWriter<'_>),
@@ -141,9 +142,9 @@ impl Outbound {
         });
     }
 
-    pub(crate) fn result(&self, revision: Revision, id: &RequestId, mut completed: Completed) -> Vec<u8> {
+    pub(crate) fn result(&self, Codec(revision): Codec, id: &RequestId, mut completed: Completed) -> Vec<u8> {
         older::shape_result(revision, &mut completed);
-        self.stamped(revision, id, &completed.stamp, |result| completed.write_members(result))
+        self.stamped(Codec(revision), id, &completed.stamp, |result| completed.write_members(result))
     }
 
     /// A result of the newest revision without a response around it, as a task holds it.
@@ -155,8 +156,8 @@ impl Outbound {
     }
 
     /// The result of `server/discover`, or of `initialize` on an older revision.
-    pub(crate) fn introduction(&self, revision: Revision, config: &Config, offer: Features) -> Completed {
-        let mut result = Completed::default().with("capabilities", &offer.capabilities(revision));
+    pub(crate) fn introduction(&self, Codec(revision): Codec, config: &Config, features: Features) -> Completed {
+        let mut result = Completed::default().with("capabilities", &features.capabilities(revision));
         if let Some(instructions) = &config.instructions {
             result = result.with("instructions", &json!(instructions));
         }
@@ -170,7 +171,7 @@ impl Outbound {
 }
 
 /// An error from a method that was reached.
-pub(crate) fn error(revision: Revision, id: &RequestId, mut error: RpcError) -> (Vec<u8>, ReplyStatus) {
+pub(crate) fn error(Codec(revision): Codec, id: &RequestId, mut error: RpcError) -> (Vec<u8>, ReplyStatus) {
     if revision.is_legacy() {
         if error.code == RpcError::MISSING_CAPABILITY {
             error.code = RpcError::INTERNAL_ERROR;
@@ -199,7 +200,7 @@ pub(crate) fn refusal(id: Option<&RequestId>, error: &RpcError) -> (Vec<u8>, Rep
 }
 
 pub(crate) fn progress(
-    revision: Revision,
+    Codec(revision): Codec,
     token: &RequestId,
     progress: f64,
     total: Option<f64>,
@@ -227,15 +228,15 @@ pub(crate) fn log(level: LogLevel, logger: Option<&str>, data: &Json) -> Vec<u8>
     })
 }
 
-pub(crate) fn change(change: Change<'_>, subscription: Option<&RequestId>) -> Vec<u8> {
+pub(crate) fn change(change: &Change, subscription: Option<&RequestId>) -> Vec<u8> {
     let method = match change {
         Change::Tools => "notifications/tools/list_changed",
         Change::Prompts => "notifications/prompts/list_changed",
         Change::Resources => "notifications/resources/list_changed",
-        Change::ResourceUpdated(_) => "notifications/resources/updated",
+        Change::Resource(_) => "notifications/resources/updated",
     };
     jsonrpc::call(None, method, |params| {
-        if let Change::ResourceUpdated(uri) = change {
+        if let Change::Resource(uri) = change {
             params.value("uri", uri);
         }
         if let Some(id) = subscription {
@@ -245,7 +246,7 @@ pub(crate) fn change(change: Change<'_>, subscription: Option<&RequestId>) -> Ve
 }
 
 /// A question as a request of the server's own, which only older revisions have.
-pub(crate) fn question(revision: Revision, id: &str, question: &InputRequest) -> Vec<u8> {
+pub(crate) fn question(Codec(revision): Codec, id: &str, question: &InputRequest) -> Vec<u8> {
     let shaped = older::shape_question(revision, id, question);
     jsonrpc::call(Some(&id.into()), question.method(), |params| {
         shaped.iter().for_each(|(name, value)| params.value(name, value));
@@ -259,7 +260,7 @@ pub(crate) fn withdrawal(id: &str) -> Vec<u8> {
 
 /// Fails if the client did not declare what the questions need, or its revision lacks it.
 pub(crate) fn check_capabilities<'a>(
-    revision: Revision,
+    Codec(revision): Codec,
     declared: &Value,
     questions: impl Iterator<Item = &'a InputRequest>,
 ) -> Result<(), RpcError> {

@@ -1,161 +1,58 @@
-//! Takes messages from a transport to their handlers, and keeps track of the calls in flight.
+//! Takes each message from a transport to the part of the server that it is for.
 
 mod builtin;
-mod errand;
-mod exchange;
-mod input;
-mod listen;
-mod relay;
-mod replica;
-mod result;
 mod route;
-mod run;
-mod tasks;
+mod target;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
 
-use self::exchange::Exchange;
-use self::listen::Listening;
-pub(crate) use self::replica::Message as ReplicaMessage;
-use self::replica::Replica;
-pub(crate) use self::route::is_protocol_method;
-use self::run::ActiveCall;
-use self::tasks::Job;
+use super::calls::{Calls, Exchange, Peer, RequestKey};
+use super::cluster::{self, Cluster, Relay};
 use super::codec::inbound::{self, Sender};
-use super::codec::outbound::{self, Outbound};
-use super::hub::Hub;
+use super::codec::{Codec, outbound};
 use super::outbox::{Batch, ReplyStatus, Slot};
-use super::registry::{Entry, Registry};
-use super::seal::Sealer;
-use super::session::{Session, SessionChange};
-use crate::auth::{Authenticator, RateLimiter};
+use super::session::SessionChange;
+use super::shared::Shared;
+use super::subscriptions::Subscriptions;
+use super::tasks::Tasks;
 use crate::config::Config;
-use crate::handler::Caller;
-use crate::host::tags::Tags;
 use crate::protocol::RpcError;
 use crate::protocol::jsonrpc::{self, Message, Payload, Rejection, RequestId};
-use crate::store::Memory;
-use crate::util::budget::Budget;
-use crate::util::error::Error;
 use crate::util::json;
-use crate::util::log::LogLevel;
 
 /// How long a stop waits to tell the store and other replicas how its calls ended.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Messages and lists of watched resources up to these sizes are bounded by their number alone.
-const SMALL_MESSAGE: usize = 32 << 10;
-const SMALL_WATCH_LIST: usize = 512;
-
-/// What all the transports of one server share.
-pub(crate) struct Shared {
-    pub(crate) config: Config,
-    pub(crate) registry: Registry,
-    pub(crate) hub: Hub,
-    pub(crate) authenticator: Option<Authenticator>,
-    rate_limiter: Option<RateLimiter>,
-    sealer: Arc<Sealer>,
-    /// The store, unless the settings name another.
-    memory: Arc<Memory>,
-    outbound: Outbound,
-}
-
-impl Shared {
-    pub(crate) fn new(config: Config) -> Result<Self, Error> {
-        let sealer = Arc::new(Sealer::new(&config.state_keys, config.store.is_some()));
-        let (memory, outbound) = (Arc::new(Memory::new(config.limits.max_stored_bytes)), Outbound::new(&config));
-        let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
-        let rate_limiter = config.rate_limit.map(RateLimiter::new);
-        let (registry, hub) = Default::default();
-        Ok(Self { config, registry, hub, authenticator, rate_limiter, sealer, memory, outbound })
-    }
-}
-
-impl AsRef<Registry> for Shared {
-    fn as_ref(&self) -> &Registry {
-        &self.registry
-    }
-}
-
-/// Where a message came from.
-#[derive(Clone)]
-pub(crate) struct Peer {
-    /// The space that its request ids live in.
-    pub(crate) channel: u64,
-    /// `initialize` sets this.
-    pub(crate) session: Option<Arc<Session>>,
-    pub(crate) caller: Caller,
-}
-
-/// Names a request that has not been answered.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct RequestKey {
-    channel: u64,
-    id: RequestId,
-}
-
-/// The state of one started transport.
+/// The parts that serve one started transport. Each owns its state, and none knows the dispatcher.
 pub(crate) struct Dispatcher {
     pub(crate) shared: Arc<Shared>,
     pub(crate) runtime: Handle,
-    pub(crate) replica: Replica,
-    /// Large request bodies, calls in flight and unread output.
-    pub(crate) held: Arc<Budget>,
-    watched: Arc<Budget>,
-    flights: Mutex<HashMap<RequestKey, Arc<ActiveCall>>>,
-    /// For a reader that waits for room among the flights.
-    landed: Condvar,
-    /// For a stop that waits for the last of them.
-    all_landed: Notify,
-    listens: Mutex<HashMap<RequestKey, Listening>>,
-    /// Calls that wait for a client's answer, by the ticket of their question.
-    paused: Mutex<HashMap<String, Arc<ActiveCall>>>,
-    /// The tasks that run here, by id.
-    jobs: Mutex<HashMap<String, Arc<Job>>>,
-    pub(crate) tags: Arc<Tags>,
-    last_channel: AtomicU64,
-    stopping: AtomicBool,
-    cut_short: AtomicUsize,
+    pub(crate) calls: Arc<Calls>,
+    pub(crate) cluster: Arc<Cluster>,
+    relay: Arc<Relay>,
+    tasks: Arc<Tasks>,
+    subscriptions: Arc<Subscriptions>,
 }
 
 impl Dispatcher {
     pub(crate) fn new(shared: Arc<Shared>, runtime: Handle) -> Arc<Self> {
-        let this = Arc::new_cyclic(|this| Self {
-            replica: Replica::join(&shared, this, &runtime),
-            held: Budget::new(shared.config.limits.max_held_bytes, SMALL_MESSAGE),
-            watched: Budget::new(shared.config.limits.max_watched_bytes, SMALL_WATCH_LIST),
-            shared,
-            runtime,
-            flights: Mutex::default(),
-            landed: Condvar::new(),
-            all_landed: Notify::new(),
-            listens: Mutex::default(),
-            paused: Mutex::default(),
-            jobs: Mutex::default(),
-            tags: Arc::default(),
-            last_channel: AtomicU64::new(0),
-            stopping: AtomicBool::new(false),
-            cut_short: AtomicUsize::new(0),
-        });
-        if this.config().store.is_some() {
-            this.runtime.spawn(this.clone().export_changes());
-        }
-        this
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            let this = this.clone();
+            let cluster =
+                Cluster::join(&shared, &runtime, move |heard| _ = this.upgrade().map(|this| this.hear(heard)));
+            let calls = Calls::new(shared.clone(), runtime.clone(), cluster.id.clone());
+            let relay = Relay::new(calls.clone(), cluster.clone());
+            let tasks = Tasks::new(calls.clone(), cluster.clone());
+            let subscriptions = Subscriptions::new(calls.clone(), tasks.clone());
+            Self { shared, runtime, calls, cluster, relay, tasks, subscriptions }
+        })
     }
 
     pub(crate) fn config(&self) -> &Config {
         &self.shared.config
-    }
-
-    pub(crate) fn new_channel(&self) -> u64 {
-        self.last_channel.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     pub(crate) fn parse<'a>(&self, bytes: &'a [u8]) -> Result<Payload<'a>, Rejection> {
@@ -173,7 +70,7 @@ impl Dispatcher {
 
     /// Serves one line or body, answering through `slot`. Returns the key by which a request can be cancelled.
     pub(crate) fn receive(
-        self: &Arc<Self>,
+        &self,
         payload: Result<Payload<'_>, Rejection>,
         peer: &mut Peer,
         slot: Slot,
@@ -181,10 +78,8 @@ impl Dispatcher {
         let messages = match payload {
             Ok(Payload::Single(message)) => return self.receive_message(Ok(message), peer, slot),
             Err(rejection) => return self.receive_message(Err(rejection), peer, slot),
-            Ok(Payload::Batch(text)) if peer.session.as_ref().is_some_and(|s| s.revision.has_batches()) => {
-                jsonrpc::parse_batch(text, self.config().limits.max_calls_in_flight)
-            }
-            Ok(Payload::Batch(_)) => Err(RpcError::invalid_request("Only revision 2025-03-26 takes batches")),
+            Ok(Payload::Batch(text)) => Codec::check_batch(peer.session.as_ref().map(|session| session.codec()))
+                .and_then(|()| jsonrpc::parse_batch(text, self.config().limits.max_calls_in_flight)),
         };
         match messages {
             Ok(messages) => {
@@ -199,7 +94,7 @@ impl Dispatcher {
     }
 
     fn receive_message(
-        self: &Arc<Self>,
+        &self,
         message: Result<Message<'_>, Rejection>,
         peer: &mut Peer,
         slot: Slot,
@@ -212,13 +107,13 @@ impl Dispatcher {
                 }
                 let sender = Sender {
                     legacy_compat: self.config().legacy_compat,
-                    session: peer.session.as_ref().map(|session| session.revision),
+                    session: peer.session.as_ref().map(|session| session.codec()),
                     headers: peer.caller.headers.as_deref(),
                 };
                 match inbound::admit(&method, params, sender) {
                     Ok(mut request) => {
                         let exchange = Exchange::new(id, &mut request, peer, slot);
-                        return self.route(&method, &request, exchange, peer);
+                        return route::route(self, &method, &request, exchange, peer);
                     }
                     Err(error) => refuse(slot, Some(&id), &error),
                 }
@@ -230,147 +125,76 @@ impl Dispatcher {
                 }
             }
             Ok(Message::Notification { .. }) => {}
-            Ok(Message::Response { id, result }) => self.take_answer(peer.session.as_ref()?, &id?, result),
+            Ok(Message::Response { id, result }) => {
+                let (session, id) = (peer.session.as_ref()?, id?);
+                let id = json::as_string(id.as_json())?;
+                if !self.calls.paused.take_response(session, &id, result.clone()) {
+                    session.note(|| SessionChange::Answer { id: id.into(), result: result.map(String::from) });
+                }
+            }
             Err(Rejection { id, error }) => refuse(slot, id.as_ref(), &error),
         }
         None
     }
 
-    /// Ends a request without a reply, and tells its handler.
-    pub(crate) fn cancel(&self, key: &RequestKey) {
-        let run = self.flights.lock().get(key).cloned();
-        match run {
-            Some(run) => run.cancel(key),
-            None => drop(self.take_listen(key)),
+    /// Takes a message from another replica, or `None` when some may have been missed.
+    fn hear(&self, heard: Option<(String, cluster::Message)>) {
+        let Some((from, message)) = heard else {
+            self.tasks.watchers.wake_all();
+            return self.cluster.catch_up();
+        };
+        match message {
+            cluster::Message::Task(id) => self.tasks.watchers.wake(&id),
+            cluster::Message::Inquiry(id) => self.tasks.answer_inquiry(id),
+            cluster::Message::Change(changed) => self.cluster.import(&changed),
+            cluster::Message::Session(id, event) => self.cluster.tell_sessions(Some((id, event))),
+            cluster::Message::Resume(resume) => self.relay.serve(from, *resume),
+            cluster::Message::Output(relay, line) => self.relay.deliver(&relay, line),
+            cluster::Message::HangUp(relay) => self.relay.cancel(&relay),
         }
+    }
+
+    /// Ends a call or a subscription without a reply. False unless it was a call.
+    pub(crate) fn cancel(&self, key: &RequestKey) -> bool {
+        let was_call = self.calls.in_flight.cancel(key);
+        if !was_call {
+            self.subscriptions.remove(key);
+        }
+        was_call
     }
 
     /// Cancels by the JSON of an id. False if the call may be one that another replica has.
     pub(crate) fn cancel_request(&self, channel: u64, id: &str) -> bool {
-        let Some(key) = RequestId::from_raw(id).map(|id| RequestKey { channel, id }) else { return true };
-        let is_ours = self.flights.lock().contains_key(&key);
-        self.cancel(&key);
-        is_ours
-    }
-
-    pub(crate) fn cancel_channel(&self, channel: u64) {
-        let keys: Vec<_> = self.flights.lock().keys().filter(|key| key.channel == channel).cloned().collect();
-        keys.iter().for_each(|key| self.cancel(key));
-    }
-
-    pub(crate) fn is_full(&self) -> bool {
-        self.flights.lock().len() >= self.config().limits.max_calls_in_flight || self.held.is_spent()
-    }
-
-    /// Blocks until another call would be admitted, or `patience` has passed.
-    pub(crate) fn wait_for_room(&self, patience: Duration) {
-        let most = self.config().limits.max_calls_in_flight;
-        self.landed.wait_while_for(
-            &mut self.flights.lock(),
-            |flights| flights.len() >= most || self.held.is_spent(),
-            patience,
-        );
-    }
-
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.stopping.load(Ordering::SeqCst)
+        RequestId::from_raw(id).is_none_or(|id| self.cancel(&RequestKey { channel, id }))
     }
 
     /// Ends subscriptions and questions, and waits for calls and tasks until `grace_over`. Then it ends those.
     pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
-        self.stopping.store(true, Ordering::SeqCst);
-        self.end_listens();
-        let paused: Vec<_> = self.paused.lock().values().cloned().collect();
-        paused.iter().for_each(|run| run.cut_short());
-        self.jobs.lock().values().for_each(|job| job.wind_down());
+        let shutdown = &self.calls.shutdown;
+        let has_work = || !self.calls.in_flight.is_empty() || self.tasks.any_run_here() || self.relay.is_serving();
+        shutdown.begin();
+        self.subscriptions.end_all();
+        self.calls.paused.cut_short();
+        self.tasks.wind_down();
         tokio::select! {
-            () = self.all_work_done() => {}
+            () = shutdown.wait_while(has_work) => {}
             () = grace_over => {}
         }
         self.end_everything();
-        let _ = tokio::time::timeout(FLUSH_TIMEOUT, self.all_work_done()).await;
-    }
-
-    async fn all_work_done(&self) {
-        let has_calls = || !self.flights.lock().is_empty();
-        let has_tasks = || !self.jobs.lock().is_empty();
-        while has_calls() || has_tasks() || self.serves_relayed_calls() {
-            self.all_landed.notified().await;
-        }
-    }
-
-    /// Tells a stop that waits that there is less to wait for.
-    fn note_landing(&self) {
-        if self.is_stopping() {
-            self.all_landed.notify_one();
-        }
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, shutdown.wait_while(has_work)).await;
     }
 
     /// Answers whatever is open with an error, and cancels its handler.
     pub(crate) fn end_everything(&self) {
-        self.stopping.store(true, Ordering::SeqCst);
-        self.end_listens();
-        let mut runs: Vec<_> = self.flights.lock().values().cloned().collect();
-        runs.extend(self.paused.lock().values().cloned());
-        runs.iter().for_each(|run| run.cut_short());
-        self.jobs.lock().values().for_each(|job| job.stop());
-    }
-
-    fn note_cut_short(&self, entry: &Entry) {
-        self.cut_short.fetch_add(1, Ordering::SeqCst);
-        let text = format!("a call of {:?} was cut short, because the server is stopping", entry.key);
-        self.config().logger.log(LogLevel::Warning, &text);
-    }
-
-    /// How many calls and tasks the stop has ended before they had finished.
-    pub(crate) fn calls_cut_short(&self) -> usize {
-        self.cut_short.load(Ordering::SeqCst)
-    }
-
-    /// Enters a call in the in-flight table.
-    fn take_off(&self, exchange: &mut Exchange, run: &Arc<ActiveCall>, weight: usize) -> Result<RequestKey, RpcError> {
-        let mut flights = self.flights.lock();
-        let most = self.config().limits.max_calls_in_flight;
-        if self.is_stopping() {
-            return Err(stopping());
-        }
-        if flights.len() >= most {
-            return Err(RpcError::internal(format!("The server is busy with {most} calls (max_calls_in_flight)")));
-        }
-        if !exchange.charge.try_set(&self.held, weight) {
-            return Err(self.config().limits.holding_too_much());
-        }
-        if flights.contains_key(&exchange.key) {
-            // Replies that share a stream are told apart by id. A reply with a way of its own needs no id.
-            if exchange.slot.streams() {
-                return Err(id_in_use());
-            }
-            exchange.key.channel = self.new_channel();
-        }
-        flights.insert(exchange.key.clone(), run.clone());
-        Ok(exchange.key.clone())
-    }
-
-    fn land(&self, key: &RequestKey) {
-        let mut flights = self.flights.lock();
-        let run = flights.remove(key);
-        if flights.is_empty() {
-            self.note_landing();
-        }
-        drop((flights, run));
-        self.landed.notify_one();
+        self.calls.shutdown.begin();
+        self.subscriptions.end_all();
+        self.calls.in_flight.cut_short();
+        self.calls.paused.cut_short();
+        self.tasks.cut_short();
     }
 }
 
 fn refuse(slot: Slot, id: Option<&RequestId>, error: &RpcError) {
     let (bytes, status) = outbound::refusal(id, error);
     slot.reply(bytes, status);
-}
-
-pub(crate) fn stopping() -> RpcError {
-    RpcError::internal("The server is stopping")
-}
-
-fn id_in_use() -> RpcError {
-    RpcError::invalid_request("A request with this id has not been answered yet")
 }

@@ -8,8 +8,9 @@ use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
 use super::Entry;
 use crate::handler::Kind;
-use crate::protocol::uri::UriSet;
-use crate::protocol::{Revision, TaskSupport};
+use crate::protocol::TaskSupport;
+use crate::protocol::uri::{UriKey, UriSet};
+use crate::server::codec::Codec;
 use crate::util::error::Error;
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ struct Contents {
     ever_had_tasks: bool,
     /// How many of the entries need scopes.
     scoped: usize,
-    listings: HashMap<Revision, Arc<str>>,
+    listings: HashMap<Codec, Arc<str>>,
 }
 
 impl Collection {
@@ -66,7 +67,10 @@ impl Collection {
     /// The resource with that URI, or else with an equivalent one.
     pub(crate) fn get_by_uri(&self, uri: &str) -> Option<Arc<Entry>> {
         let contents = self.0.read();
-        let found = contents.entries.get(uri).or_else(|| contents.entries.get(contents.uris.equivalents(uri).next()?));
+        let found = contents
+            .entries
+            .get(uri)
+            .or_else(|| contents.entries.get(contents.uris.equivalents(&UriKey::new(uri)).next()?));
         found.map(|(_, entry)| entry.clone())
     }
 
@@ -103,17 +107,17 @@ impl Collection {
     }
 
     /// The whole list for one revision, rendered once after each change. `None` if callers see different lists.
-    pub(crate) fn listing(&self, revision: Revision, render: impl FnOnce(&[Arc<Entry>]) -> String) -> Option<Arc<str>> {
+    pub(crate) fn listing(&self, codec: Codec, render: impl FnOnce(&[Arc<Entry>]) -> String) -> Option<Arc<str>> {
         let contents = self.0.upgradable_read();
         if contents.scoped > 0 {
             return None;
         }
-        if let Some(listing) = contents.listings.get(&revision) {
+        if let Some(listing) = contents.listings.get(&codec) {
             return Some(listing.clone());
         }
         let entries: Vec<_> = contents.entries.values().map(|(_, entry)| entry.clone()).collect();
         let listing: Arc<str> = render(&entries).into();
-        RwLockUpgradableReadGuard::upgrade(contents).listings.insert(revision, listing.clone());
+        RwLockUpgradableReadGuard::upgrade(contents).listings.insert(codec, listing.clone());
         Some(listing)
     }
 }

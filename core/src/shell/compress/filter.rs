@@ -1,8 +1,8 @@
 //! The filters of `filters.toml`, whose opening comment describes the format, and how they are applied.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
+use once_cell::sync::Lazy;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
@@ -11,8 +11,8 @@ use super::{ALARM, pattern};
 /// A listing of up to this many lines is returned whole.
 const LONG_LINES: usize = 100;
 
-pub(super) static CATALOGUE: LazyLock<Catalogue> =
-    LazyLock::new(|| toml::from_str(include_str!("filters.toml")).expect("filters.toml is valid"));
+pub(super) static CATALOGUE: Lazy<Catalogue> =
+    Lazy::new(|| toml::from_str(include_str!("filters.toml")).expect("filters.toml is valid"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

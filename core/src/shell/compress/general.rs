@@ -1,15 +1,15 @@
 //! The stages that need no knowledge of the program.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
+use once_cell::sync::Lazy;
 use regex::Regex;
 
 use super::{ALARM, pattern};
 
 /// Control sequences, titles and links that end on their own line, and character set switches.
-static ESCAPE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][0-9A-B]|[78=>])"));
+static ESCAPE: Lazy<Regex> =
+    Lazy::new(|| pattern(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][0-9A-B]|[78=>])"));
 
 pub(super) fn strip_escapes(text: &str) -> Cow<'_, str> {
     ESCAPE.replace_all(text, "")

@@ -7,8 +7,8 @@ mod general;
 mod select;
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::sync::LazyLock;
 
+use once_cell::sync::Lazy;
 use regex::Regex;
 
 use self::filter::Circumstances;
@@ -20,7 +20,7 @@ use super::pattern;
 const LEAST_SAVING: usize = 150;
 
 /// Lines that no stage may drop, whatever a filter says.
-static ALARM: LazyLock<Regex> = LazyLock::new(|| {
+static ALARM: Lazy<Regex> = Lazy::new(|| {
     pattern(
         r"(?x) (?i: error | fatal | exception | panic ) (\[\w+\] | \ [A-Z]+[0-9]+)? : (\s|$)
         | \b (ERROR | FATAL | FAIL | FAILED | CONFLICT) \b | ERR! | ^npm\ error | ^\s*(not\ ok | [✕✖✗]) | ^E\ {3}
@@ -29,7 +29,7 @@ static ALARM: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Lines that may tell of a failure. These words are too common in test names and listings to overrule a filter.
-static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
+static TROUBLE: Lazy<Regex> = Lazy::new(|| {
     pattern(
         r"(?x) (^ | [\s\[(:]) (?i: error | fatal | fail(ed|ure) | cannot | can't | could(\ not|n't) | unable\ to | denied
             | not\ (found|permitted) | no\ (such|space\ left) | refused | timed\ out | aborted | killed | undefined

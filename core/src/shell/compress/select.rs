@@ -1,8 +1,7 @@
 //! Works out from a command line which programs wrote its output.
 
-use std::sync::LazyLock;
-
 use brush_parser::{Token, unquote_str};
+use once_cell::sync::Lazy;
 use regex::Regex;
 
 use super::filter::{CATALOGUE, Filter};
@@ -10,7 +9,7 @@ use super::pattern;
 use crate::shell::syntax;
 
 /// What may stand before the program that matters: keywords, assignments, launchers and its directory.
-static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| {
+static LEAD_IN: Lazy<Regex> = Lazy::new(|| {
     pattern(
         r"(?x) ^( ( [{}!] | if | then | elif | else | fi | while | until | do | done | \w+=\S* | env | time | nice | sudo
                   | timeout\ \S+ | npx | xargs(\ -\S+)* | (uv|poetry|pipenv)\ run | \S*python[0-9.]*\ -m ) (\ |$) )* (\S*/)?",
@@ -18,10 +17,10 @@ static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Later stages of a pipeline that hand lines on unchanged.
-static CONDUIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(head|tail|tee|cat|sort)( |$)"));
+static CONDUIT: Lazy<Regex> = Lazy::new(|| pattern(r"^(head|tail|tee|cat|sort)( |$)"));
 
 /// Commands that print nothing of their own.
-static SILENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^((cd|export|mkdir|set|source|\.)( |$)|$)"));
+static SILENT: Lazy<Regex> = Lazy::new(|| pattern(r"^((cd|export|mkdir|set|source|\.)( |$)|$)"));
 
 pub(super) enum Plan {
     /// The output may hold a file's lines, so every line stays.

@@ -1,8 +1,8 @@
 //! Tells from a command's messages what the sandbox refused it, and which flag would allow that.
 
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
 
+use once_cell::sync::Lazy;
 use regex::Regex;
 
 use super::{Confinement, is_under, real};
@@ -15,17 +15,17 @@ const MOST_NOTES: usize = 3;
 const LONGEST_LINE: usize = 2000;
 
 /// The C library's words, with or without their capital, and the codes that Node.js prints.
-static CANNOT_OPEN: LazyLock<Regex> = LazyLock::new(|| {
+static CANNOT_OPEN: Lazy<Regex> = Lazy::new(|| {
     pattern(
         "o such file or directory|ermission denied|ead-only file system|resource busy|ENOENT|EACCES|EROFS|an't open",
     )
 });
-static CANNOT_WRITE: LazyLock<Regex> = LazyLock::new(|| {
+static CANNOT_WRITE: Lazy<Regex> = Lazy::new(|| {
     pattern(
         "ead-only file system|EROFS|resource busy|cannot (create|touch|remove|move)|could not (write|lock|open .* for writing)",
     )
 });
-static CANNOT_CONNECT: LazyLock<Regex> = LazyLock::new(|| {
+static CANNOT_CONNECT: Lazy<Regex> = Lazy::new(|| {
     pattern(
         "etwork is unreachable|ould not resolve|ouldn't resolve|failure in name resolution|Name or service not known|\
          ENETUNREACH|EAI_AGAIN|ENOTFOUND|onnection refused|ECONNREFUSED|ouldn't connect|ailed to connect|\

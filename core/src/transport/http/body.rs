@@ -14,7 +14,8 @@ use tokio::time::{Instant, Sleep};
 
 use super::sessions::SessionGuard;
 use crate::protocol::{Principal, RpcError};
-use crate::server::dispatch::{Dispatcher, RequestKey};
+use crate::server::calls::RequestKey;
+use crate::server::dispatch::Dispatcher;
 use crate::server::outbox::{self, Outbox};
 use crate::util::budget::Charge;
 
@@ -65,7 +66,7 @@ where
         if whole.is_empty() && body.is_end_stream() {
             return Ok(chunk);
         }
-        if !charge.try_set(&dispatcher.held, whole.len() + chunk.len()) {
+        if !charge.try_set(&dispatcher.calls.in_flight.memory, whole.len() + chunk.len()) {
             return Err((StatusCode::SERVICE_UNAVAILABLE, limits.holding_too_much()));
         }
         whole.extend_from_slice(&chunk);
@@ -144,7 +145,7 @@ impl ReplyBody {
     }
 
     pub(super) fn stream(awaited: Awaited, framing: Framing, first: Option<outbox::Frame>) -> Self {
-        awaited.outbox.charge_to(&awaited.dispatcher.held);
+        awaited.outbox.charge_to(&awaited.dispatcher.calls.in_flight.memory);
         // Proxies hold the head back until some of the body comes.
         let delay = if first.is_some() { awaited.dispatcher.config().limits.keep_alive } else { Duration::ZERO };
         Self(Content::Stream { keep_alive: timer(&awaited.dispatcher, delay), awaited, framing, first })

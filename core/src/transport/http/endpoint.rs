@@ -25,8 +25,9 @@ use crate::handler::{Caller, Identity};
 use crate::host::reply_batcher::ReplyBatcher;
 use crate::protocol::jsonrpc::{Message, Payload};
 use crate::protocol::{Revision, RpcError, headers};
+use crate::server::calls::{Peer, stopping};
 use crate::server::codec::inbound;
-use crate::server::dispatch::{Dispatcher, Peer, stopping};
+use crate::server::dispatch::Dispatcher;
 use crate::server::notification_filter::NotificationFilter;
 use crate::server::outbox::{Frame, Outbox, ReplyStatus};
 use crate::server::session::Session;
@@ -121,7 +122,7 @@ impl Endpoint {
     /// Whether the request with this [`tag`](Arrival::tag) left work behind, such as a task, whose handler may yet
     /// look for the host's data. If so, a waker is made, and woken when that work ends.
     pub fn is_outlasted(&self, tag: u64, waker: impl FnOnce() -> Waker) -> bool {
-        self.dispatcher.tags.is_outlasted(tag, waker)
+        self.dispatcher.calls.tags.is_outlasted(tag, waker)
     }
 
     /// Ends streams, and waits for calls in flight until `grace_over`.
@@ -178,7 +179,7 @@ impl Endpoint {
                 }
                 self.sessions.remove(id);
                 session.detach();
-                self.dispatcher.cancel_channel(session.channel);
+                self.dispatcher.calls.in_flight.cancel_channel(session.channel);
                 Ok(empty(StatusCode::OK))
             }
             _ => Ok(not_allowed("POST", "Send MCP messages with POST")),
@@ -232,7 +233,8 @@ impl Endpoint {
             None => None,
         };
         let session = in_use.as_deref().cloned();
-        let channel = session.as_ref().map_or_else(|| self.dispatcher.new_channel(), |session| session.channel);
+        let channel =
+            session.as_ref().map_or_else(|| self.dispatcher.calls.in_flight.new_channel(), |session| session.channel);
         let mut peer = Peer { channel, session, caller };
 
         let outbox = self.new_outbox(takes_events);
@@ -288,7 +290,7 @@ impl Endpoint {
             shared.claim_stream(id, &in_use).await.map_err(unavailable)?;
         }
         let outbox = self.new_outbox(true);
-        if !self.dispatcher.is_stopping() {
+        if !self.dispatcher.calls.shutdown.has_begun() {
             in_use.set_filter(NotificationFilter::new(&self.dispatcher.shared, &caller));
             in_use.attach(outbox.slot(), &self.dispatcher.shared.hub);
         }

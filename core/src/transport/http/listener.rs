@@ -20,7 +20,8 @@ use super::{ConnectionInfo, Endpoint, HttpOptions, ReplyBody, response, tidy_pat
 use crate::host::reply_batcher::ReplyBatcher;
 use crate::os::io_thread::IoThread;
 use crate::protocol::{RpcError, jsonrpc};
-use crate::server::dispatch::{Dispatcher, Shared};
+use crate::server::dispatch::Dispatcher;
+use crate::server::shared::Shared;
 use crate::transport::{Serving, Stopper};
 use crate::util::error::Error;
 use crate::util::log::LogLevel;
@@ -100,7 +101,7 @@ impl Listener {
         let is_probe = (head.method == Method::GET || head.method == Method::HEAD)
             && self.health_path.as_deref() == Some(head.uri.path().trim_end_matches('/'));
         is_probe.then(|| {
-            response::uncached(if self.endpoint.dispatcher.is_stopping() {
+            response::uncached(if self.endpoint.dispatcher.calls.shutdown.has_begun() {
                 response::json(StatusCode::SERVICE_UNAVAILABLE, br#"{"status":"unavailable"}"#.into())
             } else {
                 response::json(StatusCode::OK, br#"{"status":"ok"}"#.into())
@@ -110,8 +111,11 @@ impl Listener {
 
     async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let header_timeout = self.shared.config.limits.header_timeout;
-        let stream =
-            WriteTimeout::new(stream, self.shared.config.limits.body_timeout, self.endpoint.dispatcher.held.clone());
+        let stream = WriteTimeout::new(
+            stream,
+            self.shared.config.limits.body_timeout,
+            self.endpoint.dispatcher.calls.in_flight.memory.clone(),
+        );
         let service = service_fn(|request: http::Request<Incoming>| async {
             let (head, mut body) = request.into_parts();
             if let Some(response) = self.health(&head) {

@@ -9,7 +9,8 @@ use tokio::sync::Notify;
 
 use super::sessions::Sessions;
 use crate::protocol::RpcError;
-use crate::server::dispatch::{Dispatcher, ReplicaMessage as Message};
+use crate::server::cluster::Message;
+use crate::server::dispatch::Dispatcher;
 use crate::server::session::{Forward, Record, Session, SessionChange, SessionEvent};
 use crate::store;
 use crate::util::random;
@@ -37,15 +38,15 @@ impl SharedSessions {
             (Some((id, event)), Some((dispatcher, copies))) => Self { dispatcher, copies }.hear(id, event),
             _ => missed.notify_one(),
         };
-        let _ = dispatcher.replica.session_listener.set(Box::new(listener));
+        let _ = dispatcher.cluster.session_listener.set(Box::new(listener));
         dispatcher.runtime.spawn(this.clone().renew_those_in_use(missed_events));
         Some(this)
     }
 
     /// Stores a session that has just been opened here.
     pub(super) async fn open(&self, id: &str, session: Arc<Session>, owner: Option<&str>) -> Result<(), RpcError> {
-        let (store, mut record) = (&self.dispatcher.replica.store, session.record(owner));
-        record.replicas.insert(self.dispatcher.replica.id.clone());
+        let (store, mut record) = (&self.dispatcher.cluster.store, session.record(owner));
+        record.replicas.insert(self.dispatcher.cluster.id.clone());
         store.swap(&key(id), None, &store::encode(&record), self.ttl()).await?;
         let stored = self.keep_copy(id, record, |_| session).await;
         if stored.is_err() {
@@ -59,10 +60,11 @@ impl SharedSessions {
         if !random::could_be_id(id) {
             return Ok(());
         }
-        match self.dispatcher.replica.store.read::<Record>(&key(id), Some(self.ttl())).await {
+        match self.dispatcher.cluster.store.read::<Record>(&key(id), Some(self.ttl())).await {
             Ok(Some(record)) => {
-                let copy = |record: &Record| Arc::new(Session::copy_of(self.dispatcher.new_channel(), record));
-                let is_noted = record.replicas.contains(&self.dispatcher.replica.id);
+                let copy =
+                    |record: &Record| Arc::new(Session::copy_of(self.dispatcher.calls.in_flight.new_channel(), record));
+                let is_noted = record.replicas.contains(&self.dispatcher.cluster.id);
                 self.keep_copy(id, record, copy).await?;
                 if !is_noted {
                     // The next request tries again.
@@ -95,11 +97,11 @@ impl SharedSessions {
 
     /// Ends the session's stream on any other replica, as it is about to get one here.
     pub(super) async fn claim_stream(&self, id: &str, session: &Session) -> Result<(), RpcError> {
-        self.revise(id, session, |record| record.stream = Some(self.dispatcher.replica.id.clone())).await
+        self.revise(id, session, |record| record.stream = Some(self.dispatcher.cluster.id.clone())).await
     }
 
     pub(super) async fn end(&self, id: &str) -> Result<(), RpcError> {
-        self.dispatcher.replica.store.remove(&key(id)).await?;
+        self.dispatcher.cluster.store.remove(&key(id)).await?;
         self.tell(None, id, SessionEvent::Ended).await
     }
 
@@ -108,7 +110,7 @@ impl SharedSessions {
     }
 
     async fn tell(&self, to: Option<&str>, id: &str, event: SessionEvent) -> Result<(), RpcError> {
-        self.dispatcher.replica.tell(to, &Message::Session(id.into(), event)).await.map(drop)
+        self.dispatcher.cluster.tell(to, &Message::Session(id.into(), event)).await.map(drop)
     }
 
     async fn revise(&self, id: &str, session: &Session, edit: impl Fn(&mut Record)) -> Result<(), RpcError> {
@@ -119,7 +121,7 @@ impl SharedSessions {
             record.version = store::now().max(record.version + 1);
             Ok(true)
         };
-        let (Some(record), _) = self.dispatcher.replica.store.revise(&key(id), self.ttl(), edit).await? else {
+        let (Some(record), _) = self.dispatcher.cluster.store.revise(&key(id), self.ttl(), edit).await? else {
             return Ok(());
         };
         self.adopt(id, session, record.clone());
@@ -127,14 +129,14 @@ impl SharedSessions {
     }
 
     fn adopt(&self, id: &str, session: &Session, record: Record) {
-        let elsewhere = record.stream.clone().filter(|replica| *replica != self.dispatcher.replica.id);
+        let elsewhere = record.stream.clone().filter(|replica| *replica != self.dispatcher.cluster.id);
         let forward = elsewhere.map(|replica| -> Forward {
             let (dispatcher, id) = (Arc::downgrade(&self.dispatcher), id.to_owned());
             Box::new(move |message| {
                 let Some(dispatcher) = dispatcher.upgrade() else { return };
                 let event = Message::Session(id.clone(), SessionEvent::Send(String::from_utf8_lossy(&message).into()));
                 let (runtime, replica) = (dispatcher.runtime.clone(), replica.clone());
-                runtime.spawn(async move { dispatcher.replica.tell(Some(&replica), &event).await });
+                runtime.spawn(async move { dispatcher.cluster.tell(Some(&replica), &event).await });
             })
         });
         session.adopt(record, forward);
@@ -145,13 +147,17 @@ impl SharedSessions {
         match event {
             SessionEvent::Stored(record) => self.adopt(&id, &session, *record),
             SessionEvent::Answer(question, result) => {
-                self.dispatcher.offer_answer(&session, &question, result.as_deref().map_err(Clone::clone));
+                self.dispatcher.calls.paused.take_response(
+                    &session,
+                    &question,
+                    result.as_deref().map_err(Clone::clone),
+                );
             }
             SessionEvent::Cancel(request) => _ = self.dispatcher.cancel_request(session.channel, &request),
             SessionEvent::Send(message) => _ = session.send(message.into()),
             SessionEvent::Ended => {
                 self.drop_copy(&id);
-                self.dispatcher.cancel_channel(session.channel);
+                self.dispatcher.calls.in_flight.cancel_channel(session.channel);
             }
         }
     }
@@ -182,7 +188,7 @@ impl SharedSessions {
         if let Some(record) = record.filter(|record| record.replicas.is_empty()) {
             // Unlike a removal, this spares a session that another replica has taken up meanwhile.
             let text = store::encode(&record);
-            self.dispatcher.replica.store.swap(&key(id), Some(&text), &text, Duration::ZERO).await?;
+            self.dispatcher.cluster.store.swap(&key(id), Some(&text), &text, Duration::ZERO).await?;
         }
         Ok(())
     }
@@ -193,11 +199,11 @@ impl SharedSessions {
         id: &str,
         edit: impl Fn(&mut HashSet<String>, &str) -> bool,
     ) -> Result<Option<Record>, RpcError> {
-        let replica = &self.dispatcher.replica;
+        let cluster = &self.dispatcher.cluster;
         let edit = |record: &mut Option<Record>| {
-            Ok(record.as_mut().is_some_and(|record| edit(&mut record.replicas, &replica.id)))
+            Ok(record.as_mut().is_some_and(|record| edit(&mut record.replicas, &cluster.id)))
         };
-        let (record, written) = replica.store.revise(&key(id), self.ttl(), edit).await?;
+        let (record, written) = cluster.store.revise(&key(id), self.ttl(), edit).await?;
         Ok(record.filter(|_| written))
     }
 

@@ -4,42 +4,42 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Dispatcher, input};
+use super::{request_state, round};
 use crate::handler::{Failure, Kind, Outcome, Output, Request};
-use crate::protocol::{Block, CacheScope, Content, PromptMessage, Revision, Role, RpcError, base64_text};
+use crate::protocol::{Block, CacheScope, Content, PromptMessage, Role, RpcError, base64_text};
+use crate::server::codec::Codec;
 use crate::server::codec::outbound::Completed;
 use crate::server::registry::Entry;
+use crate::server::shared::Shared;
 use crate::util::json::{self, Json, Members};
 use crate::util::log::LogLevel;
 use crate::util::text::quoted;
 
 const MOST_COMPLETIONS: usize = 100;
 
-pub(super) fn shape(
-    dispatcher: &Dispatcher,
+pub(crate) fn shape(
+    shared: &Shared,
     entry: &Entry,
     request: &Request,
-    revision: Revision,
+    codec: Codec,
     outcome: Outcome,
 ) -> Result<Completed, RpcError> {
-    let again = |outcome| shape(dispatcher, entry, request, revision, outcome);
+    let again = |outcome| shape(shared, entry, request, codec, outcome);
     match outcome {
         Outcome::Complete(Output::Empty) if entry.kind == Kind::Resource => Err(resource_not_found(&request.target)),
         Outcome::Complete(output) => complete(entry, request, output).or_else(|why| again(Failure::new(why).into())),
-        Outcome::NeedsInput(input) => match input::check_questions(request, revision, &input) {
-            Ok(()) => dispatcher.input_required(request, input),
+        Outcome::NeedsInput(input) => match round::check_input(request, codec, &input) {
+            Ok(()) => request_state::input_required(shared, request, input),
             Err(refusal) => again(refusal),
         },
         Outcome::InvalidArguments(problems) => invalid_arguments(entry.kind, &request.target, &problems),
         Outcome::ToolError(text) if entry.kind == Kind::Tool => Ok(Completed::tool_error(text)),
         Outcome::ToolError(text) => Err(RpcError::internal(text)),
-        // Older revisions have no code for this, and the model can pass the text on to its user.
-        Outcome::Error(error) if error.code == RpcError::MISSING_CAPABILITY && revision.is_legacy() => {
-            again(Outcome::ToolError(error.message))
-        }
+        // The model can still pass the text on to its user.
+        Outcome::Error(error) if !codec.can_send(&error) => again(Outcome::ToolError(error.message)),
         Outcome::Error(error) => Err(error),
         Outcome::Failed(Failure { text, reference, logged }) => {
-            let config = dispatcher.config();
+            let config = &shared.config;
             let what = format!("{} {} failed", entry.kind.as_str(), quoted(&request.target));
             if !logged {
                 config.logger.log(LogLevel::Error, &format!("{what} (reference {reference}): {}", text.escape_debug()));
@@ -50,13 +50,13 @@ pub(super) fn shape(
     }
 }
 
-pub(super) fn resource_not_found(uri: &str) -> RpcError {
+pub(crate) fn resource_not_found(uri: &str) -> RpcError {
     RpcError::new(RpcError::RESOURCE_NOT_FOUND, format!("Resource not found: {}", quoted(uri)))
         .with_data(json!({"uri": uri}))
 }
 
 /// A model can correct a tool's arguments, so it is shown them as a result.
-pub(super) fn invalid_arguments(kind: Kind, target: &str, problems: &str) -> Result<Completed, RpcError> {
+pub(crate) fn invalid_arguments(kind: Kind, target: &str, problems: &str) -> Result<Completed, RpcError> {
     let text = format!("Invalid arguments for {} {}: {problems}", kind.as_str(), quoted(target));
     match kind {
         Kind::Tool => Ok(Completed::tool_error(text)),

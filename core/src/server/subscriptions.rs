@@ -1,5 +1,6 @@
-//! `subscriptions/listen`: a request that stays open and carries change notifications.
+//! Clients that listen for changes: through `subscriptions/listen`, a request that stays open, or in a session.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -7,20 +8,25 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
-use super::exchange::Exchange;
-use super::{Dispatcher, RequestKey, id_in_use, route, stopping, tasks};
+use super::calls::{Calls, Exchange, RequestKey, id_in_use, stopping};
+use super::codec::inbound::Inbound;
+use super::codec::outbound::{self, Completed};
+use super::codec::params;
+use super::hub::{self, Subscription};
+use super::notification_filter::NotificationFilter;
+use super::session::Session;
+use super::shared::Shared;
+use super::tasks::Tasks;
 use crate::auth;
 use crate::handler::Caller;
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::uri::UriSet;
-use crate::protocol::{Object, RpcError, meta_keys};
-use crate::server::codec::inbound::Inbound;
-use crate::server::codec::outbound::{self, Completed};
-use crate::server::hub::{self, Change, Subscription};
-use crate::server::notification_filter::NotificationFilter;
-use crate::server::session::Session;
+use crate::protocol::{Change, Object, RpcError, meta_keys};
+use crate::util::budget::Budget;
 
 const LONGEST_WATCHED_URI: usize = 2048;
+/// Lists of watched resources up to this size are bounded by their number alone.
+const SMALL_WATCH_LIST: usize = 512;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -39,12 +45,12 @@ struct Filter {
 
 impl Filter {
     /// Whether it wants this kind of change. Which resources are watched is decided before.
-    fn wants(&self, change: Change<'_>) -> bool {
+    fn wants(&self, change: &Change) -> bool {
         match change {
             Change::Tools => self.tools_list_changed == Some(true),
             Change::Prompts => self.prompts_list_changed == Some(true),
             Change::Resources => self.resources_list_changed == Some(true),
-            Change::ResourceUpdated(_) => true,
+            Change::Resource(_) => true,
         }
     }
 }
@@ -52,13 +58,29 @@ impl Filter {
 /// Taken when the subscription ends, so that no change can follow that.
 type Stream = Arc<Mutex<Option<Exchange>>>;
 
-pub(super) struct Listening {
+struct Listening {
     stream: Stream,
     /// Dropping this stops the notifications.
     _source: Box<dyn Send>,
 }
 
-impl Dispatcher {
+/// The listeners of one started transport.
+pub(super) struct Subscriptions {
+    shared: Arc<Shared>,
+    calls: Arc<Calls>,
+    tasks: Arc<Tasks>,
+    listens: Mutex<HashMap<RequestKey, Listening>>,
+    /// Long lists of watched resources.
+    memory: Arc<Budget>,
+}
+
+impl Subscriptions {
+    pub(super) fn new(calls: Arc<Calls>, tasks: Arc<Tasks>) -> Arc<Self> {
+        let (shared, memory) =
+            (calls.shared.clone(), Budget::new(calls.config().limits.max_watched_bytes, SMALL_WATCH_LIST));
+        Arc::new(Self { shared, calls, tasks, listens: Mutex::default(), memory })
+    }
+
     pub(super) fn listen(
         self: &Arc<Self>,
         request: &Inbound<'_>,
@@ -66,10 +88,10 @@ impl Dispatcher {
         caller: &Caller,
     ) -> Option<RequestKey> {
         let mut listens = self.listens.lock();
-        let most = self.config().limits.max_subscriptions;
+        let most = self.shared.config.limits.max_subscriptions;
         let filter = if !exchange.slot.streams() {
             Err(RpcError::invalid_request("subscriptions/listen needs a client that takes an event stream"))
-        } else if self.is_stopping() {
+        } else if self.calls.shutdown.has_begun() {
             Err(stopping())
         } else if listens.len() >= most {
             Err(RpcError::internal(format!("The server has {most} subscriptions open (max_subscriptions)")))
@@ -80,16 +102,12 @@ impl Dispatcher {
         };
         let filter = match filter {
             Ok(filter) => filter,
-            Err(error) => {
-                exchange.reply(&self.shared, Err(error));
-                return None;
-            }
+            Err(error) => return exchange.answer(&self.shared, Err(error)),
         };
         let needed =
             self.shared.registry.scopes_to_watch(filter.resource_subscriptions.iter().flatten().map(String::as_str));
         if !auth::permits(caller, &needed) {
-            exchange.forbid(caller, &needed);
-            return None;
+            return exchange.forbid(caller, &needed);
         }
         let key = exchange.key.clone();
         let stream = Arc::new(Mutex::new(Some(exchange)));
@@ -97,7 +115,7 @@ impl Dispatcher {
             let mut follower = JoinSet::new();
             follower.spawn_on(
                 self.clone().follow_tasks(filter, key.clone(), stream.clone(), caller.clone()),
-                &self.runtime,
+                &self.calls.runtime,
             );
             Box::new(follower)
         } else {
@@ -114,15 +132,12 @@ impl Dispatcher {
             params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, id.as_json()));
         });
         let watched: UriSet = filter.resource_subscriptions.take().into_iter().flatten().collect();
-        let (listener, notification_filter) = (stream.clone(), NotificationFilter::new(&self.shared, caller));
+        let (listener, visible) = (stream.clone(), NotificationFilter::new(&self.shared, caller));
         self.shared.hub.subscribe(
             || _ = stream.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
             move |notice| {
-                for change in hub::changes_for(notice, &watched) {
-                    let is_cleared = || {
-                        notification_filter.allows(change) && notice.is_none_or(|sent| notification_filter.allows(sent))
-                    };
-                    if let Some(exchange) = listener.lock().as_ref().filter(|_| filter.wants(change) && is_cleared()) {
+                for change in visible.apply(notice, &watched).iter().filter(|change| filter.wants(change)) {
+                    if let Some(exchange) = listener.lock().as_ref() {
                         exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
                     }
                 }
@@ -132,10 +147,10 @@ impl Dispatcher {
 
     /// Serves a filter that names tasks. Only the store knows which of them to acknowledge.
     async fn follow_tasks(self: Arc<Self>, mut filter: Filter, key: RequestKey, stream: Stream, caller: Caller) {
-        let ids = match self.known_tasks(filter.task_ids.take().unwrap_or_default(), &caller).await {
+        let ids = match self.tasks.known_tasks(filter.task_ids.take().unwrap_or_default(), &caller).await {
             Ok(ids) => ids,
             Err(error) => {
-                return self.take_listen(&key).into_iter().for_each(|it| it.reply(&self.shared, Err(error.clone())));
+                return self.remove(&key).into_iter().for_each(|it| it.reply(&self.shared, Err(error.clone())));
             }
         };
         filter.task_ids = Some(ids.clone());
@@ -144,7 +159,7 @@ impl Dispatcher {
         for id in ids {
             let (this, stream, caller, subscription) = (self.clone(), stream.clone(), caller.clone(), key.id.clone());
             let offer = move |message| stream.lock().as_ref().is_some_and(|exchange| exchange.slot.offer(message));
-            followers.spawn(async move { this.follow_task(&id, &caller, &subscription, offer).await });
+            followers.spawn(async move { this.tasks.follow_task(&id, &caller, &subscription, offer).await });
         }
         std::future::pending().await
     }
@@ -152,16 +167,17 @@ impl Dispatcher {
     fn read_filter(&self, request: &Inbound<'_>, exchange: &mut Exchange) -> Result<Filter, RpcError> {
         let raw = request.params.get("notifications").filter(|raw| raw.starts_with('{'));
         let raw = raw.ok_or_else(|| RpcError::invalid_params(r#"params needs "notifications", an object"#))?;
-        let filter: Filter = route::read("notifications", raw)?;
-        let (most, uris) = (self.config().limits.max_watched_resources, filter.resource_subscriptions.iter().flatten());
+        let filter: Filter = params::read("notifications", raw)?;
+        let (most, uris) =
+            (self.shared.config.limits.max_watched_resources, filter.resource_subscriptions.iter().flatten());
         let weight =
             hub::weight(uris.clone().chain(filter.task_ids.iter().flatten())) + exchange.key.id.as_json().len();
         check_watched(uris.clone(), most, || uris.count() <= most)?;
-        if !exchange.charge.try_set(&self.watched, weight) {
+        if !exchange.charge.try_set(&self.memory, weight) {
             return Err(self.watching_too_much());
         }
         if let Some(ids) = filter.task_ids.as_ref().filter(|ids| !ids.is_empty()) {
-            tasks::check_declared(request)?;
+            request.check_supports_tasks()?;
             if ids.len() > most {
                 return Err(RpcError::invalid_params(format!(
                     "A client may watch {most} tasks (max_watched_resources)"
@@ -173,33 +189,33 @@ impl Dispatcher {
 
     /// Has an older client's session watch one more resource.
     pub(super) fn watch(&self, session: &Session, uri: &String) -> Result<(), RpcError> {
-        if !session.pay_for_watching(Some(uri), &self.watched) {
+        if !session.pay_for_watching(Some(uri), &self.memory) {
             return Err(self.watching_too_much());
         }
-        let most = self.config().limits.max_watched_resources;
+        let most = self.shared.config.limits.max_watched_resources;
         check_watched([uri], most, || session.watch(uri, most))
-            .inspect_err(|_| _ = session.pay_for_watching(None, &self.watched))
+            .inspect_err(|_| _ = session.pay_for_watching(None, &self.memory))
     }
 
     pub(super) fn unwatch(&self, session: &Session, uri: &str) {
         session.unwatch(uri);
-        session.pay_for_watching(None, &self.watched);
+        session.pay_for_watching(None, &self.memory);
     }
 
     fn watching_too_much(&self) -> RpcError {
-        let most = self.config().limits.max_watched_bytes;
+        let most = self.shared.config.limits.max_watched_bytes;
         RpcError::internal(format!("The server is watching {most} bytes of URIs (max_watched_bytes)"))
     }
 
-    pub(super) fn take_listen(&self, key: &RequestKey) -> Option<Exchange> {
+    pub(super) fn remove(&self, key: &RequestKey) -> Option<Exchange> {
         let listening = self.listens.lock().remove(key)?;
         listening.stream.lock().take()
     }
 
     /// Answers each subscription, which tells its client that the end was meant.
-    pub(super) fn end_listens(&self) {
+    pub(super) fn end_all(&self) {
         let keys: Vec<_> = self.listens.lock().keys().cloned().collect();
-        for exchange in keys.iter().filter_map(|key| self.take_listen(key)) {
+        for exchange in keys.iter().filter_map(|key| self.remove(key)) {
             let id = crate::util::json::from_str(exchange.key.id.as_json()).unwrap_or_default();
             let mut result = Completed::default();
             result.stamp.meta = Some(Object::from_iter([(meta_keys::SUBSCRIPTION_ID.into(), id)]));

@@ -9,9 +9,9 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
-use super::exchange::Exchange;
-use super::input::Waiting;
-use super::{Dispatcher, RequestKey, result, stopping};
+use super::exchange::{Exchange, RequestKey};
+use super::questions::OpenRound;
+use super::{Calls, result, stopping};
 use crate::handler::{AnswerSender, Call, CallSink, Outcome, Request, Round};
 use crate::host::tags::Claim;
 use crate::protocol::InputRequest;
@@ -21,12 +21,13 @@ use crate::util::budget::Charge;
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
 use crate::util::log::LogLevel;
+use crate::util::timer::Timer;
 
 pub(super) struct ActiveCall {
-    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) calls: Arc<Calls>,
     pub(super) entry: Arc<Entry>,
     cancellation: Cancellation,
-    /// Taken before the dispatcher's tables and the outbox, never after them.
+    /// Taken before the tables of calls and the outbox, never after them.
     pub(super) state: Mutex<State>,
 }
 
@@ -35,14 +36,16 @@ pub(super) struct State {
     pub(super) request: Arc<Request>,
     /// Whoever takes this decides how the request ends, which settles the race between finishing and cancelling.
     pub(super) exchange: Option<Exchange>,
-    pub(super) waiting: Option<Box<Waiting>>,
+    pub(super) open_round: Option<Box<OpenRound>>,
     /// Questions that were asked while another was open.
     pub(super) queued: VecDeque<(InputRequest, AnswerSender)>,
     /// The outcome of a handler that gave up waiting, kept for the request that brings the answer.
     pub(super) parked: Option<Box<Outcome>>,
     pub(super) rounds: u8,
-    timer: Option<(AbortHandle, Instant)>,
-    time_left: Option<Duration>,
+    /// The tool's own.
+    timeout: Option<Timer>,
+    /// Ends the call when that, or the time for an answer, runs out.
+    alarm: Option<(AbortHandle, Instant)>,
     last_progress: f64,
     dropped_messages: bool,
     tag: Option<Claim>,
@@ -50,7 +53,7 @@ pub(super) struct State {
 
 impl ActiveCall {
     pub(super) fn start(
-        dispatcher: &Arc<Dispatcher>,
+        calls: &Arc<Calls>,
         entry: Arc<Entry>,
         request: Arc<Request>,
         round: Option<Round>,
@@ -59,24 +62,23 @@ impl ActiveCall {
         let state = Mutex::new(State {
             request: request.clone(),
             exchange: None,
-            waiting: None,
+            open_round: None,
             queued: VecDeque::new(),
             parked: None,
             rounds: 0,
-            timer: None,
-            time_left: entry.timeout,
+            timeout: entry.timeout.map(|left| Timer::Paused { left }),
+            alarm: None,
             last_progress: f64::NEG_INFINITY,
             dropped_messages: false,
             // An older client's call goes on after a disconnect.
-            tag: exchange.session.as_ref().and_then(|_| dispatcher.tags.claim(request.caller.tag)),
+            tag: exchange.session.as_ref().and_then(|_| calls.tags.claim(request.caller.tag)),
         });
-        let run =
-            Arc::new(Self { dispatcher: dispatcher.clone(), entry, cancellation: Cancellation::default(), state });
-        let mut state = run.state.lock();
-        let key = run.attach(&mut state, exchange)?;
-        run.start_clock(&mut state);
+        let call = Arc::new(Self { calls: calls.clone(), entry, cancellation: Cancellation::default(), state });
+        let mut state = call.state.lock();
+        let key = call.attach(&mut state, exchange)?;
+        call.set_timeout_paused(&mut state, false);
         drop(state);
-        run.enter(request, round);
+        call.enter(request, round);
         Some(key)
     }
 
@@ -86,22 +88,19 @@ impl ActiveCall {
 
     /// Makes `exchange` the request that this call answers, or refuses it if there is no room.
     pub(super) fn attach(self: &Arc<Self>, state: &mut State, mut exchange: Exchange) -> Option<RequestKey> {
-        match self.dispatcher.take_off(&mut exchange, self, state.request.weight()) {
+        match self.calls.in_flight.register(&mut exchange, self, state.request.weight()) {
             Ok(key) => {
                 state.exchange = Some(exchange);
                 Some(key)
             }
-            Err(error) => {
-                exchange.reply(&self.dispatcher.shared, Err(error));
-                None
-            }
+            Err(error) => exchange.answer(&self.calls.shared, Err(error)),
         }
     }
 
     pub(super) fn detach(&self, state: &mut State) -> Option<Exchange> {
         let mut exchange = state.exchange.take()?;
         exchange.charge = Charge::default();
-        self.dispatcher.land(&exchange.key);
+        self.calls.in_flight.remove(&exchange.key);
         Some(exchange)
     }
 
@@ -117,14 +116,14 @@ impl ActiveCall {
     /// Tells the handler that the server is stopping, and answers in its place.
     pub(super) fn cut_short(&self) {
         let state = self.state.lock();
-        if state.exchange.is_some() || state.waiting.is_some() {
-            self.dispatcher.note_cut_short(&self.entry);
+        if state.exchange.is_some() || state.open_round.is_some() {
+            self.calls.shutdown.note_cut_short(&self.entry.key);
             self.abort(state, stopping().into());
         }
     }
 
     fn abort(&self, state: MutexGuard<'_, State>, outcome: Outcome) {
-        if state.exchange.is_some() || state.waiting.is_some() {
+        if state.exchange.is_some() || state.open_round.is_some() {
             self.cancellation.set();
             self.end(state, Some(outcome));
         }
@@ -132,43 +131,38 @@ impl ActiveCall {
 
     pub(super) fn end(&self, mut state: MutexGuard<'_, State>, outcome: Option<Outcome>) {
         self.drop_questions(&mut state);
-        state.stop_timer();
+        state.cancel_alarm();
         state.tag = None;
         let exchange = self.detach(&mut state);
         let request = state.request.clone();
         drop(state);
         if let Some((exchange, outcome)) = exchange.zip(outcome) {
-            let result = result::shape(&self.dispatcher, &self.entry, &request, exchange.revision, outcome);
-            exchange.reply(&self.dispatcher.shared, result);
+            let result = result::shape(&self.calls.shared, &self.entry, &request, exchange.codec, outcome);
+            exchange.reply(&self.calls.shared, result);
         }
     }
 
-    /// Starts or resumes the tool's own timeout.
-    pub(super) fn start_clock(self: &Arc<Self>, state: &mut State) {
-        state.stop_timer();
-        if let Some((left, whole)) = state.time_left.zip(self.entry.timeout) {
-            self.abort_after(state, left, timed_out(whole));
+    /// Stops or restarts the tool's own timeout, since the time that a person takes to answer is not the tool's.
+    pub(super) fn set_timeout_paused(self: &Arc<Self>, state: &mut State, is_paused: bool) {
+        state.cancel_alarm();
+        let Some((timer, timeout)) = state.timeout.as_mut().zip(self.entry.timeout) else { return };
+        timer.set_paused(is_paused, Instant::now());
+        if let Some(deadline) = timer.deadline() {
+            self.abort_at(state, deadline, timed_out(timeout));
         }
     }
 
-    /// Stops the tool's own timeout, since the time that a person takes to answer is not the tool's.
-    pub(super) fn pause_clock(state: &mut State) {
-        if let Some(deadline) = state.stop_timer() {
-            state.time_left = Some(deadline.saturating_duration_since(Instant::now()));
-        }
-    }
-
-    pub(super) fn abort_after(self: &Arc<Self>, state: &mut State, delay: Duration, outcome: Outcome) {
-        let (run, deadline) = (self.clone(), Instant::now() + delay);
-        let task = self.dispatcher.runtime.spawn(async move {
+    pub(super) fn abort_at(self: &Arc<Self>, state: &mut State, deadline: Instant, outcome: Outcome) {
+        let call = self.clone();
+        let task = self.calls.runtime.spawn(async move {
             tokio::time::sleep_until(deadline.into()).await;
-            let state = run.state.lock();
-            // The timer may have been replaced while this task waited for the lock.
-            if state.timer.as_ref().is_some_and(|(_, current)| *current == deadline) {
-                run.abort(state, outcome);
+            let state = call.state.lock();
+            // The alarm may have been replaced while this task waited for the lock.
+            if state.alarm.as_ref().is_some_and(|(_, current)| *current == deadline) {
+                call.abort(state, outcome);
             }
         });
-        state.timer = Some((task.abort_handle(), deadline));
+        state.alarm = Some((task.abort_handle(), deadline));
     }
 
     fn notify(&self, state: &mut State, message: Vec<u8>) {
@@ -178,20 +172,20 @@ impl ActiveCall {
                 "dropping progress and logs of {:?}: the client is not reading (max_queued_bytes)",
                 self.entry.key
             );
-            self.dispatcher.config().logger.log(LogLevel::Warning, &text);
+            self.calls.config().logger.log(LogLevel::Warning, &text);
         }
     }
 }
 
-pub(super) fn timed_out(timeout: Duration) -> Outcome {
+pub(crate) fn timed_out(timeout: Duration) -> Outcome {
     Outcome::ToolError(format!("The tool did not finish within {} s (timeout)", timeout.as_secs_f64()))
 }
 
 impl State {
-    fn stop_timer(&mut self) -> Option<Instant> {
-        let (task, deadline) = self.timer.take()?;
-        task.abort();
-        Some(deadline)
+    fn cancel_alarm(&mut self) {
+        if let Some((task, _)) = self.alarm.take() {
+            task.abort();
+        }
     }
 }
 
@@ -199,8 +193,8 @@ impl CallSink for ActiveCall {
     fn finish(self: Arc<Self>, outcome: Outcome) {
         let mut state = self.state.lock();
         match (&state.exchange, outcome) {
-            (None, outcome) => state.parked = state.waiting.is_some().then(|| Box::new(outcome)),
-            (Some(exchange), Outcome::NeedsInput(input)) if exchange.revision.is_legacy() => {
+            (None, outcome) => state.parked = state.open_round.is_some().then(|| Box::new(outcome)),
+            (Some(exchange), Outcome::NeedsInput(input)) if exchange.session.is_some() => {
                 self.ask_and_reenter(state, input);
             }
             (Some(_), outcome) => self.end(state, Some(outcome)),
@@ -209,9 +203,9 @@ impl CallSink for ActiveCall {
 
     fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender) {
         let mut state = self.state.lock();
-        let stays_open = state.exchange.as_ref().is_some_and(|exchange| exchange.revision.is_legacy());
+        let stays_open = state.exchange_in_session().is_some();
         if state.tag.is_none() && state.exchange.is_some() {
-            state.tag = self.dispatcher.tags.claim(state.request.caller.tag);
+            state.tag = self.calls.tags.claim(state.request.caller.tag);
         }
         state.queued.push_back((question, if stays_open { self.watch_for_withdrawal(answer) } else { answer }));
         self.ask_next(&mut state);
@@ -219,9 +213,9 @@ impl CallSink for ActiveCall {
 
     fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
         let mut state = self.state.lock();
-        let Some(Exchange { progress_token: Some(token), revision, .. }) = &state.exchange else { return };
+        let Some(Exchange { progress_token: Some(token), codec, .. }) = &state.exchange else { return };
         if progress.is_finite() && progress > state.last_progress {
-            let notification = outbound::progress(*revision, token, progress, total, message);
+            let notification = outbound::progress(*codec, token, progress, total, message);
             state.last_progress = progress;
             self.notify(&mut state, notification);
         }
@@ -250,6 +244,6 @@ impl CallSink for ActiveCall {
     }
 
     fn runtime(&self) -> &Handle {
-        &self.dispatcher.runtime
+        &self.calls.runtime
     }
 }

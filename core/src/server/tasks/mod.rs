@@ -1,28 +1,32 @@
 //! The tasks extension: a tool's call that outlives its request.
 //!
 //! The record in the store is the one truth about a task. Any replica answers for it and writes a client's
-//! answers and cancellation into it. The replica that holds the call watches the record (`keeper`).
+//! answers and cancellation into it. The replica that holds the call watches the record (`runner`).
 
-mod job;
-mod keeper;
+mod handle;
 mod record;
+mod runner;
+mod watch;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexSet;
-use serde_json::json;
+use parking_lot::Mutex;
 
-pub(super) use self::job::Job;
+use self::handle::TaskHandle;
 use self::record::{End, Task};
-use super::exchange::Exchange;
-use super::replica::Message;
-use super::{Dispatcher, RequestKey, route};
-use crate::handler::{Caller, Outcome, Output, Round};
+use self::watch::Watchers;
+use super::calls::{Calls, Exchange, RequestKey};
+use super::cluster::{Cluster, Message};
+use super::codec::inbound::{Inbound, Operation};
+use super::codec::params;
+use super::registry::Entry;
+use crate::config::Config;
+use crate::handler::{Caller, Outcome, Output, Request, Round};
 use crate::protocol::jsonrpc::{self, RequestId};
-use crate::protocol::{Object, RpcError, TASKS_EXTENSION, TaskSupport, meta_keys};
-use crate::server::codec::inbound::Inbound;
-use crate::util::json::Members;
+use crate::protocol::{Object, RpcError, TaskSupport, meta_keys};
 use crate::util::random;
 use crate::util::text::quoted;
 use crate::{auth, schema};
@@ -32,70 +36,106 @@ const FORGOTTEN: &str = "This task is over, but the store has lost its result.";
 const INTERRUPTED: &str = "This task was still running when its server stopped.";
 
 /// How long a request waits for a lost record to be stored again, when its task runs here and when it may run elsewhere.
-const WAIT_FOR_OWN_KEEPER: Duration = Duration::from_secs(2);
-const WAIT_FOR_OTHER_KEEPERS: Duration = Duration::from_millis(250);
+const WAIT_FOR_OWN_RUNNER: Duration = Duration::from_secs(2);
+const WAIT_FOR_OTHER_RUNNERS: Duration = Duration::from_millis(250);
 
-enum Operation {
+enum Action {
     Get,
     Update(Object),
     Cancel,
-}
-
-/// Fails unless this very request declares the extension, which older revisions do not have.
-pub(super) fn check_declared(request: &Inbound<'_>) -> Result<(), RpcError> {
-    let meta = request.meta.filter(|_| !request.revision.is_legacy());
-    let path = [meta_keys::CLIENT_CAPABILITIES, "extensions", TASKS_EXTENSION];
-    let declared = meta.and_then(|meta| path.iter().try_fold(meta, |raw, name| Members::parse(raw).ok()?.get(name)));
-    if declared.is_some_and(|raw| raw.starts_with('{')) {
-        return Ok(());
-    }
-    let text = format!("This needs a client that supports tasks ({TASKS_EXTENSION})");
-    let needed = json!({"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}});
-    Err(RpcError::new(RpcError::MISSING_CAPABILITY, text).with_data(needed))
 }
 
 /// Whether a call is to be a task. It fails if it has to be one and cannot.
 pub(super) fn applies(support: TaskSupport, round: Option<&Round>, request: &Inbound<'_>) -> Result<bool, RpcError> {
     match support {
         TaskSupport::Never => Ok(false),
-        TaskSupport::Optional => Ok(check_declared(request).is_ok()),
-        TaskSupport::AfterInput => Ok(round.is_some() && check_declared(request).is_ok()),
-        TaskSupport::Required => check_declared(request).map(|()| true),
+        TaskSupport::Optional => Ok(request.check_supports_tasks().is_ok()),
+        TaskSupport::AfterInput => Ok(round.is_some() && request.check_supports_tasks().is_ok()),
+        TaskSupport::Required => request.check_supports_tasks().map(|()| true),
     }
 }
 
-impl Dispatcher {
-    /// Serves `tasks/get`, `tasks/update` and `tasks/cancel`.
-    pub(super) fn serve_task_method(
+/// The tasks of one started transport.
+pub(super) struct Tasks {
+    calls: Arc<Calls>,
+    cluster: Arc<Cluster>,
+    /// The tasks that run here, by id.
+    running: Mutex<HashMap<String, Arc<TaskHandle>>>,
+    pub(super) watchers: Watchers,
+}
+
+impl Tasks {
+    pub(super) fn new(calls: Arc<Calls>, cluster: Arc<Cluster>) -> Arc<Self> {
+        Arc::new(Self { calls, cluster, running: Mutex::default(), watchers: Watchers::default() })
+    }
+
+    /// Answers a call with a task, and then runs it.
+    pub(super) fn start(
         self: &Arc<Self>,
-        method: &str,
+        entry: Arc<Entry>,
+        request: Arc<Request>,
+        round: Option<Round>,
+        exchange: Exchange,
+    ) -> Option<RequestKey> {
+        let this = self.clone();
+        self.calls.start_internal("tasks", exchange, |call| runner::run(this, entry, request, round, call))
+    }
+
+    /// Serves `tasks/get`, `tasks/update` and `tasks/cancel`.
+    pub(super) fn serve(
+        self: &Arc<Self>,
         request: &Inbound<'_>,
         exchange: Exchange,
         caller: &Caller,
     ) -> Option<RequestKey> {
-        let (id, operation) = match read_operation(method, request) {
+        let (id, action) = match read_action(request) {
             Ok(read) => read,
-            Err(error) => {
-                exchange.reply(&self.shared, Err(error));
-                return None;
-            }
+            Err(error) => return exchange.answer(&self.calls.shared, Err(error)),
         };
         let (this, caller) = (self.clone(), caller.clone());
-        self.run_errand("tasks", exchange, async move |call| call.finish(this.operate(&id, operation, &caller).await))
+        self.calls
+            .start_internal("tasks", exchange, async move |call| call.finish(this.operate(&id, action, &caller).await))
     }
 
-    async fn operate(&self, id: &str, operation: Operation, caller: &Caller) -> Result<Outcome, RpcError> {
+    pub(super) fn any_run_here(&self) -> bool {
+        !self.running.lock().is_empty()
+    }
+
+    /// Ends the tasks that wait for an answer, now or later, as the server has begun to stop.
+    pub(super) fn wind_down(&self) {
+        self.running.lock().values().for_each(|handle| handle.wind_down());
+    }
+
+    pub(super) fn cut_short(&self) {
+        self.running.lock().values().for_each(|handle| handle.stop());
+    }
+
+    fn config(&self) -> &Config {
+        self.calls.config()
+    }
+
+    fn runs_here(&self, id: &str) -> bool {
+        self.running.lock().contains_key(id)
+    }
+
+    /// Wakes whoever watches a task, on every replica. They look again now and then, so this may fail.
+    async fn announce(&self, id: &str) {
+        self.watchers.wake(id);
+        let _ = self.cluster.tell(None, &Message::Task(id.into())).await;
+    }
+
+    async fn operate(&self, id: &str, action: Action, caller: &Caller) -> Result<Outcome, RpcError> {
         let unknown = || RpcError::invalid_params(format!("Unknown or expired task: {}", quoted(id)));
         let mut task = self.find_task(id, caller).await?;
         if task.is_none() && self.recall_task(id).await {
             task = self.find_task(id, caller).await?;
         }
         let task = task.ok_or_else(unknown)?;
-        match operation {
-            Operation::Get => return Ok(Output::Full(task.as_result(id, "complete")).into()),
+        match action {
+            Action::Get => return Ok(Output::Full(task.as_result(id, "complete")).into()),
             _ if task.end.is_some() => None,
-            Operation::Update(responses) => self.revise_task(id, |task| take_answers(task, &responses)).await?,
-            Operation::Cancel => self.end_task(id, End::Cancelled).await?,
+            Action::Update(responses) => self.revise_task(id, |task| take_answers(task, &responses)).await?,
+            Action::Cancel => self.end_task(id, End::Cancelled).await?,
         };
         Ok(().into())
     }
@@ -105,16 +145,16 @@ impl Dispatcher {
         if !random::could_be_id(id) {
             return Ok(None);
         }
-        let store = &self.replica.store;
+        let store = &self.cluster.store;
         let task = store.read::<Task>(&record::key(id), None).await?;
         let Some(task) = task.filter(|task| task.owner.as_deref() == caller.subject()) else { return Ok(None) };
         if !auth::permits(caller, &task.scopes) {
             return Err(auth::insufficient_scope(caller.principal(), &task.scopes));
         }
-        if task.end.is_some() || self.jobs.lock().contains_key(id) {
+        if task.end.is_some() || self.runs_here(id) {
             return Ok(Some(task));
         }
-        if task.holder == self.replica.id {
+        if task.holder == self.cluster.id {
             return self.end_task(id, failure(FORGOTTEN)).await;
         }
         if store.has_died(&task.holder).await? {
@@ -122,31 +162,31 @@ impl Dispatcher {
         }
         // A store that went back to an earlier state can show as working what its holder finished long ago.
         if task.quiet_for() > self.config().limits.replica_timeout {
-            self.replica.tell(Some(&task.holder), &Message::Inquiry(id.into())).await?;
+            self.cluster.tell(Some(&task.holder), &Message::Inquiry(id.into())).await?;
         }
         Ok(Some(task))
     }
 
-    /// Has the keeper of a running task store its record again, in case the store lost it. True if it is there now.
+    /// Has the runner of a running task store its record again, in case the store lost it. True if it is there now.
     async fn recall_task(&self, id: &str) -> bool {
         if self.config().store.is_none() || !random::could_be_id(id) {
             return false;
         }
-        let patience = if self.jobs.lock().contains_key(id) { WAIT_FOR_OWN_KEEPER } else { WAIT_FOR_OTHER_KEEPERS };
-        let mut watch = self.replica.watch_task(id);
-        self.replica.announce_task(id).await;
+        let timeout = if self.runs_here(id) { WAIT_FOR_OWN_RUNNER } else { WAIT_FOR_OTHER_RUNNERS };
+        let mut watch = self.watchers.watch(id);
+        self.announce(id).await;
         let restored = async {
-            while let Ok(None) = self.replica.store.get(&record::key(id), None).await {
+            while let Ok(None) = self.cluster.store.get(&record::key(id), None).await {
                 watch.changed().await;
             }
         };
-        tokio::time::timeout(patience, restored).await.is_ok()
+        tokio::time::timeout(timeout, restored).await.is_ok()
     }
 
     pub(super) fn answer_inquiry(self: &Arc<Self>, id: String) {
-        if !self.jobs.lock().contains_key(&id) {
+        if !self.runs_here(&id) {
             let this = self.clone();
-            self.runtime.spawn(async move { this.end_task(&id, failure(FORGOTTEN)).await });
+            self.calls.runtime.spawn(async move { this.end_task(&id, failure(FORGOTTEN)).await });
         }
     }
 
@@ -179,9 +219,9 @@ impl Dispatcher {
             task.iter_mut().filter(|_| changed).for_each(|task| task.touch(ttl));
             Ok(changed)
         };
-        let (task, written) = self.replica.store.revise(&record::key(id), ttl, edit_and_touch).await?;
+        let (task, written) = self.cluster.store.revise(&record::key(id), ttl, edit_and_touch).await?;
         if written {
-            self.replica.announce_task(id).await;
+            self.announce(id).await;
         }
         Ok(task)
     }
@@ -195,7 +235,7 @@ impl Dispatcher {
         let mut known = IndexSet::new();
         for id in ids {
             // Asking the other replicas would cost a wait for each id that is unknown.
-            if self.jobs.lock().contains_key(&id) {
+            if self.runs_here(&id) {
                 self.recall_task(&id).await;
             }
             if self.find_task(&id, caller).await?.is_some() {
@@ -214,7 +254,7 @@ impl Dispatcher {
         subscription: &RequestId,
         offer: impl Fn(Vec<u8>) -> bool,
     ) {
-        let mut watch = self.replica.watch_task(id);
+        let mut watch = self.watchers.watch(id);
         let mut told: Option<Task> = None;
         while told.as_ref().is_none_or(|task| task.end.is_none()) {
             if let Ok(Some(task)) = self.find_task(id, caller).await
@@ -242,21 +282,18 @@ fn not_run_again(cause: &str) -> RpcError {
     RpcError::internal(format!("{cause} It may have had effects, and was not run again."))
 }
 
-fn read_operation(method: &str, request: &Inbound<'_>) -> Result<(String, Operation), RpcError> {
-    check_declared(request)?;
-    let id = route::required_string(&request.params, "taskId")?;
-    let operation = match method {
-        "tasks/get" => Operation::Get,
-        "tasks/cancel" => Operation::Cancel,
+fn read_action(request: &Inbound<'_>) -> Result<(String, Action), RpcError> {
+    request.check_supports_tasks()?;
+    let id = params::required_string(&request.params, "taskId")?;
+    let action = match request.operation {
+        Operation::GetTask => Action::Get,
+        Operation::CancelTask => Action::Cancel,
         _ => {
             let missing = || RpcError::invalid_params(r#"params needs "inputResponses", an object"#);
-            Operation::Update(route::read(
-                "inputResponses",
-                request.params.given("inputResponses").ok_or_else(missing)?,
-            )?)
+            Action::Update(params::read("inputResponses", request.params.given("inputResponses").ok_or_else(missing)?)?)
         }
     };
-    Ok((id, operation))
+    Ok((id, action))
 }
 
 /// Answers to questions that are not open are ignored. One that does not fit is refused, and can be given again.

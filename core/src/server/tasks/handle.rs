@@ -1,4 +1,4 @@
-//! The handler's end of a task. It passes what the handler does to the task's keeper.
+//! The handler's end of a task. It passes what the handler does to the task's runner.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::util::log::LogLevel;
 
 const LONGEST_MESSAGE: usize = 1000;
 
-pub(in crate::server::dispatch) struct Job {
+pub(super) struct TaskHandle {
     events: mpsc::UnboundedSender<Event>,
     /// The latest progress, and the status message that tells of it.
     progress: Mutex<(f64, Option<String>)>,
@@ -30,7 +30,7 @@ pub(super) enum Event {
     Stopped,
 }
 
-impl Job {
+impl TaskHandle {
     pub(super) fn new(events: mpsc::UnboundedSender<Event>, runtime: Handle) -> Self {
         let (progress, progressed) = (Mutex::new((f64::NEG_INFINITY, None)), Notify::new());
         Self { events, progress, progressed, cancellation: Cancellation::default(), runtime }
@@ -41,16 +41,16 @@ impl Job {
     }
 
     /// The server has begun to stop, so no answer will be waited for.
-    pub(in crate::server::dispatch) fn wind_down(&self) {
+    pub(super) fn wind_down(&self) {
         let _ = self.events.send(Event::Stopping);
     }
 
-    pub(in crate::server::dispatch) fn stop(&self) {
+    pub(super) fn stop(&self) {
         let _ = self.events.send(Event::Stopped);
     }
 }
 
-impl CallSink for Job {
+impl CallSink for TaskHandle {
     fn finish(self: Arc<Self>, outcome: Outcome) {
         let _ = self.events.send(Event::Finished(outcome));
     }

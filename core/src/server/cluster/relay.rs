@@ -9,12 +9,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::exchange::Exchange;
-use super::replica::Message;
-use super::{Dispatcher, RequestKey, input};
+use super::{Cluster, Message};
 use crate::handler::{Call, Outcome, Output};
 use crate::protocol::jsonrpc::{self, Payload};
 use crate::protocol::{Object, RpcError};
+use crate::server::calls::{Calls, Exchange, RequestKey, call_is_gone};
 use crate::server::outbox::{Frame, Outbox};
 use crate::store;
 use crate::util::json::{self, Json};
@@ -32,23 +31,27 @@ pub(crate) struct Resume {
     log_level: Option<LogLevel>,
 }
 
-#[derive(Default)]
-pub(super) struct Relays {
+pub(crate) struct Relay {
+    calls: Arc<Calls>,
+    cluster: Arc<Cluster>,
     /// Calls that other replicas hold for our clients.
     outgoing: Mutex<HashMap<String, mpsc::UnboundedSender<String>>>,
     /// Calls that we hold for the clients of others.
     incoming: Mutex<HashMap<String, RequestKey>>,
 }
 
-impl Relays {
-    pub(super) fn deliver(&self, relay: &str, line: String) {
+impl Relay {
+    pub(crate) fn new(calls: Arc<Calls>, cluster: Arc<Cluster>) -> Arc<Self> {
+        Arc::new(Self { calls, cluster, outgoing: Mutex::default(), incoming: Mutex::default() })
+    }
+
+    /// Takes a line from the holder of a call that was relayed from here.
+    pub(crate) fn deliver(&self, relay: &str, line: String) {
         self.outgoing.lock().get(relay).map(|lines| lines.send(line));
     }
-}
 
-impl Dispatcher {
     /// Takes an answer to the replica that holds its call, and brings back what the call says.
-    pub(super) fn relay(
+    pub(crate) fn forward(
         self: &Arc<Self>,
         holder: String,
         ticket: String,
@@ -58,15 +61,15 @@ impl Dispatcher {
         let (this, relay) = (self.clone(), random::id());
         let (wants_progress, log_level) = (exchange.progress_token.is_some(), exchange.log_level);
         let resume = Box::new(Resume { relay: relay.clone(), ticket, responses, wants_progress, log_level });
-        self.run_errand("relay", exchange, async move |call| {
+        self.calls.start_internal("relay", exchange, async move |call| {
             let (sender, lines) = mpsc::unbounded_channel();
-            this.replica.relays.outgoing.lock().insert(relay.clone(), sender);
+            this.outgoing.lock().insert(relay.clone(), sender);
             let outcome = this.await_response(&holder, resume, lines, &call).await;
-            this.replica.relays.outgoing.lock().remove(&relay);
+            this.outgoing.lock().remove(&relay);
             let abandoned = outcome.is_err();
             call.finish(outcome);
             if abandoned {
-                let _ = this.replica.tell(Some(&holder), &Message::HangUp(relay)).await;
+                let _ = this.cluster.tell(Some(&holder), &Message::HangUp(relay)).await;
             }
         })
     }
@@ -82,10 +85,10 @@ impl Dispatcher {
         let lost = || {
             RpcError::internal("The replica that was running this call is out of reach. The call may have had effects.")
         };
-        let replica = &self.replica;
-        let mut reconnections = replica.reconnections.subscribe();
-        if !replica.tell(Some(holder), &Message::Resume(resume)).await? {
-            return Err(input::call_is_gone());
+        let cluster = &self.cluster;
+        let mut reconnections = cluster.reconnections.subscribe();
+        if !cluster.tell(Some(holder), &Message::Resume(resume)).await? {
+            return Err(call_is_gone());
         }
         loop {
             tokio::select! {
@@ -98,8 +101,8 @@ impl Dispatcher {
                 () = call.cancelled() => return Err(lost()),
                 // The response may have been sent while nobody listened.
                 _ = reconnections.changed() => return Err(lost()),
-                () = tokio::time::sleep(self.config().limits.replica_timeout / 5) => {
-                    if replica.store.has_died(holder).await.unwrap_or(true) {
+                () = tokio::time::sleep(self.calls.config().limits.replica_timeout / 5) => {
+                    if cluster.store.has_died(holder).await.unwrap_or(true) {
                         return Err(lost());
                     }
                 }
@@ -108,45 +111,45 @@ impl Dispatcher {
     }
 
     /// Resumes a call for the client of replica `origin`.
-    pub(super) fn serve_relayed(self: &Arc<Self>, origin: String, resume: Resume) {
+    pub(crate) fn serve(self: &Arc<Self>, origin: String, resume: Resume) {
         let Resume { relay, ticket, responses, wants_progress, log_level } = resume;
-        let outbox = Outbox::new(self.config().limits.max_queued_bytes, true);
-        let exchange = Exchange::relayed(self.new_channel(), wants_progress, log_level, outbox.slot());
-        self.replica.relays.incoming.lock().insert(relay.clone(), exchange.key.clone());
-        self.resume(&ticket, responses, None, exchange);
+        let outbox = Outbox::new(self.calls.config().limits.max_queued_bytes, true);
+        let exchange = Exchange::relayed(self.calls.in_flight.new_channel(), wants_progress, log_level, outbox.slot());
+        self.incoming.lock().insert(relay.clone(), exchange.key.clone());
+        self.calls.paused.resume(&self.calls.shared, &ticket, responses, None, exchange);
         let this = self.clone();
-        self.runtime.spawn(async move {
+        self.calls.runtime.spawn(async move {
             while let Some(frame) = outbox.next().await {
-                let Some(line) = line_for(frame, this.config().limits.max_message_bytes) else { continue };
+                let Some(line) = line_for(frame, this.calls.config().limits.max_message_bytes) else { continue };
                 let output = Message::Output(relay.clone(), line);
                 if !this.insist(&origin, &output).await {
-                    this.cancel_relayed(&relay);
+                    this.cancel(&relay);
                     break;
                 }
             }
-            this.replica.relays.incoming.lock().remove(&relay);
-            this.note_landing();
+            this.incoming.lock().remove(&relay);
+            this.calls.shutdown.note_work_ended();
         });
     }
 
     /// Tells a replica, waiting out an outage for as long as that replica would wait for us.
     async fn insist(&self, replica: &str, message: &Message) -> bool {
-        let deadline = Instant::now() + self.config().limits.replica_timeout;
+        let deadline = Instant::now() + self.calls.config().limits.replica_timeout;
         loop {
-            match self.replica.tell(Some(replica), message).await {
+            match self.cluster.tell(Some(replica), message).await {
                 Err(_) if Instant::now() < deadline => tokio::time::sleep(store::PAUSE_BEFORE_RETRY).await,
                 heard => return heard.unwrap_or(false),
             }
         }
     }
 
-    pub(super) fn cancel_relayed(&self, relay: &str) {
-        let key = self.replica.relays.incoming.lock().get(relay).cloned();
-        key.inspect(|key| self.cancel(key));
+    pub(crate) fn cancel(&self, relay: &str) {
+        let key = self.incoming.lock().get(relay).cloned();
+        key.inspect(|key| _ = self.calls.in_flight.cancel(key));
     }
 
-    pub(super) fn serves_relayed_calls(&self) -> bool {
-        !self.replica.relays.incoming.lock().is_empty()
+    pub(crate) fn is_serving(&self) -> bool {
+        !self.incoming.lock().is_empty()
     }
 }
 

@@ -1,0 +1,80 @@
+//! The calls of one started transport, from their start to their reply.
+
+mod active;
+mod exchange;
+mod in_flight;
+mod internal;
+mod paused;
+mod questions;
+pub(super) mod request_state;
+pub(super) mod result;
+pub(super) mod round;
+mod shutdown;
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use self::active::ActiveCall;
+pub(super) use self::active::timed_out;
+pub(super) use self::exchange::Exchange;
+pub(crate) use self::exchange::{Peer, RequestKey};
+use self::in_flight::InFlight;
+pub(super) use self::in_flight::id_in_use;
+use self::paused::PausedCalls;
+pub(super) use self::paused::call_is_gone;
+use self::shutdown::Shutdown;
+pub(crate) use self::shutdown::stopping;
+use super::registry::Entry;
+use super::shared::Shared;
+use crate::config::Config;
+use crate::handler::{Call, Kind, Request, Round};
+use crate::host::tags::Tags;
+
+pub(crate) struct Calls {
+    pub(super) shared: Arc<Shared>,
+    pub(super) runtime: Handle,
+    /// Tells the other replicas who holds a paused call.
+    replica_id: String,
+    pub(crate) in_flight: InFlight,
+    pub(crate) paused: PausedCalls,
+    pub(crate) tags: Arc<Tags>,
+    pub(crate) shutdown: Arc<Shutdown>,
+}
+
+impl Calls {
+    pub(super) fn new(shared: Arc<Shared>, runtime: Handle, replica_id: String) -> Arc<Self> {
+        let shutdown = Arc::new(Shutdown::new(shared.config.logger.clone()));
+        let in_flight = InFlight::new(&shared.config.limits, shutdown.clone());
+        let paused = PausedCalls::new(shared.config.limits.max_paused_calls, shutdown.clone());
+        Arc::new(Self { shared, runtime, replica_id, in_flight, paused, tags: Arc::default(), shutdown })
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    /// Gives a request to its handler, unless there is no room for it.
+    pub(super) fn start(
+        self: &Arc<Self>,
+        entry: Arc<Entry>,
+        request: Arc<Request>,
+        round: Option<Round>,
+        exchange: Exchange,
+    ) -> Option<RequestKey> {
+        ActiveCall::start(self, entry, request, round, exchange)
+    }
+
+    /// Serves a request as a method with `work` for its handler. So it is counted, cancelled and drained like
+    /// any other call, and its result passes through as it is.
+    pub(super) fn start_internal<Fut: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        name: &'static str,
+        exchange: Exchange,
+        work: impl FnOnce(Call) -> Fut + Send + 'static,
+    ) -> Option<RequestKey> {
+        let entry = Entry::plain(Kind::Method, name, Arc::new(internal::InternalCall::new(work))).ok()?;
+        let request = Request::internal(Kind::Method, name, serde_json::Value::Null);
+        self.start(Arc::new(entry), Arc::new(request), None, exchange)
+    }
+}

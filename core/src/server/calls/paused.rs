@@ -1,0 +1,82 @@
+//! The calls that wait for a client's answer.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::active::ActiveCall;
+use super::exchange::{Exchange, RequestKey};
+use super::shutdown::Shutdown;
+use crate::handler::Request;
+use crate::protocol::{Object, RpcError};
+use crate::server::session::Session;
+use crate::server::shared::Shared;
+
+pub(crate) struct PausedCalls {
+    /// By the ticket of each one's open round.
+    calls: Mutex<HashMap<String, Arc<ActiveCall>>>,
+    most: usize,
+    shutdown: Arc<Shutdown>,
+}
+
+impl PausedCalls {
+    pub(super) fn new(most: usize, shutdown: Arc<Shutdown>) -> Self {
+        Self { calls: Mutex::default(), most, shutdown }
+    }
+
+    pub(super) fn register(&self, ticket: &str, call: &Arc<ActiveCall>) -> Result<(), RpcError> {
+        let mut calls = self.calls.lock();
+        self.shutdown.check()?;
+        if calls.len() >= self.most {
+            let text = format!("{} calls are waiting for answers already (max_paused_calls)", calls.len());
+            return Err(RpcError::internal(text));
+        }
+        calls.insert(ticket.into(), call.clone());
+        Ok(())
+    }
+
+    pub(super) fn remove(&self, ticket: &str) {
+        self.calls.lock().remove(ticket);
+    }
+
+    /// Brings the answer in a new request to the call that paused for it. A relayed answer comes without its request.
+    pub(crate) fn resume(
+        &self,
+        shared: &Shared,
+        ticket: &str,
+        responses: Object,
+        request: Option<Arc<Request>>,
+        exchange: Exchange,
+    ) -> Option<RequestKey> {
+        match self.get(ticket) {
+            Some(call) => call.resume(ticket, responses, request, exchange),
+            None => exchange.answer(shared, Err(call_is_gone())),
+        }
+    }
+
+    /// Brings a response in a session to the call that asked. False if another replica may have asked.
+    pub(crate) fn take_response(&self, session: &Session, id: &str, result: Result<&str, RpcError>) -> bool {
+        let Some((ticket, Ok(index))) = id.rsplit_once('-').map(|(ticket, index)| (ticket, index.parse())) else {
+            return true;
+        };
+        self.get(ticket).map(|call| call.take_response(session, ticket, index, result)).is_some()
+    }
+
+    /// Answers each call's open request with an error, and cancels its handler.
+    pub(crate) fn cut_short(&self) {
+        let calls: Vec<_> = self.calls.lock().values().cloned().collect();
+        calls.iter().for_each(|call| call.cut_short());
+    }
+
+    fn get(&self, ticket: &str) -> Option<Arc<ActiveCall>> {
+        self.calls.lock().get(ticket).cloned()
+    }
+}
+
+pub(crate) fn call_is_gone() -> RpcError {
+    RpcError::invalid_params(
+        "The call that asked this question is gone: it was answered already, it expired, or the server restarted. \
+         Nothing was run again.",
+    )
+}

@@ -1,0 +1,155 @@
+//! Finds the entry that a request names, and checks the request's arguments for it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::handler::{Caller, Kind, Request};
+use crate::protocol::{Object, RpcError};
+use crate::server::calls::{Exchange, result};
+use crate::server::codec::headers;
+use crate::server::codec::inbound::Inbound;
+use crate::server::codec::outbound::Completed;
+use crate::server::codec::params::{read, required_string};
+use crate::server::registry::{Collection, Entry, Registry};
+use crate::util::json::{self, Json, Members};
+use crate::util::text::quoted;
+
+/// A handler, and what it is to be called with.
+pub(super) struct Target {
+    entry: Arc<Entry>,
+    name: String,
+    arguments: Value,
+    /// What is being completed, whose scopes count in place of the handler's.
+    about: Option<Arc<Entry>>,
+}
+
+/// Why a handler is not called.
+pub(super) enum Refusal {
+    Protocol(RpcError),
+    Arguments { kind: Kind, name: String, problems: String },
+}
+
+impl From<RpcError> for Refusal {
+    fn from(error: RpcError) -> Self {
+        Self::Protocol(error)
+    }
+}
+
+impl Refusal {
+    pub(super) fn into_result(self) -> Result<Completed, RpcError> {
+        match self {
+            Self::Protocol(error) => Err(error),
+            Self::Arguments { kind, name, problems } => result::invalid_arguments(kind, &name, &problems),
+        }
+    }
+}
+
+impl Target {
+    /// A tool or a prompt.
+    pub(super) fn named(collection: &Collection, kind: Kind, params: &Members<'_>) -> Result<Self, RpcError> {
+        let name = required_string(params, "name")?;
+        let unknown = || RpcError::invalid_params(format!("Unknown {}: {}", kind.as_str(), quoted(&name)));
+        let entry = collection.get(&name).ok_or_else(unknown)?;
+        let arguments = match params.given("arguments") {
+            None => json!({}),
+            Some(raw) if raw.starts_with('{') => read("arguments", raw)?,
+            Some(_) => return Err(RpcError::invalid_params("arguments must be an object")),
+        };
+        Ok(Self { entry, name, arguments, about: None })
+    }
+
+    pub(super) fn resource(registry: &Registry, params: &Members<'_>) -> Result<Self, RpcError> {
+        let uri = required_string(params, "uri")?;
+        let found = registry.find_resource(&uri)?;
+        let (entry, variables) = found.ok_or_else(|| result::resource_not_found(&uri))?;
+        Ok(Self { entry, name: uri, arguments: variables.into(), about: None })
+    }
+
+    pub(super) fn completion(registry: &Registry, params: &Members<'_>) -> Result<Self, RpcError> {
+        let arguments = whole_params(params)?;
+        let (reference, argument) = (&arguments["ref"], &arguments["argument"]);
+        let (name, known) = match (reference["type"].as_str(), reference["name"].as_str(), reference["uri"].as_str()) {
+            (Some("ref/prompt"), Some(name), _) => (name, registry.prompts.get(name)),
+            (Some("ref/resource"), _, Some(uri)) => {
+                (uri, registry.templates.get(uri).or_else(|| registry.resources.get_by_uri(uri)))
+            }
+            _ => {
+                return Err(RpcError::invalid_params(
+                    "ref must be a ref/prompt with a name or a ref/resource with a uri",
+                ));
+            }
+        };
+        let unknown = || RpcError::invalid_params(format!("Nothing to complete is named {}", quoted(name)));
+        let entry = registry.completer_of(known.as_deref().ok_or_else(unknown)?)?;
+        if !(argument["name"].is_string() && argument["value"].is_string()) {
+            return Err(RpcError::invalid_params("argument needs a name and a value that are strings"));
+        }
+        Ok(Self { entry, name: name.into(), arguments, about: known })
+    }
+
+    /// A method of the server's own.
+    pub(super) fn method(registry: &Registry, method: &str, params: &Members<'_>) -> Result<Self, RpcError> {
+        let entry = registry.methods.get(method).ok_or_else(|| no_such_method(method))?;
+        Ok(Self { entry, name: method.into(), arguments: whole_params(params)?, about: None })
+    }
+
+    /// What a caller needs.
+    pub(super) fn scopes(&self) -> &[String] {
+        &self.about.as_ref().unwrap_or(&self.entry).scopes
+    }
+
+    /// Checks the call's headers and arguments.
+    pub(super) fn prepare(
+        self,
+        inbound: &Inbound<'_>,
+        exchange: &Exchange,
+        caller: &Caller,
+    ) -> Result<(Arc<Entry>, Arc<Request>), Refusal> {
+        let Self { entry, name, mut arguments, .. } = self;
+        let mirrored = caller.headers.as_deref().filter(|_| inbound.mirrors_arguments());
+        if let Some(headers) = mirrored {
+            headers::check_params(headers, &entry.header_params, &arguments)?;
+        }
+        if let Err(problems) = entry.admit(&mut arguments) {
+            return Err(Refusal::Arguments { kind: entry.kind, name, problems });
+        }
+        if let Some(headers) = mirrored {
+            headers::check_repaired(headers, &entry.header_params, &arguments)?;
+        }
+        let request = Request {
+            kind: entry.kind,
+            target: name,
+            id: exchange.key.id.clone(),
+            exact_arguments: exact_arguments(entry.kind, &arguments, &inbound.params),
+            arguments,
+            meta: inbound.meta.map(Box::from),
+            client: exchange.session.as_ref().map(|session| session.client.clone()),
+            caller: caller.clone(),
+        };
+        Ok((entry, Arc::new(request)))
+    }
+}
+
+pub(super) fn no_such_method(method: &str) -> RpcError {
+    RpcError::new(RpcError::METHOD_NOT_FOUND, format!("Method not found: {}", quoted(method)))
+}
+
+fn whole_params(params: &Members<'_>) -> Result<Value, RpcError> {
+    let members = params.iter().filter(|(name, _)| *name != "_meta");
+    members.map(|(name, raw)| Ok((name.into(), read("params", raw)?))).collect::<Result<Object, _>>().map(Value::from)
+}
+
+/// The text of the arguments that were admitted, if parsing has rounded a number in them.
+fn exact_arguments(kind: Kind, admitted: &Value, params: &Members<'_>) -> Option<Json> {
+    if !json::has_rounded_number(admitted) {
+        return None;
+    }
+    let sent = if kind == Kind::Method { params } else { &Members::parse(params.given("arguments")?).ok()? };
+    let members = sent.iter().filter_map(|(name, raw)| {
+        let value = admitted.get(name)?;
+        let text = if json::has_rounded_number(value) { raw.into() } else { value.to_string() };
+        Some(format!("{}:{text}", json!(name)))
+    });
+    Some(Json::compact(&format!("{{{}}}", members.collect::<Vec<_>>().join(","))))
+}

@@ -1,0 +1,46 @@
+//! What all the transports of one server share.
+
+use std::sync::Arc;
+
+use super::codec::outbound::{Features, Outbound};
+use super::hub::Hub;
+use super::registry::Registry;
+use super::seal::Sealer;
+use crate::auth::{Authenticator, RateLimiter};
+use crate::config::Config;
+use crate::store::Memory;
+use crate::util::error::Error;
+
+pub(crate) struct Shared {
+    pub(crate) config: Config,
+    pub(crate) registry: Registry,
+    pub(crate) hub: Hub,
+    pub(crate) authenticator: Option<Authenticator>,
+    pub(super) rate_limiter: Option<RateLimiter>,
+    pub(super) sealer: Arc<Sealer>,
+    /// The store, unless the settings name another.
+    pub(super) memory: Arc<Memory>,
+    pub(super) outbound: Outbound,
+}
+
+impl Shared {
+    pub(crate) fn new(config: Config) -> Result<Self, Error> {
+        let sealer = Arc::new(Sealer::new(&config.state_keys, config.store.is_some()));
+        let (memory, outbound) = (Arc::new(Memory::new(config.limits.max_stored_bytes)), Outbound::new(&config));
+        let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
+        let rate_limiter = config.rate_limit.map(RateLimiter::new);
+        let (registry, hub) = Default::default();
+        Ok(Self { config, registry, hub, authenticator, rate_limiter, sealer, memory, outbound })
+    }
+
+    /// Clients remember the capabilities, so a list that has emptied is still a list.
+    pub(super) fn features(&self) -> Features {
+        let registry = &self.registry;
+        Features {
+            resources: registry.resources.was_ever_used() || registry.templates.was_ever_used(),
+            prompts: registry.prompts.was_ever_used(),
+            completions: registry.completers.was_ever_used(),
+            tasks: registry.tools.ever_had_tasks(),
+        }
+    }
+}
