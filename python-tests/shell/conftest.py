@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from hosts import Home
 
-from commands import BUILDS, ferrule
 from ferrule import shell_server
 from support import PATIENCE
+from support.commands import BUILDS, ferrule
 
 
 @pytest.fixture(params=BUILDS)

@@ -8,9 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from commands import ferrule
-from native import compile_c, perl
 from support import PATIENCE, Pipe, call, process, program
+from support.commands import ferrule
+from support.native import compile_c, perl
 
 LIBRARIES = ["cli", "python", "c", "perl"]
 # The command, as an ordinary user, and on a system that refuses namespaces as Docker's default does.

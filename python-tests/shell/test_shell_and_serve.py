@@ -9,8 +9,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import ferrule as package
-from commands import ferrule
 from support import PATIENCE, Pipe, call, post, process, text_of
+from support.commands import ferrule
 
 
 def finished(*command, **options):
