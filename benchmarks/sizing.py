@@ -1,4 +1,4 @@
-"""What tasks and older sessions cost Redis, for the estimate in docs/deploying.md."""
+"""What tasks and older sessions cost Redis, for the estimate in docs/replicas.md."""
 
 import http.client
 import json

@@ -137,7 +137,7 @@ def frozen(child):
 @contextlib.contextmanager
 def nginx(folder, urls):
     """Runs the configuration that the manual gives, before two replicas. Yields its URL."""
-    blocks = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)
+    blocks = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/replicas.md").read_text(), re.S)
     [site] = [block for block in blocks if "upstream replicas" in block]
     with reserved_port() as port:
         addresses = [f"127.0.0.1:{port}", *(url.split("/")[2] for url in urls)]

@@ -129,7 +129,7 @@ async def meet():
 
 
 def test_the_manuals_middleware_lets_djangos_sync_code_run_in_parallel(tmp_path):
-    [recipe] = [block for block in blocks("docs/deploying.md", "python") if "ThreadSensitiveContext" in block]
+    [recipe] = [block for block in blocks("docs/mounting.md", "python") if "ThreadSensitiveContext" in block]
     with serving("uvicorn", DJANGO + recipe + MEETING, tmp_path) as (_, base):
         first = begin(f"{base}/mcp", call("meet"))
         assert text_of(post(f"{base}/mcp", call("meet")).json()) == "met"

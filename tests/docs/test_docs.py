@@ -24,20 +24,27 @@ def test_the_curl_walk(tmp_path):
         assert subprocess.check_output(["bash", "-ec", walk], text=True, timeout=PATIENCE).splitlines() == printed
 
 
-@pytest.mark.parametrize("source", blocks("README.md", "python") + blocks("docs/python.md", "python"), ids=len)
+PYTHON_PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ["python", "handlers", "context", "dependencies", "asking"]),
+]
+
+
+@pytest.mark.parametrize("source", [source for page in PYTHON_PAGES for source in blocks(page, "python")], ids=len)
 def test_python_examples_run(source):
     done = subprocess.run([sys.executable, "-c", source], input=b"", capture_output=True, timeout=PATIENCE)
     assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name} links to {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+                anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+                assert anchor in anchors, f"{page.name} links to {path}#{anchor}"
 
 
 GUNICORN_APP = """

@@ -51,7 +51,7 @@ struct Sharing {
     forward: Option<Forward>,
 }
 
-/// A session as replicas store it. This form is documented in docs/deploying.md.
+/// A session as replicas store it. This form is documented in docs/replicas.md.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Record {

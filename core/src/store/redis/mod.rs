@@ -1,4 +1,4 @@
-//! The store on Redis or Valkey. Its keys and channels are a promise to users: see docs/deploying.md.
+//! The store on Redis or Valkey. Its keys and channels are a promise to users: see docs/replicas.md.
 
 mod messages;
 
