@@ -11,8 +11,7 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from ferrule import Auth, Client, Context, Elicit, InputRequired, Principal, Server
-from ferrule.shell import register_shell_tool
+from ferrule import Auth, Client, Context, Elicit, InputRequired, Principal, Server, register_shell_tool
 from support import PATIENCE, begin, call, eventually, headers_for, older, open_session, post, request, text_of
 from support.asgi import hosted
 from support.tasks import accept

@@ -137,6 +137,6 @@ def test_a_program_that_uses_none_of_this_imports_none_of_it(tmp_path):
 import sys, ferrule
 server = ferrule.Server("desk")
 server.register_tool(lambda: "pong", name="ping")
-print(server.call_tool("ping").text, {"asyncio", "opentelemetry", "starlette", "ferrule.asgi"} & set(sys.modules))
+print(server.call_tool("ping").text, {"asyncio", "opentelemetry", "starlette", "ferrule._web.asgi"} & set(sys.modules))
 """
     assert subprocess.check_output(script(tmp_path, source), timeout=PATIENCE) == b"pong set()\n"

@@ -1,20 +1,20 @@
 """Serve Python functions over the Model Context Protocol."""
 
-from ferrule._driver import LogMessage
+from ferrule._client.client import BlockingClient, Client
+from ferrule._client.driver import LogMessage
+from ferrule._client.subscription import Change, Subscription
+from ferrule._model.auth import Auth, Jwt, Principal, RateLimit
+from ferrule._model.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
+from ferrule._model.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
+from ferrule._model.results import PromptResult, ResourceResult, ToolResult
 from ferrule._native import VERSION as __version__
-from ferrule.auth import Auth, Jwt, Principal, RateLimit
-from ferrule.client import BlockingClient, Client
-from ferrule.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
-from ferrule.context import Context
-from ferrule.dependencies import Depends
+from ferrule._server.context import Context
+from ferrule._server.dependencies import Depends
+from ferrule._server.middleware import Call, Next
+from ferrule._server.server import Server
+from ferrule._server.serving import HttpServer
+from ferrule._server.shell import register_shell_tool, shell_server
 from ferrule.errors import Cancelled, ClientError, ClientTimeout, McpError, ToolError
-from ferrule.middleware import Call, Next
-from ferrule.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
-from ferrule.results import PromptResult, ResourceResult, ToolResult
-from ferrule.server import Server
-from ferrule.serving import HttpServer
-from ferrule.shell import register_shell_tool, shell_server
-from ferrule.subscription import Change, Subscription
 
 __all__ = [
     "Answer",

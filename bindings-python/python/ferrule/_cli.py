@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ferrule import _native
-from ferrule.server import Server
+from ferrule._server.server import Server
 
 
 class _Exit(SystemExit):
@@ -45,7 +45,7 @@ def _serve(file: Path, name: str | None, http: dict[str, Any] | None) -> None:
             server.run("stdio" if http is None else "http", **http or {})
         except (OSError, ValueError) as error:
             # An address that cannot be used needs no traceback, but a lifespan's own error does.
-            if Path(traceback.extract_tb(error.__traceback__)[-1].filename).parent != Path(__file__).parent:
+            if Path(__file__).parent not in Path(traceback.extract_tb(error.__traceback__)[-1].filename).parents:
                 raise
             raise _Exit(1 if isinstance(error, OSError) else 2, str(error)) from None
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ferrule._spec_model import Model
+from ferrule._util.spec_model import Model
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600

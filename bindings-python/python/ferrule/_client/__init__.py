@@ -1,0 +1,1 @@
+"""`Client`, over the core's client."""

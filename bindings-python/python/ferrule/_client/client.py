@@ -1,0 +1,349 @@
+"""The client."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import os
+import re
+import weakref
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypedDict, TypeVar
+
+from ferrule import _native
+from ferrule._client.answers import root_to_wire
+from ferrule._client.driver import Driver, LogMessage, block_on, well_formed
+from ferrule._client.subscription import Subscription
+from ferrule._client.unattributed import Unattributed
+from ferrule._model.questions import Elicit, Root, Sample
+from ferrule._model.results import PromptResult, ResourceResult, ToolResult
+from ferrule._runtime.request_scope import CURRENT_CALL, VISITS, tokens
+from ferrule._runtime.shared import Lease
+from ferrule._server.server import Server
+from ferrule._util.json import given, plain
+from ferrule.errors import ClientError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Path = str | os.PathLike[str]
+
+
+class RequestOptions(TypedDict, total=False):
+    timeout: float | None
+    headers: Mapping[str, str] | None
+    meta: Mapping[str, Any] | None
+    on_progress: Callable[[float, float | None, str | None], Any] | None
+    on_status: Callable[[str], Any] | None
+
+
+class _Connected:
+    """What is known of the server once the client is open."""
+
+    protocol_version: str
+    server_info: dict[str, Any]
+    server_capabilities: dict[str, Any]
+    instructions: str | None
+
+    def _learn(self, greeting: dict[str, Any]) -> None:
+        self.protocol_version = greeting["protocolVersion"]
+        self.server_info = greeting["serverInfo"]
+        self.server_capabilities = greeting["capabilities"]
+        self.instructions = greeting["instructions"]
+
+
+class Client(_Connected):
+    """A client for any MCP server. `async with` opens it; `with` gives the same methods in a form that blocks.
+
+    Callbacks may be `def` or `async def`. They run in the task or thread that made the call, and what they raise
+    is raised from that call. If the server leaves in doubt which call that is, they run in a task or thread of their
+    own, and what they raise is logged.
+
+    Args:
+        target: A URL, a command line as a list, or a `Server` to reach in memory.
+        mode: "auto" finds out which era the server speaks. "modern", "legacy" or a revision's date pins it.
+        timeout: Seconds for each call, not counting the time that its questions wait for answers.
+        headers: HTTP headers for every request.
+        token: A bearer token for every request.
+        env: Variables for a child process, besides those of this one.
+        cwd: Where a child process runs.
+        on_elicit: Takes an `Elicit`, and gives the form's values, True, False or an `Answer`.
+        on_sample: Takes a `Sample`, and gives text, a block or a `Sampled`.
+        roots: The folders to name when the server asks.
+        on_log: Takes each `LogMessage` of `log_level` or above.
+        name: The name that the server sees, with `version`.
+        max_message_bytes: The longest message that is read.
+    """
+
+    def __init__(
+        self,
+        target: str | Sequence[Path] | Server,
+        *,
+        mode: str = "auto",
+        timeout: float = 60,
+        headers: Mapping[str, str] | None = None,
+        token: str | None = None,
+        env: Mapping[str, Path] | None = None,
+        cwd: Path | None = None,
+        on_elicit: Callable[[Elicit], Any] | None = None,
+        on_sample: Callable[[Sample], Any] | None = None,
+        roots: Sequence[Root | Path] | None = None,
+        on_log: Callable[[LogMessage], Any] | None = None,
+        log_level: str = "debug",
+        name: str | None = None,
+        version: str | None = None,
+        max_message_bytes: int | None = None,
+    ) -> None:
+        self._server = target if isinstance(target, Server) else None
+        self._target = _target_of(target, env, cwd)
+        self._new_driver = functools.partial(Driver, on_elicit=on_elicit, on_sample=on_sample, on_log=on_log)
+        self._has_callbacks = any(callback is not None for callback in (on_elicit, on_sample, on_log))
+        if isinstance(roots, Root | str | os.PathLike):
+            roots = [roots]
+        self._options = given(
+            mode=mode,
+            timeout=timeout,
+            headers=list((headers or {}).items()),
+            token=token,
+            elicitation=on_elicit is not None,
+            sampling=on_sample is not None,
+            roots=None if roots is None else [root_to_wire(root) for root in roots],
+            log_level=None if on_log is None else log_level,
+            name=name,
+            version=version,
+            max_message_bytes=max_message_bytes,
+        )
+        self._line: _Line | None = None
+
+    async def __aenter__(self) -> Client:
+        await self._open(blocking=False)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if (line := self._line) is not None:
+            try:
+                await line.close()
+            finally:
+                self._line = None
+
+    def __enter__(self) -> BlockingClient:
+        return BlockingClient(self, block_on(self._open(blocking=True)))
+
+    def __exit__(self, *_: object) -> None:
+        block_on(self.__aexit__())
+
+    async def list_tools(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
+        """The definitions of the server's tools, from all pages."""
+        return await self._run(lambda core, settings: core.list("tool", settings), options, list)
+
+    async def list_resources(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
+        """The definitions of the server's resources, from all pages."""
+        return await self._run(lambda core, settings: core.list("resource", settings), options, list)
+
+    async def list_resource_templates(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
+        """The definitions of the server's resource templates, from all pages."""
+        return await self._run(lambda core, settings: core.list("template", settings), options, list)
+
+    async def list_prompts(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
+        """The definitions of the server's prompts, from all pages."""
+        return await self._run(lambda core, settings: core.list("prompt", settings), options, list)
+
+    async def call_tool(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        definition: Mapping[str, Any] | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> ToolResult:
+        """Calls a tool. A tool that fails gives a result with `is_error`.
+
+        The client needs the tool's definition, so it lists the tools first unless it has, or is given `definition`.
+        """
+
+        def start(core: _native.Client, settings: dict[str, Any]) -> _native.Operation:
+            return core.call_tool(name, plain(arguments or {}), {**settings, "definition": plain(definition)})
+
+        return await self._run(start, options, ToolResult.from_wire)
+
+    async def read_resource(self, uri: str, **options: Unpack[RequestOptions]) -> ResourceResult:
+        """Reads a resource."""
+        return await self._request("resources/read", {"uri": str(uri)}, options, ResourceResult.from_wire)
+
+    async def get_prompt(
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[RequestOptions]
+    ) -> PromptResult:
+        """Gets a prompt. The protocol takes only text for its arguments, so other values are sent as their JSON."""
+        values = {key: value for key, value in plain(arguments or {}).items() if value is not None}
+        texts = {key: value if isinstance(value, str) else _native.plain_json(value) for key, value in values.items()}
+        return await self._request("prompts/get", {"name": name, "arguments": texts}, options, PromptResult.from_wire)
+
+    async def complete(
+        self,
+        argument: str,
+        value: str,
+        *,
+        prompt: str | None = None,
+        template: str | None = None,
+        context: Mapping[str, str] | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> list[str]:
+        """Completes an argument of a prompt or of a resource template. `context` holds the other arguments."""
+        if (prompt is None) == (template is None):
+            raise ValueError("give either prompt= or template=")
+        params = given(
+            ref={"type": "ref/resource", "uri": template} if prompt is None else {"type": "ref/prompt", "name": prompt},
+            argument={"name": argument, "value": value},
+            context={"arguments": dict(context)} if context else None,
+        )
+        return await self._request("completion/complete", params, options, lambda got: [*got["completion"]["values"]])
+
+    async def request(
+        self, method: str, params: Mapping[str, Any] | None = None, **options: Unpack[RequestOptions]
+    ) -> dict[str, Any]:
+        """Sends any other request, and gives its result as the protocol writes it."""
+        return await self._request(method, params or {}, options, dict)
+
+    def listen(self, *uris: str, tools: bool = False, prompts: bool = False, resources: bool = False) -> Subscription:
+        """Watches the contents of resources, and the lists that are named. Use it in a `with` or `async with`."""
+        line = self._open_line()
+        watch = {
+            "toolsListChanged": tools,
+            "promptsListChanged": prompts,
+            "resourcesListChanged": resources,
+            "resourceSubscriptions": [str(uri) for uri in uris],
+        }
+        return Subscription(line.driver, lambda: line.core.listen(watch, {}))
+
+    async def _open(self, *, blocking: bool) -> dict[str, Any]:
+        if self._line is not None:
+            raise RuntimeError("this client is open already")
+        line = self._line = _Line(self._target, self._options, self._new_driver(blocking=blocking), blocking)
+        try:
+            if self._server is not None:
+                await line.keep_running(self._server)
+            greeting: dict[str, Any] = await line.driver.result(line.core.open())
+        except BaseException:
+            await self.__aexit__()
+            raise
+        self._learn(greeting)
+        if self._has_callbacks:
+            line.unattributed = Unattributed(line.driver, line.core.unattributed(), blocking)
+        return greeting
+
+    def _open_line(self) -> _Line:
+        if self._line is None:
+            raise ClientError("the client is not open; use it inside `async with` or `with`")
+        return self._line
+
+    async def _request(
+        self, method: str, params: Mapping[str, Any], options: RequestOptions, read: Callable[[Any], T]
+    ) -> T:
+        return await self._run(lambda core, settings: core.request(method, plain(params), settings), options, read)
+
+    async def _run(
+        self,
+        start: Callable[[_native.Client, dict[str, Any]], _native.Operation],
+        options: RequestOptions,
+        read: Callable[[Any], T],
+    ) -> T:
+        if unknown := options.keys() - RequestOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}; a tool's arguments go in one dict")
+        line = self._open_line()
+        settings = {
+            "timeout": options.get("timeout"),
+            "headers": list((options.get("headers") or {}).items()),
+            "meta": plain(options.get("meta") or {}),
+            "progress": options.get("on_progress") is not None,
+        }
+        operation = start(line.core, settings)
+        result = await line.driver.result(operation, options.get("on_progress"), options.get("on_status"))
+        with well_formed("result"):
+            return read(result)
+
+
+class _Line:
+    """An open client: its core, and for a server in memory the lease that keeps the handlers running."""
+
+    def __init__(self, target: object, options: dict[str, Any], driver: Driver, blocking: bool) -> None:
+        self._tag = next(tokens)
+        self.core = _native.Client(target, options | {"host_tag": self._tag}, CURRENT_CALL.get())
+        self.driver = driver
+        self.unattributed: Unattributed | None = None
+        self._blocking = blocking
+        self._lease: Lease | None = None
+        self._process = os.getpid()
+        # Also at exit, so that a client that was never closed leaves no child behind.
+        self._release = weakref.finalize(self, _release, self.core, self._tag)
+
+    async def keep_running(self, server: Server) -> None:
+        self._lease = server._lease() if self._blocking else await server._lease_async()
+        VISITS[self._tag] = None, contextvars.copy_context()
+        if self._blocking and self._lease.host.owns_running_loop():
+            raise RuntimeError("this would block the loop that runs the server's handlers; use `async with`")
+
+    async def close(self) -> None:
+        if self._process != os.getpid():
+            return  # A fork leaves the connection to its parent.
+        try:
+            await self.driver.result(self.core.close())
+            if self.unattributed is not None:
+                await self.unattributed.finish()
+        finally:
+            self._release()
+            self.driver.close()
+            if self._lease is not None and self._blocking:
+                self._lease.release()
+            elif self._lease is not None:
+                await self._lease.release_async()
+
+
+def _release(core: _native.Client, tag: int) -> None:
+    core.release()
+    VISITS.pop(tag, None)
+
+
+def _target_of(target: str | Sequence[Path] | Server, env: Mapping[str, Path] | None, cwd: Path | None) -> Any:
+    if isinstance(target, list | tuple):
+        variables = [(name, os.fspath(value)) for name, value in (env or {}).items()]
+        return [os.fspath(word) for word in target], variables, cwd
+    if env is not None or cwd is not None:
+        raise ValueError("env and cwd are for a command line")
+    if isinstance(target, Server):
+        return target._core
+    if isinstance(target, str) and "://" in target:
+        return target
+    # What comes before an @ may be a password.
+    shown = re.sub(r"(?s)\A(b?['\"])?.*@", r"\1***@", repr(target))
+    raise ValueError(f"{shown} is not a URL with http:// or https://, a command line as a list, or a Server")
+
+
+def _blocking(
+    method: Callable[Concatenate[Client, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[BlockingClient, P], T]:
+    @functools.wraps(method)
+    def blocking(self: BlockingClient, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return block_on(method(self._client, *arguments, **options))
+
+    return blocking
+
+
+class BlockingClient(_Connected):
+    """What `with Client(...)` gives: the client's methods, without `await`. Any number of threads may share it."""
+
+    def __init__(self, client: Client, greeting: dict[str, Any]) -> None:
+        self._client = client
+        self._learn(greeting)
+        self.listen = client.listen
+
+    list_tools = _blocking(Client.list_tools)
+    list_resources = _blocking(Client.list_resources)
+    list_resource_templates = _blocking(Client.list_resource_templates)
+    list_prompts = _blocking(Client.list_prompts)
+    call_tool = _blocking(Client.call_tool)
+    read_resource = _blocking(Client.read_resource)
+    get_prompt = _blocking(Client.get_prompt)
+    complete = _blocking(Client.complete)
+    request = _blocking(Client.request)

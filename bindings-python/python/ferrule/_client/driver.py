@@ -1,0 +1,143 @@
+"""Reads the events of a client's operations. The same coroutines serve a loop and a thread that blocks."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import json
+from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ferrule import _native
+from ferrule._client import answers
+from ferrule._util.awaitable import running_loop, wait
+from ferrule._util.log import logger
+from ferrule.errors import ClientError
+
+if TYPE_CHECKING:
+    from ferrule._runtime.loop_adapter import Bridge
+
+T = TypeVar("T")
+Callback = Callable[..., Any] | None
+
+
+@dataclass
+class LogMessage:
+    """One entry of a server's log."""
+
+    level: str
+    data: Any
+    logger: str | None = None
+
+
+def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine of a blocking driver, which never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    coroutine.close()
+    raise RuntimeError("this client was opened by `async with`, so its methods must be awaited")
+
+
+@contextlib.contextmanager
+def well_formed(what: str) -> Iterator[None]:
+    """Blames the server, rather than this package, for a message that lacks what it must have."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ClientError(f"the server's {what} is malformed: {error!r}") from None
+
+
+class Driver:
+    def __init__(self, *, blocking: bool, on_elicit: Callback, on_sample: Callback, on_log: Callback) -> None:
+        self._on_elicit, self._on_sample, self._on_log = on_elicit, on_sample, on_log
+        self._blocking = blocking
+        self._bridge: Bridge | None = None
+        self._waiting = 0
+        self._closed = False
+
+    async def result(
+        self, operation: _native.Operation, on_progress: Callback = None, on_status: Callback = None
+    ) -> Any:
+        """If a callback raises, or the caller is cancelled, so is the operation."""
+        try:
+            _, text = await self.next(operation, None, on_progress, on_status)
+        finally:
+            operation.cancel()
+        with well_formed("result"):
+            return json.loads(text)
+
+    async def next(
+        self,
+        operation: _native.Operation,
+        seconds: float | None,
+        on_progress: Callback = None,
+        on_status: Callback = None,
+    ) -> tuple[str, Any]:
+        """The next event that is not for a callback."""
+        while True:
+            match await self.settled(operation.event(seconds)):
+                case None:
+                    return "timeout", None
+                case "progress", details:
+                    await self._call(on_progress, *details)
+                case "status", text:
+                    await self._call(on_status, text)
+                case "log", details:
+                    await self.log(details)
+                case "warning", text:
+                    logger.warning("%s", text)
+                case "question", question:
+                    await self.answer(question)
+                case kind, detail:
+                    return kind, detail
+
+    async def log(self, details: tuple[str, Any, str | None]) -> None:
+        await self._call(self._on_log, LogMessage(*details))
+
+    async def answer(self, question: _native.Question) -> None:
+        with contextlib.closing(question):
+            question.answer(await self._answer(*question.request()))
+
+    def close(self) -> None:
+        """Callers that are still waiting need the bridge to hear that the client has closed."""
+        self._closed = True
+        if self._bridge is not None and not self._waiting:
+            bridge, self._bridge = self._bridge, None
+            bridge.detach()
+
+    async def _answer(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        is_sample = method == "sampling/createMessage"
+        with well_formed(method):
+            question = answers.sample_from_wire(params) if is_sample else answers.elicit_from_wire(params)
+        if is_sample:
+            return answers.sampled_to_wire(await self._call(self._on_sample, question))
+        return answers.elicited_to_wire(await self._call(self._on_elicit, question))
+
+    async def _call(self, callback: Callback, *arguments: Any) -> Any:
+        result = None if callback is None else callback(*arguments)
+        if not inspect.isawaitable(result):
+            return result
+        if not self._blocking:
+            return await result
+        import asyncio
+
+        return asyncio.run(asyncio.wait_for(result, None))
+
+    async def settled(self, pending: _native.Pending) -> Any:
+        if self._blocking:
+            return wait(pending)
+        from ferrule._runtime import loop_adapter
+
+        bridge = self._bridge = self._bridge or loop_adapter.Bridge(_native.Mailbox())
+        if bridge.loop is not running_loop():
+            return await loop_adapter.settled(pending)
+        self._waiting += 1
+        try:
+            return await bridge.settled(pending)
+        finally:
+            self._waiting -= 1
+            if self._closed:
+                self.close()

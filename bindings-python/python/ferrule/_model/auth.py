@@ -1,0 +1,114 @@
+"""Who may call a server over HTTP, and how often."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule._util.json import given, listed, plain
+
+
+@dataclass(frozen=True)
+class Principal:
+    """A caller whose credentials were accepted. Sessions, paused calls and sealed state belong to its subject."""
+
+    subject: str
+    scopes: Sequence[str] = field(default_factory=list)
+    claims: dict[str, Any] = field(default_factory=dict)
+
+
+Verifier = Callable[[str], Principal | Awaitable[Principal | None] | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Jwt:
+    """Which JWTs are accepted. Without `jwks_url`, `key` or `secret`, the issuer's metadata says where its keys are.
+
+    Args:
+        issuer: What `iss` must be.
+        audience: The names of this server, one of which must be in `aud`. By default the `resource` of `Auth`.
+        jwks_url: Where the issuer publishes its keys.
+        key: A public key or a certificate in PEM, a JWK, or a set of JWKs.
+        secret: 32 bytes or more that are shared with the issuer, for HS256, HS384 and HS512.
+        scope_claim: The claim that holds the scopes. By default `scope`, or else `scp`.
+        refresh_after: The age in seconds at which fetched keys are fetched again. 300 by default.
+        max_stale: How much longer they are used while the issuer cannot be reached. 3,600 by default.
+        allow_http: Whether keys may come over plain HTTP from beyond loopback.
+    """
+
+    issuer: str
+    audience: Sequence[str] = ()
+    jwks_url: str | None = None
+    key: str | bytes | dict[str, Any] | None = field(default=None, repr=False)
+    secret: str | None = field(default=None, repr=False)
+    scope_claim: str | None = None
+    refresh_after: float | None = None
+    max_stale: float | None = None
+    allow_http: bool = False
+
+    def to_wire(self) -> dict[str, Any]:
+        key = self.key.decode() if isinstance(self.key, bytes) else self.key
+        return given(**vars(self) | {"key": key, "audience": listed(self.audience)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auth:
+    """Requires a bearer token of each HTTP request. It is tried on `tokens`, then as a JWT, then on `verifier`.
+
+    Args:
+        tokens: Fixed tokens: one, a list, or a mapping from each to its subject or `Principal`.
+        jwt: The issuer whose JWTs are accepted.
+        verifier: Takes a token and gives its `Principal`, or None to refuse it. It may be async.
+        resource: The endpoint's URL as clients know it. By default it is worked out from each request.
+        authorization_servers: The issuers that clients are sent to for a token. By default the JWT's issuer.
+        required_scopes: Scopes that every request needs.
+        implied_scopes: For each broad scope, the narrower ones that it includes.
+        expose_token: Whether `ctx.headers` keeps `authorization`.
+        timeout: How many seconds the verifier, or a fetch of keys, may take. 10 by default.
+    """
+
+    tokens: Iterable[str] | Mapping[str, str | Principal] = field(default=(), repr=False)
+    jwt: Jwt | None = None
+    verifier: Verifier | None = None
+    resource: str | None = None
+    authorization_servers: Sequence[str] = ()
+    required_scopes: Sequence[str] = ()
+    implied_scopes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    expose_token: bool = False
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.tokens or self.jwt or self.verifier):
+            raise ValueError("Auth needs tokens, jwt or a verifier")
+
+    def to_wire(self) -> dict[str, Any]:
+        tokens: Any = self.tokens
+        if isinstance(tokens, Mapping):
+            holders = {token: Principal(who) if isinstance(who, str) else who for token, who in tokens.items()}
+            tokens = [{"token": token, **principal_to_wire(who)} for token, who in holders.items()]
+        return given(
+            tokens=listed(tokens),
+            jwt=self.jwt and self.jwt.to_wire(),
+            resource=self.resource,
+            authorization_servers=listed(self.authorization_servers),
+            required_scopes=listed(self.required_scopes),
+            implied_scopes={broad: listed(narrow) for broad, narrow in self.implied_scopes.items()},
+            expose_token=self.expose_token,
+            timeout=self.timeout,
+        )
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    """Each principal may make `requests` requests in `per` seconds, and `burst` of them at once (by default all)."""
+
+    requests: int
+    per: float = 1
+    burst: int | None = None
+
+
+def principal_to_wire(principal: Principal) -> dict[str, Any]:
+    if not isinstance(principal, Principal):
+        raise TypeError(f"expected a Principal, not {type(principal).__name__}")
+    return {"subject": principal.subject, "scopes": listed(principal.scopes), "claims": plain(principal.claims)}

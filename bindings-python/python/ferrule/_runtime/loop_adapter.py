@@ -1,0 +1,174 @@
+"""Runs `async def` handlers, and waits for the core's futures, on an asyncio loop. Imported only when needed."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib.util
+import os
+import threading
+from collections.abc import Callable
+from contextvars import Context
+from typing import TYPE_CHECKING, Any, cast
+
+from ferrule._native import Call, Mailbox, Pending, gather_replies
+from ferrule._runtime.request_scope import tokens
+from ferrule._server.handler import Runner, fail
+from ferrule._util.log import logger
+
+if TYPE_CHECKING:
+    from ferrule._runtime.runtime import Host
+
+# The loop gets a turn after this many deliveries, however fast they come.
+_BATCH = 128
+
+
+class Bridge:
+    """Connects a mailbox to the running loop."""
+
+    def __init__(self, mailbox: Mailbox, deliver: Callable[[Any], None] = lambda _: None) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._mailbox = mailbox
+        self._deliver = deliver
+        # What a wake is for: a task to cancel, or a `sleep` to end.
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._sleepers: dict[int, asyncio.Future[None]] = {}
+        self._ending: set[asyncio.Task[None]] = set()
+        self._has_mailbox = True
+        # A copy, so that the next bridge to this mailbox cannot be given the number that this loop still watches.
+        self._descriptor = os.dup(mailbox.wake_fd())
+        self.loop.add_reader(self._descriptor, self._drain)
+
+    def start(self, call: Call, context: Context, runner: Runner, host: Host) -> None:
+        token = next(tokens)
+        self._tasks[token] = context.run(self.loop.create_task, self._run(token, call, runner, host))
+        call.on_cancel(self._mailbox, token)
+
+    async def settled(self, pending: Pending) -> Any:
+        token = next(tokens)
+        try:
+            while not pending.poll(self._mailbox, token):
+                await self.sleep(token)
+            return pending.result()
+        finally:
+            self.forget(token)
+            pending.cancel()
+
+    def sleep(self, token: int) -> asyncio.Future[None]:
+        """Lasts until the token's next wake. `forget` the token after the last one."""
+        sleeper = self._sleepers[token] = self.loop.create_future()
+        return sleeper
+
+    def forget(self, token: int) -> None:
+        self._sleepers.pop(token, None)
+
+    def cancel_handlers(self) -> bool:
+        """Cancels those that are left. True while any is still cleaning up."""
+        for token in list(self._tasks):
+            self.wake(token)
+        return bool(self._ending)
+
+    def let_go(self) -> None:
+        """Takes nothing more from the mailbox. Any thread may call this."""
+        if self._has_mailbox:
+            self._has_mailbox = False
+            self._mailbox.close_wake_fd()
+        if self.loop.is_closed():
+            self._stop_watching()
+
+    def detach(self) -> None:
+        self._stop_watching()
+        self.let_go()
+        for sleeper in self._sleepers.values():
+            sleeper.cancel()
+
+    def _stop_watching(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            if not self.loop.is_closed():
+                self.loop.remove_reader(descriptor)
+            os.close(descriptor)
+
+    async def _run(self, token: int, call: Call, runner: Runner, host: Host) -> None:
+        try:
+            value = await runner.invoke(call, host)
+            if runner.dump is not None or not call.finish_plain(value):
+                runner.finish(call, value)
+        except BaseException as error:
+            # Even SystemExit ends only the call: raised from a task, it would stop the loop.
+            fail(call, error)
+        finally:
+            self._tasks.pop(token, None)
+
+    def _drain(self) -> None:
+        if not self._has_mailbox:
+            self._stop_watching()
+            return
+        take, deliver = self._mailbox.take, self._deliver
+        calls = 0
+        for _ in range(_BATCH):
+            delivery = take()
+            if delivery is None:
+                break
+            if type(delivery) is int:
+                self.wake(delivery)
+            else:
+                deliver(delivery)
+                calls += 1
+        if calls > 1:
+            # Their tasks take their first steps in the loop's next turn, and this callback comes after them.
+            gather_replies(True)
+            self.loop.call_soon(gather_replies, False)
+
+    def wake(self, token: int) -> None:
+        if (task := self._tasks.pop(token, None)) is not None:
+            task.cancel()
+            self._ending.add(task)
+            task.add_done_callback(self._ending.discard)
+        elif (sleeper := self._sleepers.get(token)) is not None and not sleeper.done():
+            sleeper.set_result(None)
+
+
+async def settled(pending: Pending) -> Any:
+    """Waits for the core on a loop that has no bridge of its own."""
+    bridge = Bridge(Mailbox())
+    try:
+        return await bridge.settled(pending)
+    finally:
+        bridge.detach()
+
+
+async def wait_while(condition: Callable[[], bool]) -> None:
+    """Outlasts cancellations, which anyio repeats at every `await` once a task group has failed."""
+    while condition():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.005)
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop's if that is installed, since it starts a task in half the time."""
+    maker = importlib.import_module("uvloop") if importlib.util.find_spec("uvloop") else asyncio
+    return cast(asyncio.AbstractEventLoop, maker.new_event_loop())
+
+
+def run_in_thread(task: asyncio.Task[Any]) -> threading.Thread:
+    """Runs the new loop of `task` in a daemon thread, so that a handler that blocks cannot hold up an exit."""
+
+    def run() -> None:
+        with contextlib.closing(task.get_loop()) as loop:
+            asyncio.set_event_loop(loop)
+            while not task.done():
+                try:
+                    loop.run_until_complete(task)
+                except (SystemExit, KeyboardInterrupt):
+                    logger.exception("a task tried to end the process")
+            leftovers = asyncio.all_tasks(loop)
+            for leftover in leftovers:
+                leftover.cancel()
+            if leftovers:
+                loop.run_until_complete(asyncio.wait(leftovers, timeout=1))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+
+    thread = threading.Thread(target=run, name="ferrule-loop", daemon=True)
+    thread.start()
+    return thread

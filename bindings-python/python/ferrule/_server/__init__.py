@@ -1,0 +1,1 @@
+"""`Server`, and what turns functions into its handlers."""

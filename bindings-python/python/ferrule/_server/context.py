@@ -1,0 +1,176 @@
+"""What a handler knows about its call, and how it talks to the client meanwhile."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from ferrule._model.auth import Principal
+from ferrule._model.questions import Answer, Elicit, ListRoots, Question, Root, Sample, Sampled
+from ferrule._runtime.request_scope import VISITS, Scope
+from ferrule._util.awaitable import DONE, Ready, ReadyList, either, wait
+from ferrule._util.json import plain
+from ferrule._util.log import LEVELS
+from ferrule.errors import Cancelled, McpError
+
+if TYPE_CHECKING:
+    from ferrule._native import Call
+    from ferrule._runtime.runtime import Host
+
+T = TypeVar("T")
+
+_logger = logging.getLogger("ferrule.context")
+
+
+class Context:
+    """Given to a handler that has a parameter of this type.
+
+    Its methods are called plainly in a `def` handler, and awaited in an `async def` one.
+    """
+
+    __slots__ = ("_call", "_host", "_visit")
+
+    def __init__(self, call: Call, host: Host) -> None:
+        self._call = call
+        self._host = host
+        # Taken now, since a call can outlast its request.
+        self._visit = VISITS.get(call.host_tag) if VISITS else None
+
+    def report_progress(self, progress: float, total: float | None = None, message: str | None = None) -> Ready:
+        """Tells the client, if it asked. A value that is not above the last one is dropped."""
+        self._call.report_progress(progress, total, message)
+        return DONE
+
+    def log(self, level: str, data: Any, *, logger_name: str | None = None) -> Ready:
+        """Logs to `ferrule.context`, and to the client if it asked for that level."""
+        try:
+            self._call.log(level.lower(), plain(data), logger_name)
+        except ValueError:
+            # What JSON cannot carry, such as an exception, is no reason to fail the call.
+            self._call.log(level.lower(), repr(data), logger_name)
+        _logger.log(LEVELS[level.lower()], "%r: %r", self._call.target, data)
+        return DONE
+
+    def debug(self, data: Any, *, logger_name: str | None = None) -> Ready:
+        """`log` at the level `debug`."""
+        return self.log("debug", data, logger_name=logger_name)
+
+    def info(self, data: Any, *, logger_name: str | None = None) -> Ready:
+        """`log` at the level `info`."""
+        return self.log("info", data, logger_name=logger_name)
+
+    def warning(self, data: Any, *, logger_name: str | None = None) -> Ready:
+        """`log` at the level `warning`."""
+        return self.log("warning", data, logger_name=logger_name)
+
+    def error(self, data: Any, *, logger_name: str | None = None) -> Ready:
+        """`log` at the level `error`."""
+        return self.log("error", data, logger_name=logger_name)
+
+    @overload
+    def elicit(self, message: str, schema: type[T]) -> Answer[T]: ...
+    @overload
+    def elicit(self, message: str, schema: Any = None, *, url: str | None = None) -> Answer[Any]: ...
+    def elicit(self, message: str, schema: Any = None, *, url: str | None = None) -> Answer[Any]:
+        """Asks the user, and pauses until the answer. See `Elicit` for the schema.
+
+        Raises `McpError` if the client cannot be asked, or answers with something else.
+        """
+        question = Elicit(message, schema, url=url)
+        return self._ask(question, question.read)
+
+    def sample(self, messages: Any, *, max_tokens: int = 1024, **options: Any) -> Sampled:
+        """Asks the client's model, and pauses until the answer. See `Sample` for the options."""
+        question = Sample(messages, max_tokens=max_tokens, **options)
+        return self._ask(question, question.read)
+
+    def list_roots(self) -> ReadyList[Root]:
+        """Asks which folders the client works in, and pauses until the answer."""
+        question = ListRoots()
+        return self._ask(question, lambda response: ReadyList(question.read(response)))
+
+    def _ask(self, question: Question, read: Callable[[dict[str, Any]], T]) -> T:
+        request = question.to_wire()
+
+        def now() -> T:
+            try:
+                with self._host.pool.paused(lambda: self._call.cancelled):
+                    return read(wait(self._call.ask(request)))
+            except McpError:
+                if self.cancelled:
+                    raise Cancelled from None
+                raise
+
+        async def later() -> T:
+            import asyncio
+
+            try:
+                return read(await self._host.settled(self._call.ask(request)))
+            except McpError:
+                if self.cancelled:
+                    raise asyncio.CancelledError from None
+                raise
+
+        return either(now, later)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the call was cancelled or ran out of time. A long `def` handler should look now and then."""
+        is_cancelled = self._call.cancelled
+        self._host.pool.note_poll(is_cancelled)
+        return is_cancelled
+
+    @property
+    def input_responses(self) -> dict[str, Any]:
+        """The answers to an `InputRequired`, by name. Empty the first time round."""
+        return self._call.input_responses or {}
+
+    @property
+    def request_state(self) -> Any:
+        """The state of the last `InputRequired`, or None."""
+        return self._call.request_state
+
+    @property
+    def lifespan_context(self) -> Any:
+        """What the server's `lifespan` yielded."""
+        return self._host.lifespan_context
+
+    @property
+    def request_id(self) -> int | str:
+        """The JSON-RPC id."""
+        return self._call.request_id
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """The request's `_meta`."""
+        return self._call.meta
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The HTTP headers, by their names in lower case. Empty on stdio."""
+        joined: dict[str, str] = {}
+        for name, value in self._call.headers:
+            joined[name] = f"{joined[name]}, {value}" if name in joined else value
+        return joined
+
+    @property
+    def scope(self) -> Scope | None:
+        """The ASGI scope of the request that began the call, if the server is mounted."""
+        return None if self._visit is None else self._visit[0]
+
+    @property
+    def client_info(self) -> dict[str, Any] | None:
+        """The client's name and version, as it gave them."""
+        return self._call.client_info
+
+    @property
+    def client_capabilities(self) -> dict[str, Any]:
+        """The capabilities that the client declared."""
+        return self._call.client_capabilities
+
+    @property
+    def principal(self) -> Principal | None:
+        """The authenticated caller."""
+        principal = self._call.principal
+        return None if principal is None else Principal(**principal)

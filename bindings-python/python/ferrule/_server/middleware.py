@@ -1,0 +1,119 @@
+"""Code that runs around a server's handlers."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import weakref
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ferrule import _native
+from ferrule._runtime.tracing import traced
+from ferrule._server.context import Context
+from ferrule._server.handler import Handler, Runner, is_pending
+from ferrule._util.interop import own_error
+
+if TYPE_CHECKING:
+    from ferrule._runtime.runtime import Host
+    from ferrule._runtime.table import Table
+    from ferrule._server.server import Server
+
+
+@dataclass
+class Call:
+    """A call on its way to a handler.
+
+    Attributes:
+        kind: `tool`, `resource`, `prompt`, `completion` or `method`.
+        name: The name or the URI, as the server that has this middleware knows it.
+        arguments: What the handler will be given, checked and converted. Changes are not checked again.
+        context: The call's `Context`, with the `lifespan_context` of the server that has this middleware.
+        first_round: False when a handler that returned `InputRequired` is entered again. A client cannot forge it.
+    """
+
+    kind: str
+    name: str
+    arguments: dict[str, Any]
+    context: Context
+    first_round: bool = True
+
+
+class Next(Protocol):
+    """Runs the rest of the middleware and the handler, and gives what they return or raise."""
+
+    def __call__(self, call: Call | None = None, /) -> Awaitable[Any]: ...
+
+
+Middleware = Callable[[Call, Next], Awaitable[Any]]
+
+# The servers that include others, by the number that a call names them with.
+INCLUDERS: weakref.WeakValueDictionary[int, Server] = weakref.WeakValueDictionary()
+
+
+class Wrapped(Runner):
+    """A handler with the span and the middleware that one call needs around it."""
+
+    def __init__(self, handler: Handler, table: Table, call: _native.Call, host: Host) -> None:
+        self._handler = handler
+        self.dump = handler.dump
+        self._table = table
+        self._context = Context(call, host)
+        self._layers: list[tuple[Middleware, str, Context]] = []
+        for includer, name in call.includers:
+            server = INCLUDERS[includer]
+            if middleware := server._table.middleware:
+                context = Context(call, server._lessor.host or host)
+                self._layers += [(layer, name, context) for layer in middleware]
+        self._layers += [(layer, call.target, self._context) for layer in table.middleware]
+        self._is_first_round = not self._layers or call.prove_first_round()
+
+    def run(self, call: _native.Call, host: Host) -> None:
+        if self._layers:
+            host.finish_on_loop(call, self)
+        else:
+            super().run(call, host)
+
+    def invoke(self, call: _native.Call, host: Host) -> Any:
+        def start() -> Any:
+            if not self._layers:
+                return self._handler.invoke(call, host)
+            return self._enter(0, call.kind, self._handler.read(call))
+
+        return start() if host.tracer is None else traced(host.tracer, call, start)
+
+    async def _enter(self, depth: int, kind: str, arguments: dict[str, Any]) -> Any:
+        if depth == len(self._layers):
+            apply = functools.partial(self._handler.apply, dict(arguments), self._context)
+            try:
+                value = apply() if self._handler.is_async else await self._on_worker(apply)
+                return await value if is_pending(value) else value
+            except Exception as error:
+                if (meant := own_error(error)) is error:
+                    raise
+                raise meant from meant.__cause__
+        layer, name, context = self._layers[depth]
+        own = Call(kind, name, arguments, context, self._is_first_round)
+        return await layer(own, lambda call=None, /: self._enter(depth + 1, kind, (call or own).arguments))
+
+    async def _on_worker(self, function: Callable[[], Any]) -> Any:
+        import asyncio
+
+        # An exception travels as a value, because a future cannot hold StopIteration.
+        outcome: Future[tuple[Any, BaseException | None]] = Future()
+        context = contextvars.copy_context()
+
+        def work() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result((context.run(function), None))
+                except BaseException as error:
+                    outcome.set_result((None, error))
+
+        with self._table.errand(work):
+            value, error = await asyncio.wrap_future(outcome)
+        if error is not None:
+            raise error
+        return value

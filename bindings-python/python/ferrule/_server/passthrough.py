@@ -1,0 +1,29 @@
+"""Stands in front of a handler that the core has, so that middleware and spans surround it like any other."""
+
+from typing import Any
+
+from ferrule._model.results import ResourceResult, ToolResult
+from ferrule._native import Call
+from ferrule._server.context import Context
+from ferrule._server.handler import Handler
+from ferrule._server.signature import Signature
+from ferrule._util.awaitable import wait
+from ferrule._util.json import plain
+from ferrule.errors import Cancelled
+
+
+def relay() -> Handler:
+    return Handler(_proceed, Signature(_proceed), Call.arguments)
+
+
+def _proceed(_ctx: Context, **arguments: Any) -> Any:
+    call = _ctx._call
+    # The handler behind may itself need a worker, for a callback.
+    with _ctx._host.pool.paused(lambda: call.cancelled):
+        try:
+            is_whole, value = wait(call.proceed(plain(arguments)))
+        except RuntimeError:
+            if call.cancelled:
+                raise Cancelled from None
+            raise
+    return (ToolResult if call.kind == "tool" else ResourceResult).from_wire(value) if is_whole else value

@@ -1,0 +1,1 @@
+"""What all layers use: logging, JSON, and recognising other libraries' classes."""

@@ -1,0 +1,1 @@
+"""A server inside a web application."""

@@ -1,0 +1,176 @@
+"""A server as an ASGI application. Imported only when needed."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
+
+from ferrule._runtime.request_scope import Scope
+from ferrule._web.endpoint import Gateway, Message, Receive, Send
+
+if TYPE_CHECKING:
+    from ferrule._server.server import Server
+
+Application = Callable[[Any, Any, Any], Awaitable[None]]
+
+_METADATA = "/.well-known/oauth-protected-resource"
+_FAILED = b'{"jsonrpc":"2.0","error":{"code":-32603,"message":"The server has failed; see its log"}}'
+
+
+class AsgiApp:
+    """Made by `Server.asgi_app`. It starts with the host's lifespan, or else at its first request."""
+
+    def __init__(
+        self,
+        server: Server,
+        path: str,
+        fallback: Application | None,
+        *,
+        origin_allow: Sequence[str] = (),
+        host_allow: Sequence[str] = (),
+        shutdown_grace: float = 3,
+    ) -> None:
+        if any(character in path for character in "{}?#"):
+            raise ValueError(f"the endpoint needs a plain path such as /mcp, not {path!r}")
+        if not 0 <= shutdown_grace < 1e8:
+            raise ValueError("shutdown_grace must be a number of seconds")
+        # Middleware such as slowapi's asks a route's endpoint for its name.
+        self.__name__ = "mcp"
+        self._server = server
+        self._path = f"/{path.strip('/')}".rstrip("/")
+        self._fallback = fallback
+        self._grace = shutdown_grace
+        lists = {"origin_allow": origin_allow, "host_allow": host_allow}
+        self._options = {name: [value] if isinstance(value, str) else list(value) for name, value in lists.items()}
+        # A host that checks tokens by itself has metadata of its own.
+        paths = [] if server._auth is None else [self._path]
+        if server._auth is not None and server._auth.resource:
+            paths.append(unquote(urlsplit(server._auth.resource).path).rstrip("/"))
+        metadata = [route for path in paths for route in (path + _METADATA, _METADATA + path)]
+        self._is_routed = False
+        self._routes = dict.fromkeys([self._path or "/", f"{self._path}/", *metadata])
+        self._gateways: dict[asyncio.AbstractEventLoop, Gateway] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            root, path = self._locate(scope)
+            if self._fallback is None or path in self._routes:
+                gateway = self._gateways.get(asyncio.get_running_loop())
+                if gateway is None or not gateway.is_open:
+                    if gateway is not None and gateway.has_failed:
+                        return await _report_failure(send)
+                    gateway = await self._open(has_lifespan=False)
+                return await gateway.serve(scope, receive, send, root, path)
+        if scope["type"] == "lifespan":
+            return await self._lifespan(scope, receive, send)
+        if self._fallback is not None:
+            return await self._fallback(scope, receive, send)
+        return await send({"type": "websocket.close"})
+
+    def mount(self, app: Any) -> None:
+        """Adds routes rather than a `Mount`, which would redirect the endpoint's own path."""
+        router = getattr(app, "router", None)
+        if router is None or not hasattr(router, "lifespan_context"):
+            raise TypeError("mount takes a FastAPI or Starlette application; use asgi_app() with any other")
+        from ferrule._web.routes import guarded_routes, open_route
+
+        self._is_routed = True
+        routes: list[Any] = []
+        for path in self._routes:
+            # A client reads the metadata to learn how to sign in, so it must be open to all.
+            routes += [open_route(path, self)] if _METADATA in path else guarded_routes(router, path, self)
+        # In front, so that a catch-all route or static files at the root do not hide them.
+        router.routes[:0] = routes
+        hosts_own = router.lifespan_context
+
+        @contextlib.asynccontextmanager
+        async def lifespan(app: Any) -> AsyncIterator[Any]:
+            async with hosts_own(app) as state:
+                gateway = await self._open(has_lifespan=True)
+                try:
+                    yield state
+                finally:
+                    await gateway.close()
+
+        router.lifespan_context = lifespan
+
+    def _locate(self, scope: Scope) -> tuple[str, str]:
+        """The prefix under which this application is served, and the path below that."""
+        root, path = scope.get("root_path"), scope["path"]
+        if not root and path in self._routes:
+            return "", path
+        root = (root or "").rstrip("/")
+        # Hosts differ in whether the path has the prefix.
+        if path == root or path.startswith(f"{root}/"):
+            path = path[len(root) :]
+        # The prefix of an `include_router` stays in the path.
+        if self._is_routed and path:
+            route = max((route for route in self._routes if path.endswith(route)), key=len, default=path)
+            return root + path.removesuffix(route), route
+        # A router that has mounted this application at the endpoint's path does not mean /mcp/mcp.
+        if self._fallback is None and not self._is_routed and self._path and root.endswith(self._path):
+            # Starlette keeps the host's own prefix here. Under that alone, /mcp/mcp can be meant.
+            is_mounted = scope.get("app_root_path", root).rstrip("/") != root
+            if is_mounted or path in ("", "/", _METADATA):
+                return root.removesuffix(self._path), self._path + path
+        return root, path or "/"
+
+    async def _open(self, *, has_lifespan: bool) -> Gateway:
+        loop = asyncio.get_running_loop()
+        if (gateway := self._gateways.get(loop)) is None or gateway.is_closed:
+            # Started by a request, the server must not keep that request's variables.
+            context = contextvars.copy_context() if has_lifespan else contextvars.Context()
+            gateway = context.run(Gateway, self._server, self._path, self._options, self._grace, has_lifespan)
+            living = {other: kept for other, kept in self._gateways.items() if not other.is_closed()}
+            self._gateways = living | {loop: gateway}
+        await gateway.opened()
+        return gateway
+
+    async def _lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Runs inside the fallback's lifespan, if that has one."""
+        gateway: Gateway | None = None
+        unanswered: Message | None = None
+        was_answered = False
+
+        async def relay_event() -> Message:
+            nonlocal unanswered
+            event, unanswered = unanswered, None
+            event = event or await receive()
+            if event["type"] == "lifespan.shutdown" and gateway is not None:
+                await gateway.close()
+            return event
+
+        async def relay_answer(answer: Message) -> None:
+            nonlocal gateway, was_answered
+            was_answered = True
+            if answer["type"] == "lifespan.startup.complete":
+                try:
+                    gateway = await self._open(has_lifespan=True)
+                except Exception:
+                    answer = {"type": "lifespan.startup.failed", "message": traceback.format_exc()}
+            await send(answer)
+
+        unanswered = await receive()
+        if self._fallback is not None:
+            try:
+                await self._fallback(scope, relay_event, relay_answer)
+            except Exception:
+                # An application that has no lifespan, such as Django's, says so by raising at once.
+                if unanswered is None:
+                    raise
+        if not was_answered:
+            unanswered = None
+            await relay_answer({"type": "lifespan.startup.complete"})
+            if gateway is not None:
+                await relay_event()
+                await send({"type": "lifespan.shutdown.complete"})
+
+
+async def _report_failure(send: Send) -> None:
+    await send({"type": "http.response.start", "status": 503, "headers": [(b"content-type", b"application/json")]})
+    await send({"type": "http.response.body", "body": _FAILED})
