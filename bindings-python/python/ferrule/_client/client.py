@@ -17,8 +17,9 @@ from ferrule._client.subscription import Subscription
 from ferrule._client.unattributed import Unattributed
 from ferrule._model.questions import Elicit, Root, Sample
 from ferrule._model.results import PromptResult, ResourceResult, ToolResult
-from ferrule._runtime.request_scope import CURRENT_CALL, VISITS, tokens
-from ferrule._runtime.shared import Lease
+from ferrule._runtime.request_scope import CURRENT_CALL, REQUEST_SCOPES, tokens
+from ferrule._runtime.service import Service
+from ferrule._runtime.shared import RuntimeRef
 from ferrule._server.server import Server
 from ferrule._util.json import given, plain
 from ferrule.errors import ClientError
@@ -47,11 +48,11 @@ class _Connected:
     server_capabilities: dict[str, Any]
     instructions: str | None
 
-    def _learn(self, greeting: dict[str, Any]) -> None:
-        self.protocol_version = greeting["protocolVersion"]
-        self.server_info = greeting["serverInfo"]
-        self.server_capabilities = greeting["capabilities"]
-        self.instructions = greeting["instructions"]
+    def _learn(self, handshake: dict[str, Any]) -> None:
+        self.protocol_version = handshake["protocolVersion"]
+        self.server_info = handshake["serverInfo"]
+        self.server_capabilities = handshake["capabilities"]
+        self.instructions = handshake["instructions"]
 
 
 class Client(_Connected):
@@ -115,18 +116,18 @@ class Client(_Connected):
             version=version,
             max_message_bytes=max_message_bytes,
         )
-        self._line: _Line | None = None
+        self._connection: _Connection | None = None
 
     async def __aenter__(self) -> Client:
         await self._open(blocking=False)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if (line := self._line) is not None:
+        if (connection := self._connection) is not None:
             try:
-                await line.close()
+                await connection.close()
             finally:
-                self._line = None
+                self._connection = None
 
     def __enter__(self) -> BlockingClient:
         return BlockingClient(self, block_on(self._open(blocking=True)))
@@ -208,35 +209,37 @@ class Client(_Connected):
 
     def listen(self, *uris: str, tools: bool = False, prompts: bool = False, resources: bool = False) -> Subscription:
         """Watches the contents of resources, and the lists that are named. Use it in a `with` or `async with`."""
-        line = self._open_line()
+        connection = self._require_open()
         watch = {
             "toolsListChanged": tools,
             "promptsListChanged": prompts,
             "resourcesListChanged": resources,
             "resourceSubscriptions": [str(uri) for uri in uris],
         }
-        return Subscription(line.driver, lambda: line.core.listen(watch, {}))
+        return Subscription(connection.driver, lambda: connection.core.listen(watch, {}))
 
     async def _open(self, *, blocking: bool) -> dict[str, Any]:
-        if self._line is not None:
+        if self._connection is not None:
             raise RuntimeError("this client is open already")
-        line = self._line = _Line(self._target, self._options, self._new_driver(blocking=blocking), blocking)
+        connection = self._connection = _Connection(
+            self._target, self._options, self._new_driver(blocking=blocking), blocking
+        )
         try:
             if self._server is not None:
-                await line.keep_running(self._server)
-            greeting: dict[str, Any] = await line.driver.result(line.core.open())
+                await connection.keep_running(self._server._service())
+            handshake: dict[str, Any] = await connection.driver.result(connection.core.open())
         except BaseException:
             await self.__aexit__()
             raise
-        self._learn(greeting)
+        self._learn(handshake)
         if self._has_callbacks:
-            line.unattributed = Unattributed(line.driver, line.core.unattributed(), blocking)
-        return greeting
+            connection.unattributed = Unattributed(connection.driver, connection.core.unattributed(), blocking)
+        return handshake
 
-    def _open_line(self) -> _Line:
-        if self._line is None:
+    def _require_open(self) -> _Connection:
+        if self._connection is None:
             raise ClientError("the client is not open; use it inside `async with` or `with`")
-        return self._line
+        return self._connection
 
     async def _request(
         self, method: str, params: Mapping[str, Any], options: RequestOptions, read: Callable[[Any], T]
@@ -251,21 +254,21 @@ class Client(_Connected):
     ) -> T:
         if unknown := options.keys() - RequestOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}; a tool's arguments go in one dict")
-        line = self._open_line()
+        connection = self._require_open()
         settings = {
             "timeout": options.get("timeout"),
             "headers": list((options.get("headers") or {}).items()),
             "meta": plain(options.get("meta") or {}),
             "progress": options.get("on_progress") is not None,
         }
-        operation = start(line.core, settings)
-        result = await line.driver.result(operation, options.get("on_progress"), options.get("on_status"))
+        operation = start(connection.core, settings)
+        result = await connection.driver.result(operation, options.get("on_progress"), options.get("on_status"))
         with well_formed("result"):
             return read(result)
 
 
-class _Line:
-    """An open client: its core, and for a server in memory the lease that keeps the handlers running."""
+class _Connection:
+    """An open client: its core, and for a server in memory the reference that keeps the handlers running."""
 
     def __init__(self, target: object, options: dict[str, Any], driver: Driver, blocking: bool) -> None:
         self._tag = next(tokens)
@@ -273,15 +276,15 @@ class _Line:
         self.driver = driver
         self.unattributed: Unattributed | None = None
         self._blocking = blocking
-        self._lease: Lease | None = None
+        self._reference: RuntimeRef | None = None
         self._process = os.getpid()
         # Also at exit, so that a client that was never closed leaves no child behind.
         self._release = weakref.finalize(self, _release, self.core, self._tag)
 
-    async def keep_running(self, server: Server) -> None:
-        self._lease = server._lease() if self._blocking else await server._lease_async()
-        VISITS[self._tag] = None, contextvars.copy_context()
-        if self._blocking and self._lease.host.owns_running_loop():
+    async def keep_running(self, service: Service) -> None:
+        self._reference = service.acquire() if self._blocking else await service.acquire_async()
+        REQUEST_SCOPES[self._tag] = None, contextvars.copy_context()
+        if self._blocking and self._reference.runtime.loop.is_current():
             raise RuntimeError("this would block the loop that runs the server's handlers; use `async with`")
 
     async def close(self) -> None:
@@ -294,15 +297,15 @@ class _Line:
         finally:
             self._release()
             self.driver.close()
-            if self._lease is not None and self._blocking:
-                self._lease.release()
-            elif self._lease is not None:
-                await self._lease.release_async()
+            if self._reference is not None and self._blocking:
+                self._reference.release()
+            elif self._reference is not None:
+                await self._reference.release_async()
 
 
 def _release(core: _native.Client, tag: int) -> None:
     core.release()
-    VISITS.pop(tag, None)
+    REQUEST_SCOPES.pop(tag, None)
 
 
 def _target_of(target: str | Sequence[Path] | Server, env: Mapping[str, Path] | None, cwd: Path | None) -> Any:
@@ -333,9 +336,9 @@ def _blocking(
 class BlockingClient(_Connected):
     """What `with Client(...)` gives: the client's methods, without `await`. Any number of threads may share it."""
 
-    def __init__(self, client: Client, greeting: dict[str, Any]) -> None:
+    def __init__(self, client: Client, handshake: dict[str, Any]) -> None:
         self._client = client
-        self._learn(greeting)
+        self._learn(handshake)
         self.listen = client.listen
 
     list_tools = _blocking(Client.list_tools)

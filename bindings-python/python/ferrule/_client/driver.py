@@ -16,7 +16,7 @@ from ferrule._util.log import logger
 from ferrule.errors import ClientError
 
 if TYPE_CHECKING:
-    from ferrule._runtime.loop_adapter import Bridge
+    from ferrule._runtime.loop_adapter import LoopAdapter
 
 T = TypeVar("T")
 Callback = Callable[..., Any] | None
@@ -54,7 +54,7 @@ class Driver:
     def __init__(self, *, blocking: bool, on_elicit: Callback, on_sample: Callback, on_log: Callback) -> None:
         self._on_elicit, self._on_sample, self._on_log = on_elicit, on_sample, on_log
         self._blocking = blocking
-        self._bridge: Bridge | None = None
+        self._adapter: LoopAdapter | None = None
         self._waiting = 0
         self._closed = False
 
@@ -102,11 +102,11 @@ class Driver:
             question.answer(await self._answer(*question.request()))
 
     def close(self) -> None:
-        """Callers that are still waiting need the bridge to hear that the client has closed."""
+        """Callers that are still waiting need the adapter to hear that the client has closed."""
         self._closed = True
-        if self._bridge is not None and not self._waiting:
-            bridge, self._bridge = self._bridge, None
-            bridge.detach()
+        if self._adapter is not None and not self._waiting:
+            adapter, self._adapter = self._adapter, None
+            adapter.detach()
 
     async def _answer(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         is_sample = method == "sampling/createMessage"
@@ -131,12 +131,12 @@ class Driver:
             return wait(pending)
         from ferrule._runtime import loop_adapter
 
-        bridge = self._bridge = self._bridge or loop_adapter.Bridge(_native.Mailbox())
-        if bridge.loop is not running_loop():
+        adapter = self._adapter = self._adapter or loop_adapter.LoopAdapter(_native.Mailbox())
+        if adapter.loop is not running_loop():
             return await loop_adapter.settled(pending)
         self._waiting += 1
         try:
-            return await bridge.settled(pending)
+            return await adapter.settled(pending)
         finally:
             self._waiting -= 1
             if self._closed:

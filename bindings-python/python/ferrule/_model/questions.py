@@ -82,7 +82,7 @@ class Elicit:
         return Answer("accept", content if isinstance(self.schema, dict) else self._form().read(content))
 
     def _form(self) -> Any:
-        from ferrule._server.signature.schemas import form_for
+        from ferrule._model.forms import form_for
 
         return form_for(tuple(self.schema) if isinstance(self.schema, list) else self.schema)
 

@@ -16,8 +16,9 @@ from ferrule._model.content import (
     block_to_wire,
     messages_to_wire,
 )
+from ferrule._model.questions import InputRequired
 from ferrule._util.awaitable import Ready
-from ferrule._util.interop import to_wire
+from ferrule._util.interop import part_of, to_wire
 from ferrule._util.json import given, plain
 
 
@@ -107,3 +108,9 @@ class PromptResult(Ready):
             result.get("description"),
             result.get("_meta"),
         )
+
+
+def is_result_type(cls: type) -> bool:
+    """Whether its instances are results or parts of them, rather than data."""
+    own = (Block, ToolResult, ResourceResult, PromptResult, InputRequired)
+    return issubclass(cls, own) or part_of(cls) is not None

@@ -1,4 +1,4 @@
-"""The half of `Server` that serves single messages, with no transport."""
+"""Serves single messages, with no transport."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ import contextvars
 import json
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
 
 from ferrule import _native
 from ferrule._model.auth import Principal, principal_to_wire
-from ferrule._model.results import PromptResult, ResourceResult, ToolResult
-from ferrule._runtime.request_scope import CURRENT_CALL, VISITS, tokens
-from ferrule._runtime.shared import Lease
-from ferrule._runtime.table import Table
+from ferrule._runtime.request_scope import CURRENT_CALL, REQUEST_SCOPES, tokens
+from ferrule._runtime.shared import RuntimeRef, SharedRuntime
+from ferrule._runtime.table import HandlerTable
 from ferrule._util.awaitable import either, wait
 from ferrule._util.json import plain
 from ferrule.errors import McpError
@@ -23,85 +22,42 @@ T = TypeVar("T")
 Send = Callable[[_native.Connection, int], _native.Pending]
 
 
-class _Line:
-    """A connection, and the lease that keeps its handlers running."""
+class _Connection:
+    """A connection to the core, and the reference that keeps its handlers running."""
 
-    def __init__(self, owner: object, core: _native.Server, lease: Lease) -> None:
-        self.lease = lease
-        self.connection = core.connect()
-        self.close = weakref.finalize(owner, _hang_up, self.connection, lease)
+    def __init__(self, server: object, core: _native.Server, reference: RuntimeRef) -> None:
+        self.runtime = reference.runtime
+        self.native = core.connect()
+        self.close = weakref.finalize(server, _disconnect, self.native, reference)
 
 
-def _hang_up(connection: _native.Connection, lease: Lease) -> None:
+def _disconnect(connection: _native.Connection, reference: RuntimeRef) -> None:
     connection.close()
-    lease.release()
+    reference.release()
 
 
-class Direct:
-    _core: _native.Server
-    _table: Table
-    _line: _Line | None = None
+class DirectCalls:
+    """The first message starts `server`, which runs until `close`, or until it is collected."""
 
-    def _lease(self) -> Lease:
-        raise NotImplementedError
+    def __init__(self, core: _native.Server, table: HandlerTable, shared: SharedRuntime) -> None:
+        self._core = core
+        self._table = table
+        self._shared = shared
+        self._connection: _Connection | None = None
 
-    async def _lease_async(self) -> Lease:
-        raise NotImplementedError
+    def handle(self, server: object, message: Any, principal: Principal | None) -> Any:
+        return _in_form_of(message, self._exchange(server, _handling(message, principal)))
 
-    @overload
-    def handle(self, message: str, *, principal: Principal | None = None) -> str | None: ...
-    @overload
-    def handle(self, message: bytes, *, principal: Principal | None = None) -> bytes | None: ...
-    @overload
-    def handle(self, message: dict[str, Any] | list[Any], *, principal: Principal | None = None) -> Any: ...
-    def handle(self, message: Any, *, principal: Principal | None = None) -> Any:
-        """Serves one JSON-RPC message, and gives the response in the same form, or None if it has none.
+    async def handle_async(self, server: object, message: Any, principal: Principal | None) -> Any:
+        return _in_form_of(message, await self._exchange_async(server, _handling(message, principal)))
 
-        The first message starts the server and its lifespan; `close` ends them. A server with `auth` needs the
-        `principal` whose credentials you have checked.
-        """
-        return _in_form_of(message, self._exchange(_handling(message, principal)))
-
-    async def handle_async(self, message: Any, *, principal: Principal | None = None) -> Any:
-        """Like `handle`. Async handlers run on the caller's loop."""
-        reply = await self._exchange_async(_handling(message, principal))
-        return _in_form_of(message, reply)
-
-    def call_tool(
-        self, name: str, arguments: dict[str, Any] | None = None, *, principal: Principal | None = None
-    ) -> ToolResult:
-        """Calls a tool as a client would. Await it in async code.
-
-        Without `principal`, a handler calls on behalf of its own caller, and other code may use every tool.
-        """
-        return self._request("tools/call", {"name": name, "arguments": arguments}, ToolResult.from_wire, principal)
-
-    def read_resource(self, uri: str, *, principal: Principal | None = None) -> ResourceResult:
-        """Reads a resource as a client would. Await it in async code."""
-        return self._request("resources/read", {"uri": str(uri)}, ResourceResult.from_wire, principal)
-
-    def get_prompt(
-        self, name: str, arguments: dict[str, Any] | None = None, *, principal: Principal | None = None
-    ) -> PromptResult:
-        """Gets a prompt as a client would. Await it in async code."""
-        return self._request("prompts/get", {"name": name, "arguments": arguments}, PromptResult.from_wire, principal)
-
-    def close(self) -> None:
-        """Ends what `handle` or `call_tool` started. The server can be used again afterwards."""
-        line, self._line = self._line, None
-        if line is not None:
-            line.close()
-            self._table.tidy(self._table.for_threads)
-
-    def _close_on_running_loop(self) -> None:
-        """Lets the lifespans end that direct calls would keep open on a loop whose application is stopping."""
-        if self._line is not None and self._line.lease.host.owns_running_loop():
-            self.close()
-        for other in self._table.included:
-            other._close_on_running_loop()
-
-    def _request(
-        self, method: str, params: dict[str, Any], read: Callable[[dict[str, Any]], T], principal: Principal | None
+    def request(
+        self,
+        server: object,
+        method: str,
+        params: dict[str, Any],
+        read: Callable[[dict[str, Any]], T],
+        principal: Principal | None,
     ) -> T:
         sender = _sender(principal)
 
@@ -109,46 +65,56 @@ class Direct:
             return connection.request(tag, sender, method, plain(params))
 
         async def later() -> T:
-            return read(_result_of(await self._exchange_async(send)))
+            return read(_result_of(await self._exchange_async(server, send)))
 
-        return either(lambda: read(_result_of(self._exchange(send))), later)
+        return either(lambda: read(_result_of(self._exchange(server, send))), later)
 
-    def _open_line(self) -> _Line | None:
-        if self._line is not None and self._line.lease.host.is_stopping:
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+            self._table.drain_notices(self._table.for_threads)
+
+    def close_if_on_running_loop(self) -> None:
+        if self._connection is not None and self._connection.runtime.loop.is_current():
             self.close()
-        return self._line
 
-    def _adopt(self, lease: Lease) -> _Line:
-        """Another caller may have opened the line while this one waited for the lifespan."""
-        line = _Line(self, self._core, lease)
-        if (current := self._line) is None:
-            self._line = current = line
+    def _usable(self) -> _Connection | None:
+        if self._connection is not None and self._connection.runtime.is_stopping:
+            self.close()
+        return self._connection
+
+    def _connect(self, server: object, reference: RuntimeRef) -> _Connection:
+        """Another caller may have connected while this one waited for the lifespan."""
+        connection = _Connection(server, self._core, reference)
+        if (current := self._connection) is None:
+            self._connection = current = connection
         else:
-            line.close()
+            connection.close()
         return current
 
-    def _exchange(self, send: Send) -> Any:
-        line = self._open_line() or self._adopt(self._lease())
-        if line.lease.host.owns_running_loop():
+    def _exchange(self, server: object, send: Send) -> Any:
+        connection = self._usable() or self._connect(server, self._shared.acquire(server, self._table))
+        if connection.runtime.loop.is_current():
             raise RuntimeError("this would block the loop that runs the handlers; await handle_async() instead")
-        with self._sending(send, line) as reply, line.lease.host.pool.paused(lambda: False):
+        with self._sending(send, connection.native) as reply, connection.runtime.executor.pool.paused(lambda: False):
             return wait(reply)
 
-    async def _exchange_async(self, send: Send) -> Any:
-        line = self._open_line() or self._adopt(await self._lease_async())
-        with self._sending(send, line) as reply:
-            return await line.lease.host.settled(reply)
+    async def _exchange_async(self, server: object, send: Send) -> Any:
+        connection = self._usable() or self._connect(server, await self._shared.acquire_async(server, self._table))
+        with self._sending(send, connection.native) as reply:
+            return await connection.runtime.executor.settled(reply)
 
     @contextlib.contextmanager
-    def _sending(self, send: Send, line: _Line) -> Iterator[_native.Pending]:
+    def _sending(self, send: Send, connection: _native.Connection) -> Iterator[_native.Pending]:
         """Sends a message, whose handler will see the caller's context variables."""
         tag = next(tokens)
-        VISITS[tag] = None, contextvars.copy_context()
+        REQUEST_SCOPES[tag] = None, contextvars.copy_context()
         try:
-            yield send(line.connection, tag)
+            yield send(connection, tag)
         finally:
-            if not line.connection.is_outlasted(tag, self._table.for_threads):
-                del VISITS[tag]
+            if not connection.is_outlasted(tag, self._table.for_threads):
+                del REQUEST_SCOPES[tag]
 
 
 def _sender(principal: Principal | None) -> object:

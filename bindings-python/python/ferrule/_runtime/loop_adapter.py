@@ -9,21 +9,18 @@ import os
 import threading
 from collections.abc import Callable
 from contextvars import Context
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from ferrule._native import Call, Mailbox, Pending, gather_replies
 from ferrule._runtime.request_scope import tokens
-from ferrule._server.handler import Runner, fail
+from ferrule._runtime.runner import Executor, Runner, fail
 from ferrule._util.log import logger
-
-if TYPE_CHECKING:
-    from ferrule._runtime.runtime import Host
 
 # The loop gets a turn after this many deliveries, however fast they come.
 _BATCH = 128
 
 
-class Bridge:
+class LoopAdapter:
     """Connects a mailbox to the running loop."""
 
     def __init__(self, mailbox: Mailbox, deliver: Callable[[Any], None] = lambda _: None) -> None:
@@ -35,13 +32,13 @@ class Bridge:
         self._sleepers: dict[int, asyncio.Future[None]] = {}
         self._ending: set[asyncio.Task[None]] = set()
         self._has_mailbox = True
-        # A copy, so that the next bridge to this mailbox cannot be given the number that this loop still watches.
+        # A copy, so that the next adapter to this mailbox cannot be given the number that this loop still watches.
         self._descriptor = os.dup(mailbox.wake_fd())
         self.loop.add_reader(self._descriptor, self._drain)
 
-    def start(self, call: Call, context: Context, runner: Runner, host: Host) -> None:
+    def start(self, call: Call, context: Context, runner: Runner, executor: Executor) -> None:
         token = next(tokens)
-        self._tasks[token] = context.run(self.loop.create_task, self._run(token, call, runner, host))
+        self._tasks[token] = context.run(self.loop.create_task, self._run(token, call, runner, executor))
         call.on_cancel(self._mailbox, token)
 
     async def settled(self, pending: Pending) -> Any:
@@ -68,7 +65,7 @@ class Bridge:
             self.wake(token)
         return bool(self._ending)
 
-    def let_go(self) -> None:
+    def release_mailbox(self) -> None:
         """Takes nothing more from the mailbox. Any thread may call this."""
         if self._has_mailbox:
             self._has_mailbox = False
@@ -78,7 +75,7 @@ class Bridge:
 
     def detach(self) -> None:
         self._stop_watching()
-        self.let_go()
+        self.release_mailbox()
         for sleeper in self._sleepers.values():
             sleeper.cancel()
 
@@ -89,9 +86,9 @@ class Bridge:
                 self.loop.remove_reader(descriptor)
             os.close(descriptor)
 
-    async def _run(self, token: int, call: Call, runner: Runner, host: Host) -> None:
+    async def _run(self, token: int, call: Call, runner: Runner, executor: Executor) -> None:
         try:
-            value = await runner.invoke(call, host)
+            value = await runner.invoke(call, executor)
             if runner.dump is not None or not call.finish_plain(value):
                 runner.finish(call, value)
         except BaseException as error:
@@ -130,12 +127,12 @@ class Bridge:
 
 
 async def settled(pending: Pending) -> Any:
-    """Waits for the core on a loop that has no bridge of its own."""
-    bridge = Bridge(Mailbox())
+    """Waits for the core on a loop that has no adapter of its own."""
+    adapter = LoopAdapter(Mailbox())
     try:
-        return await bridge.settled(pending)
+        return await adapter.settled(pending)
     finally:
-        bridge.detach()
+        adapter.detach()
 
 
 async def wait_while(condition: Callable[[], bool]) -> None:

@@ -11,8 +11,8 @@ from ferrule._native import Call
 
 Scope = MutableMapping[str, Any]
 
-# Each has its ASGI scope, if any, and its context variables.
-VISITS: dict[int, tuple[Scope | None, Context]] = {}
+# For each tag, the request's ASGI scope, if any, and its caller's context variables.
+REQUEST_SCOPES: dict[int, tuple[Scope | None, Context]] = {}
 # The call whose handler is running. What that handler asks of any server, it asks on behalf of its caller.
 CURRENT_CALL: ContextVar[Call | None] = ContextVar("ferrule_call", default=None)
 # One series for tags and all that a mailbox can wake, so that a number has one meaning.

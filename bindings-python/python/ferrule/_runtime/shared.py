@@ -1,99 +1,102 @@
-"""Shares one host among a server's transports, so that its lifespan runs once for all of them."""
+"""Shares one runtime among a server's transports, so that its lifespan runs once for all of them."""
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
-from collections.abc import Callable
-from typing import Any
 
-from ferrule._runtime.runtime import Host
-from ferrule._runtime.table import Table
-
-Lifespan = Callable[[], Any] | None
+from ferrule._runtime.lifecycle import State
+from ferrule._runtime.runtime import Runtime
+from ferrule._runtime.table import HandlerTable
 
 
-class Lessor:
-    """Starts a host for the first lease, and stops it when the last one ends."""
+class SharedRuntime:
+    """Counts references: it starts a runtime for the first, and that stops when the last is released.
+
+    It is given the server and its table each time, since a reference must not keep a dropped server alive.
+    """
 
     def __init__(self, max_workers: int) -> None:
-        self.host: Host | None = None
+        self.latest: Runtime | None = None
         self._max_workers = max_workers
-        self._leases = 0
+        self._references = 0
         self._lock = threading.RLock()
 
-    def lease(self, table: Table, lifespan: Lifespan) -> Lease:
-        while (lease := self._join(table, lifespan, on_running_loop=False)) is None:
-            if self.host is not None:
-                self.host.stopped.result()
+    def acquire(self, server: object, table: HandlerTable) -> RuntimeRef:
+        while (reference := self._try_acquire(server, table, on_running_loop=False)) is None:
+            if self.latest is not None:
+                self.latest.lifecycle.stopped.result()
         try:
-            lease.host.check_waiter(blocks=True)
-            lease.host.started.result()
+            reference.runtime.check_waiter(blocks=True)
+            reference.runtime.lifecycle.started.result()
         except BaseException:
-            lease.release()
+            reference.release()
             raise
-        return lease
+        return reference
 
-    async def lease_async(self, table: Table, lifespan: Lifespan) -> Lease:
+    async def acquire_async(self, server: object, table: HandlerTable) -> RuntimeRef:
         import asyncio
 
-        while (lease := self._join(table, lifespan, on_running_loop=True)) is None:
-            if self.host is not None:
-                await asyncio.wrap_future(self.host.stopped)
+        while (reference := self._try_acquire(server, table, on_running_loop=True)) is None:
+            if self.latest is not None:
+                await asyncio.wrap_future(self.latest.lifecycle.stopped)
         try:
-            lease.host.check_waiter(blocks=False)
-            await asyncio.wrap_future(lease.host.started)
+            reference.runtime.check_waiter(blocks=False)
+            await asyncio.wrap_future(reference.runtime.lifecycle.started)
         except BaseException:
-            lease.release()
+            reference.release()
             raise
-        return lease
+        return reference
 
-    def leave(self, host: Host) -> bool:
-        """Whether that was the last lease of the host."""
+    def drop_reference(self, runtime: Runtime) -> bool:
+        """Whether that was the last one to the runtime."""
         with self._lock:
-            if host is not self.host or host.process != os.getpid():
+            if runtime is not self.latest or runtime.process != os.getpid():
                 return False
-            self._leases -= 1
-            host.is_unwanted |= self._leases == 0
-            return self._leases == 0
+            self._references -= 1
+            if self._references == 0:
+                runtime.lifecycle.advance(State.DRAINING)
+            return self._references == 0
 
-    def _join(self, table: Table, lifespan: Lifespan, *, on_running_loop: bool) -> Lease | None:
-        """None while the last host is still stopping, since two lifespans must not overlap."""
+    def _try_acquire(self, server: object, table: HandlerTable, *, on_running_loop: bool) -> RuntimeRef | None:
+        """None while the last runtime is still stopping, since two lifespans must not overlap."""
         with self._lock:
-            if (last := self.host) is not None and not last.stopped.done():
+            if (last := self.latest) is not None and last.lifecycle.state is not State.STOPPED:
                 if last.process != os.getpid():
                     raise RuntimeError("this server was started in another process; fork first, then start serving")
                 if not last.is_stopping:
-                    self._leases += 1
-                    return Lease(self, last)
-                if last.is_stranded():
+                    self._references += 1
+                    return RuntimeRef(self, last)
+                if last.loop.is_abandoned():
                     last.stop()
-                elif on_running_loop or not last.owns_running_loop():
+                elif on_running_loop or not last.loop.is_current():
                     return None
                 # Waiting would block the very loop on which it has to stop.
-                last.make_way()
-            self.host, self._leases = (host := Host(table, self._max_workers)), 1
-        host.start(lifespan, on_running_loop=on_running_loop)
-        return Lease(self, host)
+                last.loop.release_mailbox()
+            self.latest, self._references = (runtime := Runtime(table, self._max_workers)), 1
+        runtime.start(table.lifespan and functools.partial(table.lifespan, server), on_running_loop=on_running_loop)
+        return RuntimeRef(self, runtime)
 
 
-class Lease:
+class RuntimeRef:
     """Keeps a server's handlers running."""
 
-    def __init__(self, lessor: Lessor, host: Host) -> None:
-        self.host = host
-        self._lessor = [lessor]
+    def __init__(self, shared: SharedRuntime, runtime: Runtime) -> None:
+        self.runtime = runtime
+        # A list, so that only one of several threads can release it.
+        self._shared = [shared]
 
     def release(self) -> None:
         if self._is_last():
-            self.host.stop()
+            self.runtime.stop()
 
     async def release_async(self) -> None:
         if self._is_last():
-            await self.host.stop_async()
+            await self.runtime.stop_async()
 
     def _is_last(self) -> bool:
         try:
-            return self._lessor.pop().leave(self.host)
+            return self._shared.pop().drop_reference(self.runtime)
         except IndexError:
             return False

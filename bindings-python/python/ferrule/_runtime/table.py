@@ -3,54 +3,71 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+import weakref
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Protocol
 
-from ferrule._native import Mailbox
-from ferrule._runtime.request_scope import VISITS, tokens
+from ferrule._native import Call, Mailbox
+from ferrule._runtime.lifecycle import Lifecycle
+from ferrule._runtime.request_scope import REQUEST_SCOPES, tokens
+from ferrule._runtime.runner import Executor, Runner
+from ferrule._runtime.shutdown import Shutdown
 from ferrule._util.log import LEVELS, logger
 
-if TYPE_CHECKING:
-    from ferrule._server.handler import Handler
-    from ferrule._server.middleware import Middleware
-    from ferrule._server.server import Server
+
+class Included(Protocol):
+    """A server that another includes."""
+
+    async def run_within(self, stack: contextlib.AsyncExitStack) -> tuple[Lifecycle, Shutdown]:
+        """Keeps it running until `stack` closes."""
+
+    def close_direct_calls(self) -> None:
+        """Ends what its direct calls keep open on the running loop."""
 
 
-class Table:
-    """Only the server holds this. Threads refer to it weakly, so a dropped server is collected."""
+class HandlerTable:
+    """Holds all of a server's own code. Threads refer to it weakly, so a dropped server is collected."""
 
-    def __init__(self) -> None:
-        self.handlers: dict[int, Handler] = {}
+    def __init__(
+        self, lifespan: Callable[[Any], Any] | None, wrap: Callable[[Any, HandlerTable, Call, Executor], Runner]
+    ) -> None:
+        self.lifespan = lifespan
+        self.handlers: dict[int, Runner] = {}
         self.for_threads = Mailbox()
         self.for_loop = Mailbox()
-        self.middleware: list[Middleware] = []
+        self.middleware: list[Callable[..., Awaitable[Any]]] = []
+        # Puts middleware and a span around a handler.
+        self.wrap = wrap
         # Whether a call may meet middleware: this server's, or an includer's.
         self.is_wrapped = False
-        self.included: list[Server] = []
-        self._errands: dict[int, Callable[[], None]] = {}
+        self.dependency_overrides: dict[Callable[..., Any], Callable[..., Any]] = {}
+        self.included: list[Included] = []
+        # That of the latest runtime, for calls that pass through this server to one that it includes.
+        self.executor: Executor | None = None
+        self._submitted: dict[int, Callable[[], None]] = {}
 
-    def add(self, handler: Handler) -> tuple[Mailbox, int]:
+    def add(self, handler: Runner) -> tuple[Mailbox, int]:
         """Where the core should queue the handler's calls, and under which token."""
         token = next(tokens)
         self.handlers[token] = handler
         return self.for_loop if handler.is_async else self.for_threads, token
 
     @contextlib.contextmanager
-    def errand(self, work: Callable[[], None]) -> Iterator[None]:
+    def submit(self, work: Callable[[], None]) -> Iterator[None]:
         """Has a worker thread do `work`, unless the block is left first."""
         token = next(tokens)
-        self._errands[token] = work
+        self._submitted[token] = work
         try:
             self.for_threads.wake(token)
             yield
         finally:
-            self._errands.pop(token, None)
+            self._submitted.pop(token, None)
 
     def take_notice(self, notice: tuple[str, Any] | int) -> None:
         if isinstance(notice, int):
-            # An errand's token, or the tag of a request whose last work has ended.
-            VISITS.pop(notice, None)
-            if (work := self._errands.pop(notice, None)) is not None:
+            # The token of submitted work, or the tag of a request whose last work has ended.
+            REQUEST_SCOPES.pop(notice, None)
+            if (work := self._submitted.pop(notice, None)) is not None:
                 work()
             return
         kind, detail = notice
@@ -59,11 +76,15 @@ class Table:
         else:
             logger.log(LEVELS[kind], "%s", detail)
 
-    def tidy(self, *mailboxes: Mailbox) -> None:
+    def drain_notices(self, *mailboxes: Mailbox) -> None:
         """Deals with notices now, for when nothing else may be taking them."""
         for mailbox in mailboxes:
             for notice in list(iter(mailbox.take_notice, None)):
-                if isinstance(notice, int) and notice in self._errands:
+                if isinstance(notice, int) and notice in self._submitted:
                     mailbox.wake(notice)
                 else:
                     self.take_notice(notice)
+
+
+# The tables of the servers that include others, by the number that a call names them with.
+INCLUDERS: weakref.WeakValueDictionary[int, HandlerTable] = weakref.WeakValueDictionary()

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
+from ferrule._model.exceptions import InvalidArguments, own_error
 from ferrule._model.results import ToolResult
 from ferrule._native import VERSION, Call
-from ferrule._server.handler import is_pending
-from ferrule._server.signature import InvalidArguments
-from ferrule._util.interop import own_error, part_of
+from ferrule._util.awaitable import is_pending
+from ferrule._util.interop import part_of
 from ferrule.errors import McpError, ToolError
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ferrule._model.auth import Principal
 from ferrule._model.questions import Answer, Elicit, ListRoots, Question, Root, Sample, Sampled
-from ferrule._runtime.request_scope import VISITS, Scope
+from ferrule._runtime.request_scope import REQUEST_SCOPES, Scope
 from ferrule._util.awaitable import DONE, Ready, ReadyList, either, wait
 from ferrule._util.json import plain
 from ferrule._util.log import LEVELS
@@ -16,7 +16,7 @@ from ferrule.errors import Cancelled, McpError
 
 if TYPE_CHECKING:
     from ferrule._native import Call
-    from ferrule._runtime.runtime import Host
+    from ferrule._runtime.runner import Executor
 
 T = TypeVar("T")
 
@@ -29,13 +29,13 @@ class Context:
     Its methods are called plainly in a `def` handler, and awaited in an `async def` one.
     """
 
-    __slots__ = ("_call", "_host", "_visit")
+    __slots__ = ("_call", "_executor", "_request_scope")
 
-    def __init__(self, call: Call, host: Host) -> None:
+    def __init__(self, call: Call, executor: Executor) -> None:
         self._call = call
-        self._host = host
+        self._executor = executor
         # Taken now, since a call can outlast its request.
-        self._visit = VISITS.get(call.host_tag) if VISITS else None
+        self._request_scope = REQUEST_SCOPES.get(call.host_tag) if REQUEST_SCOPES else None
 
     def report_progress(self, progress: float, total: float | None = None, message: str | None = None) -> Ready:
         """Tells the client, if it asked. A value that is not above the last one is dropped."""
@@ -95,7 +95,7 @@ class Context:
 
         def now() -> T:
             try:
-                with self._host.pool.paused(lambda: self._call.cancelled):
+                with self._executor.pool.paused(lambda: self._call.cancelled):
                     return read(wait(self._call.ask(request)))
             except McpError:
                 if self.cancelled:
@@ -106,7 +106,7 @@ class Context:
             import asyncio
 
             try:
-                return read(await self._host.settled(self._call.ask(request)))
+                return read(await self._executor.settled(self._call.ask(request)))
             except McpError:
                 if self.cancelled:
                     raise asyncio.CancelledError from None
@@ -118,7 +118,7 @@ class Context:
     def cancelled(self) -> bool:
         """Whether the call was cancelled or ran out of time. A long `def` handler should look now and then."""
         is_cancelled = self._call.cancelled
-        self._host.pool.note_poll(is_cancelled)
+        self._executor.pool.note_poll(is_cancelled)
         return is_cancelled
 
     @property
@@ -134,7 +134,7 @@ class Context:
     @property
     def lifespan_context(self) -> Any:
         """What the server's `lifespan` yielded."""
-        return self._host.lifespan_context
+        return self._executor.lifespan.value
 
     @property
     def request_id(self) -> int | str:
@@ -157,7 +157,7 @@ class Context:
     @property
     def scope(self) -> Scope | None:
         """The ASGI scope of the request that began the call, if the server is mounted."""
-        return None if self._visit is None else self._visit[0]
+        return None if self._request_scope is None else self._request_scope[0]
 
     @property
     def client_info(self) -> dict[str, Any] | None:

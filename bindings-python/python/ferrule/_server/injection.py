@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+from ferrule._runtime.table import INCLUDERS, HandlerTable
 from ferrule._server.context import Context
 from ferrule._server.dependencies import Dependency
-from ferrule._server.handler import is_pending
-from ferrule._server.middleware import INCLUDERS
 from ferrule._server.signature import Callee, Signature
-
-if TYPE_CHECKING:
-    from ferrule._server.server import Server
+from ferrule._util.awaitable import is_pending
 
 Function = Callable[..., Any]
 Overrides = Sequence[tuple[Function, Function]]
@@ -78,8 +75,8 @@ class Injector:
 
     def __init__(self, handler: Callee) -> None:
         self._steps = _plan(handler)
-        # The server that the handler is registered with, held weakly.
-        self.server: Callable[[], Any] = lambda: None
+        # That of the server that the handler is registered with, held weakly.
+        self.table: Callable[[], HandlerTable | None] = lambda: None
 
     def call(self, arguments: dict[str, Any], context: Context) -> Any:
         *steps, handler = self._steps
@@ -89,9 +86,8 @@ class Injector:
         return call(steps, handler, arguments, context)
 
     def _overrides(self, context: Context) -> Overrides:
-        servers: list[Server | None] = [INCLUDERS.get(number) for number, _ in context._call.includers]
-        tables: list[Mapping[Function, Function]] = [s.dependency_overrides for s in (*servers, self.server()) if s]
-        return [override for table in tables for override in table.items()]
+        tables = [*(INCLUDERS.get(number) for number, _ in context._call.includers), self.table()]
+        return [override for table in tables if table for override in table.dependency_overrides.items()]
 
 
 def _enter(stack: contextlib.ExitStack | contextlib.AsyncExitStack, manager: Any) -> Any:

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import weakref
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from ferrule import _native
+from ferrule._model.exceptions import own_error
+from ferrule._runtime.runner import Executor, Runner
+from ferrule._runtime.table import INCLUDERS, HandlerTable
 from ferrule._runtime.tracing import traced
 from ferrule._server.context import Context
-from ferrule._server.handler import Handler, Runner, is_pending
-from ferrule._util.interop import own_error
-
-if TYPE_CHECKING:
-    from ferrule._runtime.runtime import Host
-    from ferrule._runtime.table import Table
-    from ferrule._server.server import Server
+from ferrule._server.handler import Handler
+from ferrule._util.awaitable import is_pending
 
 
 @dataclass
@@ -49,40 +46,37 @@ class Next(Protocol):
 
 Middleware = Callable[[Call, Next], Awaitable[Any]]
 
-# The servers that include others, by the number that a call names them with.
-INCLUDERS: weakref.WeakValueDictionary[int, Server] = weakref.WeakValueDictionary()
-
 
 class Wrapped(Runner):
     """A handler with the span and the middleware that one call needs around it."""
 
-    def __init__(self, handler: Handler, table: Table, call: _native.Call, host: Host) -> None:
+    def __init__(self, handler: Handler, table: HandlerTable, call: _native.Call, executor: Executor) -> None:
         self._handler = handler
         self.dump = handler.dump
         self._table = table
-        self._context = Context(call, host)
+        self._context = Context(call, executor)
         self._layers: list[tuple[Middleware, str, Context]] = []
         for includer, name in call.includers:
-            server = INCLUDERS[includer]
-            if middleware := server._table.middleware:
-                context = Context(call, server._lessor.host or host)
+            outer = INCLUDERS[includer]
+            if middleware := outer.middleware:
+                context = Context(call, outer.executor or executor)
                 self._layers += [(layer, name, context) for layer in middleware]
         self._layers += [(layer, call.target, self._context) for layer in table.middleware]
         self._is_first_round = not self._layers or call.prove_first_round()
 
-    def run(self, call: _native.Call, host: Host) -> None:
+    def run(self, call: _native.Call, executor: Executor) -> None:
         if self._layers:
-            host.finish_on_loop(call, self)
+            executor.finish_on_loop(call, self)
         else:
-            super().run(call, host)
+            super().run(call, executor)
 
-    def invoke(self, call: _native.Call, host: Host) -> Any:
+    def invoke(self, call: _native.Call, executor: Executor) -> Any:
         def start() -> Any:
             if not self._layers:
-                return self._handler.invoke(call, host)
+                return self._handler.invoke(call, executor)
             return self._enter(0, call.kind, self._handler.read(call))
 
-        return start() if host.tracer is None else traced(host.tracer, call, start)
+        return start() if executor.tracer is None else traced(executor.tracer, call, start)
 
     async def _enter(self, depth: int, kind: str, arguments: dict[str, Any]) -> Any:
         if depth == len(self._layers):
@@ -112,7 +106,7 @@ class Wrapped(Runner):
                 except BaseException as error:
                     outcome.set_result((None, error))
 
-        with self._table.errand(work):
+        with self._table.submit(work):
             value, error = await asyncio.wrap_future(outcome)
         if error is not None:
             raise error

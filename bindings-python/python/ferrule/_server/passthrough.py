@@ -12,14 +12,14 @@ from ferrule._util.json import plain
 from ferrule.errors import Cancelled
 
 
-def relay() -> Handler:
+def passthrough() -> Handler:
     return Handler(_proceed, Signature(_proceed), Call.arguments)
 
 
 def _proceed(_ctx: Context, **arguments: Any) -> Any:
     call = _ctx._call
     # The handler behind may itself need a worker, for a callback.
-    with _ctx._host.pool.paused(lambda: call.cancelled):
+    with _ctx._executor.pool.paused(lambda: call.cancelled):
         try:
             is_whole, value = wait(call.proceed(plain(arguments)))
         except RuntimeError:

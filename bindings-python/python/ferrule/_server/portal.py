@@ -20,9 +20,7 @@ _LOOK_SECONDS = 0.05
 @contextlib.contextmanager
 def entered_on_loop(manager: Any, context: Context) -> Iterator[Any]:
     """One task both enters and leaves `manager`, as cancel scopes and task groups need."""
-    host = context._host
-    host.ensure_loop()
-    if (loop := host._loop) is None:
+    if (loop := context._executor.ensure_loop()) is None:
         raise RuntimeError("the server is stopping")
     entered: Future[tuple[Any, contextvars.Context]] = Future()
     # Exceptions travel as values: the thread's to the task, and the task's back.
@@ -60,7 +58,7 @@ def entered_on_loop(manager: Any, context: Context) -> Iterator[Any]:
 
     def wait_for_entry() -> None:
         # The entry may wait for an answer from the client, or for what another call holds.
-        with host.pool.paused(lambda: context._call.cancelled):
+        with context._executor.pool.paused(lambda: context._call.cancelled):
             while not is_over(entered, ended):
                 if context._call.cancelled:
                     raise Cancelled

@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from ferrule import _native
-from ferrule._model.auth import Auth, RateLimit
-from ferrule._runtime.direct import Direct
-from ferrule._runtime.shared import Lease, Lessor, Lifespan
-from ferrule._runtime.table import Table
-from ferrule._server.embed import Embed
-from ferrule._server.registry import Registry
+from ferrule._model.auth import Auth, Principal, RateLimit
+from ferrule._model.results import PromptResult, ResourceResult, ToolResult
+from ferrule._runtime.direct import DirectCalls
+from ferrule._runtime.service import Service
+from ferrule._runtime.shared import SharedRuntime
+from ferrule._runtime.table import INCLUDERS, HandlerTable
+from ferrule._server.middleware import Middleware, Wrapped
+from ferrule._server.registry import Definition, PromptOptions, Registry, ResourceOptions, ToolOptions
 from ferrule._server.serving import HttpOptions, HttpServer, announced, bind, descriptor_of, run_until_stopped
 from ferrule._server.verifier import verifier_handler
+from ferrule._util.awaitable import ReadyList
 from ferrule._util.json import camel_case, given, listed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from ferrule._web.asgi import Application, AsgiApp
 
-class Server(Registry, Direct, Embed):
+F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=Middleware)
+
+
+class AsgiOptions(TypedDict, total=False):
+    origin_allow: Sequence[str]
+    host_allow: Sequence[str]
+    shutdown_grace: float
+
+
+class Server:
     """An MCP server. It starts no thread until it is served, and what it offers can change while it is.
 
     Args:
@@ -75,9 +89,8 @@ class Server(Registry, Direct, Embed):
             raise TypeError("auth takes Auth(tokens=...), Auth(jwt=...) or Auth(verifier=...)")
         self.name = name
         self._auth = auth
-        self._lifespan = lifespan
-        self._table = Table()
-        self._lessor = Lessor(max_workers)
+        self._table = HandlerTable(lifespan, Wrapped)
+        self._shared = SharedRuntime(max_workers)
         config = given(
             name=name,
             version=version,
@@ -99,11 +112,173 @@ class Server(Registry, Direct, Embed):
             rate_limit=vars(rate_limit) if isinstance(rate_limit, RateLimit) else rate_limit,
         )
         self._core = _native.Server(config, self._table.for_threads)
+        self._registry = Registry(self._core, self._table, self._shared)
+        self._direct = DirectCalls(self._core, self._table, self._shared)
         if auth is not None and auth.verifier is not None:
-            self._add("verifier", None, verifier_handler(auth.verifier))
+            self._registry.add("verifier", None, verifier_handler(auth.verifier))
 
     def __repr__(self) -> str:
         return f"Server({self.name!r})"
+
+    @property
+    def dependency_overrides(self) -> dict[Callable[..., Any], Callable[..., Any]]:
+        """For tests: what to call in place of a function that `Depends` names, here and in included servers."""
+        return self._table.dependency_overrides
+
+    @dependency_overrides.setter
+    def dependency_overrides(self, overrides: dict[Callable[..., Any], Callable[..., Any]]) -> None:
+        self._table.dependency_overrides = overrides
+
+    @dependency_overrides.deleter
+    def dependency_overrides(self) -> None:
+        self._table.dependency_overrides = {}
+
+    @overload
+    def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
+    @overload
+    def tool(self, name: str | None = None, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, first: Any = None, /, **options: Any) -> Any:
+        """Decorates a function as a tool. Its type hints give the schemas, and its docstring the descriptions."""
+        return _decorate(self.register_tool, first, options)
+
+    @overload
+    def prompt(self, function: F, /, **options: Unpack[PromptOptions]) -> F: ...
+    @overload
+    def prompt(self, name: str | None = None, /, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
+    def prompt(self, first: Any = None, /, **options: Any) -> Any:
+        """Decorates a function as a prompt. It returns text, blocks, `Message`s or a `PromptResult`."""
+        return _decorate(self.register_prompt, first, options)
+
+    def resource(self, uri: str, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
+        """Decorates a function as a resource, or as a template if the URI has `{variables}`."""
+        if not isinstance(uri, str):
+            raise TypeError('a resource needs a URI: @server.resource("notes://today")')
+        return lambda function: self.register_resource(function, uri, **options)
+
+    def method(self, name: str, *, scopes: Sequence[str] = ()) -> Callable[[F], F]:
+        """Decorates a function as a JSON-RPC method of your own. It takes the parameters by name."""
+        return lambda function: self.register_method(function, name, scopes=scopes)
+
+    @overload
+    def completion(self, function: F, /) -> F: ...
+    @overload
+    def completion(self, /) -> Callable[[F], F]: ...
+    def completion(self, function: Any = None, /) -> Any:
+        """Decorates the function that suggests values for the arguments of prompts and templates.
+
+        It takes any of `ref`, `argument` and `context`, as the protocol writes them, and returns strings.
+        """
+        return _decorate(self.register_completion, function, {})
+
+    def register_tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F:
+        """Offers any callable as a tool."""
+        self._registry.add_tool(function, options)
+        return function
+
+    def register_resource(self, function: F, /, uri: str, **options: Unpack[ResourceOptions]) -> F:
+        """Offers any callable as a resource or a template."""
+        self._registry.add_resource(function, uri, options)
+        return function
+
+    def register_prompt(self, function: F, /, **options: Unpack[PromptOptions]) -> F:
+        """Offers any callable as a prompt."""
+        self._registry.add_prompt(function, options)
+        return function
+
+    def register_method(self, function: F, /, name: str, *, scopes: Sequence[str] = ()) -> F:
+        """Serves any callable as a JSON-RPC method."""
+        self._registry.add_method(function, name, scopes)
+        return function
+
+    def register_completion(self, function: F, /) -> F:
+        """Makes any callable the source of completions."""
+        self._registry.add_completion(function)
+        return function
+
+    def remove_tool(self, name: str) -> bool:
+        """Withdraws a tool; calls in flight go on. False if there was none."""
+        return self._registry.remove("tool", name)
+
+    def remove_resource(self, uri: str) -> bool:
+        """Withdraws a resource or a template. False if there was none."""
+        return self._registry.remove("resource", uri)
+
+    def remove_prompt(self, name: str) -> bool:
+        """Withdraws a prompt. False if there was none."""
+        return self._registry.remove("prompt", name)
+
+    def remove_method(self, name: str) -> bool:
+        """Withdraws a method. False if there was none."""
+        return self._registry.remove("method", name)
+
+    def find_tool(self, name: str) -> Definition | None:
+        """A tool as clients see it, or None."""
+        return self._core.find("tool", name)
+
+    def list_tools(self) -> ReadyList[Definition]:
+        """The tools as clients see them."""
+        return ReadyList(self._core.definitions("tool"))
+
+    def list_resources(self) -> ReadyList[Definition]:
+        """The resources as clients see them."""
+        return ReadyList(self._core.definitions("resource"))
+
+    def list_resource_templates(self) -> ReadyList[Definition]:
+        """The templates as clients see them."""
+        return ReadyList(self._core.definitions("template"))
+
+    def list_prompts(self) -> ReadyList[Definition]:
+        """The prompts as clients see them."""
+        return ReadyList(self._core.definitions("prompt"))
+
+    def notify_resource_updated(self, uri: str) -> None:
+        """Tells the clients that watch `uri` that it has changed. Call it from any thread."""
+        self._core.notify_resource_updated(str(uri))
+
+    @overload
+    def handle(self, message: str, *, principal: Principal | None = None) -> str | None: ...
+    @overload
+    def handle(self, message: bytes, *, principal: Principal | None = None) -> bytes | None: ...
+    @overload
+    def handle(self, message: dict[str, Any] | list[Any], *, principal: Principal | None = None) -> Any: ...
+    def handle(self, message: Any, *, principal: Principal | None = None) -> Any:
+        """Serves one JSON-RPC message, and gives the response in the same form, or None if it has none.
+
+        The first message starts the server and its lifespan; `close` ends them. A server with `auth` needs the
+        `principal` whose credentials you have checked.
+        """
+        return self._direct.handle(self, message, principal)
+
+    async def handle_async(self, message: Any, *, principal: Principal | None = None) -> Any:
+        """Like `handle`. Async handlers run on the caller's loop."""
+        return await self._direct.handle_async(self, message, principal)
+
+    def call_tool(
+        self, name: str, arguments: dict[str, Any] | None = None, *, principal: Principal | None = None
+    ) -> ToolResult:
+        """Calls a tool as a client would. Await it in async code.
+
+        Without `principal`, a handler calls on behalf of its own caller, and other code may use every tool.
+        """
+        return self._direct.request(
+            self, "tools/call", {"name": name, "arguments": arguments}, ToolResult.from_wire, principal
+        )
+
+    def read_resource(self, uri: str, *, principal: Principal | None = None) -> ResourceResult:
+        """Reads a resource as a client would. Await it in async code."""
+        return self._direct.request(self, "resources/read", {"uri": str(uri)}, ResourceResult.from_wire, principal)
+
+    def get_prompt(
+        self, name: str, arguments: dict[str, Any] | None = None, *, principal: Principal | None = None
+    ) -> PromptResult:
+        """Gets a prompt as a client would. Await it in async code."""
+        return self._direct.request(
+            self, "prompts/get", {"name": name, "arguments": arguments}, PromptResult.from_wire, principal
+        )
+
+    def close(self) -> None:
+        """Ends what `handle` or `call_tool` started. The server can be used again afterwards."""
+        self._direct.close()
 
     def run(
         self,
@@ -120,7 +295,7 @@ class Server(Registry, Direct, Embed):
         a call short.
         """
         if transport in ("http", "streamable-http") and stdin is None and stdout is None:
-            return run_until_stopped(lambda: announced(bind(self._core, options), options), self._lease)
+            return run_until_stopped(lambda: announced(bind(self._core, options), options), self._service())
         if transport != "stdio" or options:
             raise ValueError('use run(), with stdin= and stdout=, or run("http"), with host=, port= and so on')
         with contextlib.ExitStack() as streams:
@@ -129,17 +304,62 @@ class Server(Registry, Direct, Embed):
             if source is None or sink is None:
                 # Before the lifespan, which may print.
                 _native.protect_stdio()
-            return run_until_stopped(lambda: self._core.start_stdio(source, sink), self._lease)
+            return run_until_stopped(lambda: self._core.start_stdio(source, sink), self._service())
 
     def start_http(self, **options: Unpack[HttpOptions]) -> HttpServer:
         """Serves HTTP in the background. With `async with`, async handlers run on the running loop."""
-        return HttpServer(lambda: bind(self._core, options), self._lease, self._lease_async)
+        return HttpServer(self._service(), options)
 
-    def _bound_lifespan(self) -> Lifespan:
-        return self._lifespan and functools.partial(self._lifespan, self)
+    def mount(
+        self, app: Any, path: str = "/mcp", *, allow_unauthenticated: bool = False, **options: Unpack[AsgiOptions]
+    ) -> None:
+        """Serves at exactly `path` of a FastAPI or Starlette application, and starts and stops with it."""
+        if getattr(getattr(app, "router", None), "dependencies", None) and not (
+            self._auth is not None or allow_unauthenticated
+        ):
+            raise ValueError(
+                "the application's dependencies= would not protect the MCP endpoint; "
+                "give the server auth=, or pass allow_unauthenticated=True if it needs none"
+            )
+        self.asgi_app(path, **options).mount(app)
 
-    def _lease(self) -> Lease:
-        return self._lessor.lease(self._table, self._bound_lifespan())
+    def asgi_app(
+        self, path: str = "/mcp", *, fallback: Application | None = None, **options: Unpack[AsgiOptions]
+    ) -> AsgiApp:
+        """An ASGI application that serves at `path`, and passes all else to `fallback`, such as Django's.
 
-    async def _lease_async(self) -> Lease:
-        return await self._lessor.lease_async(self._table, self._bound_lifespan())
+        When the host stops, streams end at once, and calls in flight get `shutdown_grace` seconds, by default 3.
+        """
+        from ferrule._web.asgi import AsgiApp
+
+        return AsgiApp(self._service(), path, fallback, **options)
+
+    def middleware(self, function: M, /) -> M:
+        """Decorates `async def around(call, next)`, which then runs around every handler, the first outermost."""
+        if not any(inspect.iscoroutinefunction(form) for form in (function, type(function).__call__)):
+            raise TypeError("middleware is an `async def` that takes (call, next)")
+        self._table.middleware.append(function)
+        self._table.is_wrapped = True
+        return function
+
+    def include(self, other: Server, /, prefix: str = "") -> None:
+        """Offers all that `other` offers, now and later. With a prefix, its tool or prompt `x` is `prefix_x`.
+
+        Its lifespan runs inside this server's, and its middleware inside this server's middleware.
+        """
+        if (runtime := self._shared.latest) is not None and runtime.is_running:
+            raise RuntimeError("include before serving starts, or in the lifespan, so that the other's lifespan runs")
+        self._core.include(other._core, prefix)
+        INCLUDERS[self._core.id] = self._table
+        other._table.is_wrapped = True
+        self._table.included.append(other._service())
+
+    def _service(self) -> Service:
+        return Service(self, self.name, self._core, self._auth, self._table, self._shared, self._direct)
+
+
+def _decorate(register: Callable[..., Any], first: Any, options: dict[str, Any]) -> Any:
+    """Serves `@decorator`, `@decorator()` and `@decorator("name")` alike."""
+    if callable(first):
+        return register(first, **options)
+    return lambda function: register(function, **given(name=first), **options)

@@ -9,18 +9,19 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypedDict
 
 from ferrule import _native
-from ferrule._runtime.shared import Lease
+from ferrule._runtime.service import Service
+from ferrule._runtime.shared import RuntimeRef
 from ferrule._util.awaitable import running_loop, wait
 from ferrule._util.json import listed
 
 if TYPE_CHECKING:
     from socket import socket
 
-    from ferrule._runtime.runtime import Host
+    from ferrule._runtime.runtime import Runtime
 
 # How long calls in flight get when a person or a stdio client is waiting for the process to end.
 _SIGNAL_GRACE_SECONDS = 1.0
@@ -62,16 +63,10 @@ def announced(serving: _native.Serving, options: HttpOptions) -> _native.Serving
 class HttpServer:
     """An HTTP server in the background. Use it with `with` or `async with`, or call `stop`."""
 
-    def __init__(
-        self,
-        bind: Callable[[], _native.Serving],
-        lease: Callable[[], Lease],
-        lease_async: Callable[[], Awaitable[Lease]],
-    ) -> None:
-        self._take_lease = lease
-        self._take_lease_async = lease_async
-        self._lease: Lease | None = None
-        self._serving = bind()
+    def __init__(self, service: Service, options: HttpOptions) -> None:
+        self._service = service
+        self._reference: RuntimeRef | None = None
+        self._serving = bind(service.core, options)
         # Nobody else need keep this object: it serves until it is stopped or the interpreter exits.
         atexit.register(self._close)
         # In async code, `async with` may follow, and then decides where the handlers run.
@@ -92,7 +87,7 @@ class HttpServer:
 
     def stop(self, grace: float | None = None) -> None:
         """Stops. Calls in flight get `grace` seconds to finish, by default the `shutdown_grace` limit."""
-        if self._lease is not None and self._lease.host.owns_running_loop():
+        if self._reference is not None and self._reference.runtime.loop.is_current():
             raise RuntimeError("this would block the loop that runs the handlers; await stop_async() instead")
         self._serving.request_stop(grace)
         try:
@@ -109,23 +104,23 @@ class HttpServer:
             await settled(self._serving.ended())
         finally:
             self._serving.close()
-            if self._lease is not None:
-                await self._lease.release_async()
+            if self._reference is not None:
+                await self._reference.release_async()
             self._close()
 
     def __enter__(self) -> HttpServer:
-        if self._lease is None:
+        if self._reference is None:
             with self._starting():
-                self._hold(self._take_lease())
+                self._hold(self._service.acquire())
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
 
     async def __aenter__(self) -> HttpServer:
-        if self._lease is None:
+        if self._reference is None:
             with self._starting():
-                self._hold(await self._take_lease_async())
+                self._hold(await self._service.acquire_async())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -133,9 +128,9 @@ class HttpServer:
 
     _fallback: Any = None
 
-    def _hold(self, lease: Lease) -> None:
-        self._lease, serving = lease, self._serving
-        lease.host.broken.add_done_callback(lambda _: serving.fail())
+    def _hold(self, reference: RuntimeRef) -> None:
+        self._reference, serving = reference, self._serving
+        reference.runtime.lifecycle.ended_early.add_done_callback(lambda _: serving.fail())
 
     @contextlib.contextmanager
     def _starting(self) -> Iterator[None]:
@@ -152,14 +147,14 @@ class HttpServer:
         if self._fallback is not None:
             self._fallback.cancel()
         self._serving.close()
-        if self._lease is not None:
-            self._lease.release()
+        if self._reference is not None:
+            self._reference.release()
 
 
-def run_until_stopped(start: Callable[[], _native.Serving], lease: Callable[[], Lease]) -> None:
+def run_until_stopped(start: Callable[[], _native.Serving], service: Service) -> None:
     """Serves until the transport or the lifespan ends, or Ctrl-C or SIGTERM comes."""
     serving: _native.Serving | None = None
-    host: Host | None = None
+    runtime: Runtime | None = None
     signals = 0
     was_cut_short = False
     # Only the main thread's `run` stands for the process.
@@ -168,36 +163,36 @@ def run_until_stopped(start: Callable[[], _native.Serving], lease: Callable[[], 
     def on_signal(number: int, _: object) -> None:
         nonlocal signals
         signals += 1
-        if host is not None and signals > 1:
-            host.hurry()
+        if runtime is not None and signals > 1:
+            runtime.shutdown.shorten()
         if serving is not None:
             # This is how a service is stopped, so it gets the configured grace.
             is_service = number == signal.SIGTERM and serving.url is not None
             serving.request_stop(0 if signals > 1 else None if is_service else _SIGNAL_GRACE_SECONDS)
-        elif host is None or signals > 2 or not host.has_workers_left():
+        elif runtime is None or signals > 2 or not runtime.shutdown.has_workers_left():
             raise KeyboardInterrupt
 
     with contextlib.suppress(KeyboardInterrupt), _handling_signals(on_signal):
-        held = lease()
-        host = held.host
-        host.runs.append(None)
+        reference = service.acquire()
+        runtime = reference.runtime
+        runtime.runs.append(None)
         try:
             serving = started = start()
-            host.broken.add_done_callback(lambda _: started.request_stop(None))
+            runtime.lifecycle.ended_early.add_done_callback(lambda _: started.request_stop(None))
             wait(serving.ended())
             was_cut_short = serving.calls_cut_short > 0
         finally:
             if serving is not None:
                 serving.close()
                 serving = None
-            host.runs.pop()
-            held.release()
-        if host.broken.done():
-            host.stopped.result()
+            runtime.runs.pop()
+            reference.release()
+        if runtime.lifecycle.ended_early.done():
+            runtime.lifecycle.stopped.result()
         if ends_process:
-            was_cut_short |= host.wait_before_exit()
-    if host is not None and host.broken.done():
-        raise host.failure or RuntimeError("the lifespan ended while the server was running")
+            was_cut_short |= runtime.shutdown.wait_before_exit()
+    if runtime is not None and runtime.lifecycle.ended_early.done():
+        raise runtime.lifecycle.failure or RuntimeError("the lifespan ended while the server was running")
     if was_cut_short and ends_process:
         raise SystemExit(1)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from ferrule import _native
 from ferrule._model.auth import Auth
 from ferrule._server.handler import Handler
-from ferrule._server.passthrough import relay
+from ferrule._server.passthrough import passthrough
 from ferrule._server.server import Server
 from ferrule._server.signature import Signature
 from ferrule._util.json import given
@@ -84,10 +84,10 @@ def register_shell_tool(server: Server, /, **options: Unpack[ShellOptions]) -> N
         settings["working_directory"] = os.fspath(settings["working_directory"])
     validator = settings.pop("validator", None)
     try:
-        address = None if validator is None else server._enrol(_handler(validator))
-        _native.add_shell(server._core, settings, address, server._enrol(relay()))
+        address = None if validator is None else server._registry.install(_handler(validator))
+        _native.add_shell(server._core, settings, address, server._registry.install(passthrough()))
     finally:
-        server._tidy()
+        server._registry.drain_notices()
 
 
 def _handler(validator: Validator) -> Handler:

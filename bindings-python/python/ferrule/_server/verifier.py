@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Iterator
 from typing import Any
 
 from ferrule._model.auth import Verifier, principal_to_wire
+from ferrule._model.exceptions import own_error
 from ferrule._server.handler import Handler
 from ferrule._server.signature import Signature
-from ferrule._util.interop import own_error
 from ferrule.errors import McpError, ToolError
 
 _INTERNAL_ERROR = -32603

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Generator
@@ -70,3 +71,8 @@ def wait(pending: Pending) -> Any:
         return pending.result()
     finally:
         pending.cancel()
+
+
+def is_pending(value: Any) -> bool:
+    """Whole results can be awaited too, but are there already."""
+    return inspect.isawaitable(value) and not isinstance(value, Ready)

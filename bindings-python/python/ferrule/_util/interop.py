@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import binascii
 import functools
-import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
-from ferrule._util.json import given, plain
-from ferrule._util.spec_model import wire_name
-from ferrule.errors import McpError, ToolError
+from ferrule._util.json import given, plain, wire_name
 
 T = TypeVar("T")
 # The last four are the whole results of the calls of that kind.
@@ -57,22 +54,6 @@ _HELPERS = {
 }
 
 
-class ResourceNotFound(ToolError):
-    """Stands for `mcp`'s error of that meaning."""
-
-
-_ERRORS: dict[str, type[Exception] | None] = {
-    "mcp.McpError": McpError,
-    "mcp.MCPError": McpError,
-    "mcp.ToolError": ToolError,
-    "mcp.ResourceError": ToolError,
-    "mcp.ResourceNotFoundError": ResourceNotFound,
-    "fastmcp.FastMCPError": ToolError,
-    # These derive from the deliberate ones, but report a crash.
-    "mcp.UnexpectedToolError": None,
-    "mcp.UnexpectedResourceError": None,
-}
-
 _USE_CONTEXT = "annotate it with ferrule.Context"
 _USE_DEPENDS = "use ferrule.Depends(function), whose function may take a ferrule.Context"
 _USE_HEADERS = "take a ferrule.Context and read ctx.headers"
@@ -106,7 +87,7 @@ def cached_by_class(function: Callable[[type], T]) -> Callable[[type], T]:
 
 
 @cached_by_class
-def _names(cls: type) -> tuple[str, ...]:
+def class_names(cls: type) -> tuple[str, ...]:
     """`package.Class` for the class and then its bases. Modules are left out, since they move between versions."""
     names = []
     for base in cls.__mro__:
@@ -115,19 +96,19 @@ def _names(cls: type) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _look_up(table: Mapping[str, T], cls: type) -> T | None:
-    return next((table[name] for name in _names(cls) if name in table), None)
+def look_up(table: Mapping[str, T], cls: type) -> T | None:
+    return next((table[name] for name in class_names(cls) if name in table), None)
 
 
 @cached_by_class
 def part_of(cls: type) -> Part | None:
     """Which part of a result the instances of a class are. None for data, and for Ferrule's own blocks."""
-    return _look_up(_PARTS, cls)
+    return look_up(_PARTS, cls)
 
 
 @cached_by_class
 def is_protocol_type(cls: type) -> bool:
-    return part_of(cls) is not None or any(name.startswith("mcp.") for name in _names(cls))
+    return part_of(cls) is not None or any(name.startswith("mcp.") for name in class_names(cls))
 
 
 def to_wire(value: Any) -> Any:
@@ -137,7 +118,7 @@ def to_wire(value: Any) -> Any:
         return [to_wire(item) for item in value]
     if not is_protocol_type(cls):
         return plain(value)
-    if (method := _look_up(_HELPERS, cls)) is not None:
+    if (method := look_up(_HELPERS, cls)) is not None:
         return to_wire(getattr(value, method)())
     fields = vars(value) | (getattr(value, "model_extra", None) or {})
     # The class's default cache hints must not replace those that the resource was registered with.
@@ -164,26 +145,9 @@ def from_wire(classes: Iterable[Any], value: Any) -> Any:
     return value
 
 
-def own_error(error: BaseException) -> BaseException:
-    """The `ToolError` or `McpError` that an exception stands for, or else the exception itself."""
-    if "builtins.BaseExceptionGroup" in _names(type(error)):
-        members = [own_error(member) for member in typing.cast(Any, error).exceptions]
-        if len(members) == 1:
-            return members[0] if isinstance(members[0], ToolError | McpError) else error
-        if all(isinstance(member, ToolError) for member in members):
-            return ToolError("\n".join(map(str, members)))
-        return error
-    own = None if isinstance(error, ToolError | McpError) else _look_up(_ERRORS, type(error))
-    if own is None:
-        return error
-    converted = McpError(typing.cast(Any, error).error) if own is McpError else own(str(error))
-    converted.__cause__ = error
-    return converted
-
-
 def refuse_injected(owner: str, parameter: str, classes: Iterable[Any]) -> None:
     """Refuses a parameter that another framework would fill in. Here it would be the client's to set."""
     for cls in classes:
-        if isinstance(cls, type) and (advice := _look_up(_INJECTED, cls)) is not None:
+        if isinstance(cls, type) and (advice := look_up(_INJECTED, cls)) is not None:
             theirs = f"{cls.__module__}.{cls.__name__}"
             raise TypeError(f"{owner}: Ferrule cannot fill in {parameter!r}, which uses {theirs}: {advice}")

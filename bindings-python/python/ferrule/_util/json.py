@@ -3,7 +3,13 @@
 from typing import Any
 
 from ferrule import _native
-from ferrule._util.spec_model import Model, camel
+
+
+class WireValue:
+    """A value that knows how the protocol writes it."""
+
+    def to_wire(self) -> dict[str, Any]:
+        raise NotImplementedError
 
 
 def plain(value: Any, *, exclude_none: bool = False) -> Any:
@@ -11,7 +17,7 @@ def plain(value: Any, *, exclude_none: bool = False) -> Any:
     try:
         _native.plain_json(value)
     except ValueError:
-        if isinstance(value, Model):
+        if isinstance(value, WireValue):
             return value.to_wire()
         from pydantic_core import to_jsonable_python
 
@@ -22,6 +28,15 @@ def plain(value: Any, *, exclude_none: bool = False) -> Any:
 def given(**members: Any) -> dict[str, Any]:
     """The members that are not None."""
     return {name: value for name, value in members.items() if value is not None}
+
+
+def camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest) if first else name
+
+
+def wire_name(field: str) -> str:
+    return "_meta" if field == "meta" else camel(field)
 
 
 def camel_case(members: Any) -> dict[str, Any] | None:

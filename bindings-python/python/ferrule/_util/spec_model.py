@@ -5,6 +5,9 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ferrule._util.interop import to_wire
+from ferrule._util.json import WireValue, wire_name
+
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
 else:
@@ -13,17 +16,8 @@ else:
         return lambda cls: cls
 
 
-def camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.title() for word in rest) if first else name
-
-
-def wire_name(field: str) -> str:
-    return "_meta" if field == "meta" else camel(field)
-
-
 @dataclass_transform(kw_only_default=True)
-class Model:
+class Model(WireValue):
     """Has the fields that its class annotates. Each answers to two names, such as `is_error` and `isError`."""
 
     _fields: ClassVar[dict[str, str]] = {}
@@ -63,8 +57,6 @@ class Model:
 
     def to_wire(self) -> dict[str, Any]:
         """The value as the protocol writes it."""
-        from ferrule._util.interop import to_wire
-
         return dict(to_wire(self))
 
     @property

@@ -7,17 +7,18 @@ import contextlib
 import contextvars
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ferrule._runtime.request_scope import Scope
-from ferrule._web.endpoint import Gateway, Message, Receive, Send
-
-if TYPE_CHECKING:
-    from ferrule._server.server import Server
+from ferrule._runtime.service import Service
+from ferrule._web.endpoint import AsgiEndpoint, EndpointState
+from ferrule._web.requests import Message, Receive, Send
 
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 
+# Looked at for each request, and an enum's members are slow to reach.
+_SERVING = EndpointState.SERVING
 _METADATA = "/.well-known/oauth-protected-resource"
 _FAILED = b'{"jsonrpc":"2.0","error":{"code":-32603,"message":"The server has failed; see its log"}}'
 
@@ -27,7 +28,7 @@ class AsgiApp:
 
     def __init__(
         self,
-        server: Server,
+        service: Service,
         path: str,
         fallback: Application | None,
         *,
@@ -41,31 +42,31 @@ class AsgiApp:
             raise ValueError("shutdown_grace must be a number of seconds")
         # Middleware such as slowapi's asks a route's endpoint for its name.
         self.__name__ = "mcp"
-        self._server = server
+        self._service = service
         self._path = f"/{path.strip('/')}".rstrip("/")
         self._fallback = fallback
         self._grace = shutdown_grace
         lists = {"origin_allow": origin_allow, "host_allow": host_allow}
         self._options = {name: [value] if isinstance(value, str) else list(value) for name, value in lists.items()}
         # A host that checks tokens by itself has metadata of its own.
-        paths = [] if server._auth is None else [self._path]
-        if server._auth is not None and server._auth.resource:
-            paths.append(unquote(urlsplit(server._auth.resource).path).rstrip("/"))
+        paths = [] if service.auth is None else [self._path]
+        if service.auth is not None and service.auth.resource:
+            paths.append(unquote(urlsplit(service.auth.resource).path).rstrip("/"))
         metadata = [route for path in paths for route in (path + _METADATA, _METADATA + path)]
         self._is_routed = False
         self._routes = dict.fromkeys([self._path or "/", f"{self._path}/", *metadata])
-        self._gateways: dict[asyncio.AbstractEventLoop, Gateway] = {}
+        self._endpoints: dict[asyncio.AbstractEventLoop, AsgiEndpoint] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             root, path = self._locate(scope)
             if self._fallback is None or path in self._routes:
-                gateway = self._gateways.get(asyncio.get_running_loop())
-                if gateway is None or not gateway.is_open:
-                    if gateway is not None and gateway.has_failed:
+                endpoint = self._endpoints.get(asyncio.get_running_loop())
+                if endpoint is None or endpoint.state is not _SERVING:
+                    if endpoint is not None and endpoint.failure is not None:
                         return await _report_failure(send)
-                    gateway = await self._open(has_lifespan=False)
-                return await gateway.serve(scope, receive, send, root, path)
+                    endpoint = await self._open(has_lifespan=False)
+                return await endpoint.requests.serve(scope, receive, send, root, path)
         if scope["type"] == "lifespan":
             return await self._lifespan(scope, receive, send)
         if self._fallback is not None:
@@ -91,11 +92,11 @@ class AsgiApp:
         @contextlib.asynccontextmanager
         async def lifespan(app: Any) -> AsyncIterator[Any]:
             async with hosts_own(app) as state:
-                gateway = await self._open(has_lifespan=True)
+                endpoint = await self._open(has_lifespan=True)
                 try:
                     yield state
                 finally:
-                    await gateway.close()
+                    await endpoint.close()
 
         router.lifespan_context = lifespan
 
@@ -120,20 +121,20 @@ class AsgiApp:
                 return root.removesuffix(self._path), self._path + path
         return root, path or "/"
 
-    async def _open(self, *, has_lifespan: bool) -> Gateway:
+    async def _open(self, *, has_lifespan: bool) -> AsgiEndpoint:
         loop = asyncio.get_running_loop()
-        if (gateway := self._gateways.get(loop)) is None or gateway.is_closed:
+        if (endpoint := self._endpoints.get(loop)) is None or endpoint.state is EndpointState.CLOSED:
             # Started by a request, the server must not keep that request's variables.
             context = contextvars.copy_context() if has_lifespan else contextvars.Context()
-            gateway = context.run(Gateway, self._server, self._path, self._options, self._grace, has_lifespan)
-            living = {other: kept for other, kept in self._gateways.items() if not other.is_closed()}
-            self._gateways = living | {loop: gateway}
-        await gateway.opened()
-        return gateway
+            endpoint = context.run(AsgiEndpoint, self._service, self._path, self._options, self._grace, has_lifespan)
+            living = {other: kept for other, kept in self._endpoints.items() if not other.is_closed()}
+            self._endpoints = living | {loop: endpoint}
+        await endpoint.opened()
+        return endpoint
 
     async def _lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Runs inside the fallback's lifespan, if that has one."""
-        gateway: Gateway | None = None
+        endpoint: AsgiEndpoint | None = None
         unanswered: Message | None = None
         was_answered = False
 
@@ -141,16 +142,16 @@ class AsgiApp:
             nonlocal unanswered
             event, unanswered = unanswered, None
             event = event or await receive()
-            if event["type"] == "lifespan.shutdown" and gateway is not None:
-                await gateway.close()
+            if event["type"] == "lifespan.shutdown" and endpoint is not None:
+                await endpoint.close()
             return event
 
         async def relay_answer(answer: Message) -> None:
-            nonlocal gateway, was_answered
+            nonlocal endpoint, was_answered
             was_answered = True
             if answer["type"] == "lifespan.startup.complete":
                 try:
-                    gateway = await self._open(has_lifespan=True)
+                    endpoint = await self._open(has_lifespan=True)
                 except Exception:
                     answer = {"type": "lifespan.startup.failed", "message": traceback.format_exc()}
             await send(answer)
@@ -166,7 +167,7 @@ class AsgiApp:
         if not was_answered:
             unanswered = None
             await relay_answer({"type": "lifespan.startup.complete"})
-            if gateway is not None:
+            if endpoint is not None:
                 await relay_event()
                 await send({"type": "lifespan.shutdown.complete"})
 

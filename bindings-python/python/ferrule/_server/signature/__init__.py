@@ -11,19 +11,26 @@ import typing
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ferrule._model.content import Block
+from ferrule._model.exceptions import InvalidArguments
 from ferrule._model.questions import InputRequired
-from ferrule._model.results import PromptResult, ResourceResult, ToolResult
+from ferrule._model.results import is_result_type
 from ferrule._native import Call
 from ferrule._server.context import Context
 from ferrule._server.dependencies import Dependency
 from ferrule._server.signature.docstring import split
-from ferrule._server.signature.hints import SEQUENCES, alternatives, classes_in, mentions_record, metadata_of, without
+from ferrule._server.signature.hints import (
+    SEQUENCES,
+    Schema,
+    alternatives,
+    classes_in,
+    mentions_record,
+    metadata_of,
+    without,
+)
 from ferrule._util.interop import from_wire, part_of, refuse_injected
 from ferrule._util.json import plain
 
 Parameter = inspect.Parameter
-Schema = dict[str, Any]
 
 # Tools that use only these start without pydantic, whose import takes longer than everything else together.
 _SCALARS: dict[Any, Schema] = {
@@ -33,10 +40,6 @@ _SCALARS: dict[Any, Schema] = {
     bool: {"type": "boolean"},
     Any: {},
 }
-
-
-class InvalidArguments(Exception):
-    """The arguments passed their schema, but the parameters' own types refuse them."""
 
 
 class Callee(NamedTuple):
@@ -260,12 +263,6 @@ def _is_scalar(parameter: Parameter) -> bool:
     # The last test leaves infinity and NaN, which JSON lacks, to pydantic.
     plain_default = type(default) in (int, str, bool, type(None)) or (type(default) is float and default - default == 0)
     return _is_scalar_type(parameter.annotation) and (default is parameter.empty or plain_default)
-
-
-def is_result_type(cls: type) -> bool:
-    """Whether its instances are results or parts of them, rather than data."""
-    own = (Block, ToolResult, ResourceResult, PromptResult, InputRequired)
-    return issubclass(cls, own) or part_of(cls) is not None
 
 
 def _asks_for_input(cls: type) -> bool:

@@ -9,6 +9,8 @@ import typing
 from collections.abc import Callable, Iterator
 from typing import Any
 
+Schema = dict[str, Any]
+
 SEQUENCES = (list, tuple, collections.abc.Sequence)
 
 

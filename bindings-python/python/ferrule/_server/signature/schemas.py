@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import re
-import sys
-import typing
 from collections.abc import Callable, Mapping
 from inspect import Parameter
 from typing import Any, ClassVar
 
-import typing_extensions
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaWarningKind
 
 from ferrule import _native
-from ferrule._server.signature import InvalidArguments, Schema
+from ferrule._model.exceptions import InvalidArguments
 from ferrule._server.signature.declared_fields import shape_of_item
-from ferrule._server.signature.unions import MOST_PROBLEMS, bounded_serializer, bounded_validator
+from ferrule._server.signature.hints import Schema
+from ferrule._server.signature.unions import bounded_serializer, bounded_validator
 from ferrule._util.interop import cached_by_class
 from ferrule._util.json import plain
-from ferrule.errors import McpError
+from ferrule._util.validation import accepting, describe_problems
 
-_INVALID_PARAMS = -32602
 # In JSON Schema, `\w` and `\b` know only ASCII, and the others do not exist.
 _PYTHON_ONLY_SYNTAX = re.compile(r"\\[wWbBAZz]|\(\?[Pimsx]")
 
@@ -62,7 +58,7 @@ def arguments_model(
     # Parameters may be called `schema`, `model_x` or `_x`, which fields may not.
     names = {f"field {index}": parameter.name for index, parameter in enumerate(parameters)}
     fields: dict[str, Any] = {
-        field: (_accepting(p.annotation, namespace), ... if p.default is p.empty else p.default)
+        field: (accepting(p.annotation, namespace), ... if p.default is p.empty else p.default)
         for field, p in zip(names, parameters, strict=True)
     }
     config = ConfigDict(
@@ -80,7 +76,7 @@ def arguments_model(
         try:
             values = validator.validate_json(call.arguments_json())
         except ValidationError as error:
-            raise InvalidArguments(_problems(error)) from None
+            raise InvalidArguments(describe_problems(error)) from None
         return {
             **(values.model_extra or {}),
             **{name: getattr(values, field) for field, name in names.items()},
@@ -91,7 +87,7 @@ def arguments_model(
 
 def output_schema(hint: Any, namespace: dict[str, Any]) -> Schema | None:
     try:
-        adapter = TypeAdapter(_accepting(hint, namespace))
+        adapter = TypeAdapter(accepting(hint, namespace))
         adapter.rebuild(_types_namespace=namespace)
         return adapter.json_schema(mode="serialization", schema_generator=_Generator)
     except PydanticUserError:
@@ -103,7 +99,7 @@ def serializer(hint: Any, namespace: dict[str, Any]) -> Callable[[Any], Any] | N
     # A model takes no settings from outside, but a tuple around it does. NaN must not quietly become null.
     config = ConfigDict(ser_json_inf_nan="constants", arbitrary_types_allowed=True)
     try:
-        _accepting(hint, namespace)
+        accepting(hint, namespace)
         boxed = TypeAdapter(tuple[hint], config=config)
         boxed.rebuild(_types_namespace=namespace)
     except (PydanticUserError, NameError):
@@ -128,73 +124,3 @@ def _with_plain_rows(value: Any) -> Any:
     if cls is list and any(map(_is_other_mapping, set(map(type, value)))):
         return [_with_plain_rows(row) for row in value]
     return dict(value) if _is_other_mapping(cls) else value
-
-
-class Form:
-    """The form that asks for a value of some type."""
-
-    def __init__(self, hint: Any) -> None:
-        hint = typing.Literal[hint] if isinstance(hint, tuple) else _accepting(hint, {})
-        self._adapter = TypeAdapter(hint)
-        generated = self._adapter.json_schema()
-        self._is_single = "properties" not in generated
-        if self._is_single:
-            self._adapter = TypeAdapter(create_model("Form", value=(hint, ...)))
-            generated = self._adapter.json_schema()
-        self.schema = _native.form_schema(generated)
-        # A form's choices must be strings, so others are shown as text and mapped back.
-        self._choices: dict[str, dict[str, Any]] = {}
-        for name, field in self.schema["properties"].items():
-            if "enum" in field and field["type"] != "string":
-                self._choices[name] = {str(choice): choice for choice in field["enum"]}
-                field |= {"type": "string", "enum": list(self._choices[name])}
-                if "default" in field:
-                    field["default"] = str(field["default"])
-
-    def read(self, content: dict[str, Any]) -> Any:
-        content = {name: self._choices.get(name, {}).get(str(value), value) for name, value in content.items()}
-        try:
-            data = self._adapter.validate_json(_native.plain_json(content))
-        except ValidationError as error:
-            text = f"The client's answer does not fit the question: {_problems(error)}"
-            raise McpError(_INVALID_PARAMS, text) from None
-        return data.value if self._is_single else data
-
-
-form_for = functools.lru_cache(maxsize=256)(Form)
-
-
-def _problems(error: ValidationError) -> str:
-    problems = error.errors(include_url=False)[:MOST_PROBLEMS]
-    return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}, got {p['input']!r:.120}" for p in problems)
-
-
-def _accepting(hint: Any, namespace: dict[str, Any]) -> Any:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so each one in `hint` is pointed to a twin."""
-    pending, seen = [hint], set()
-    while pending and sys.version_info < (3, 12):
-        current = pending.pop()
-        pending.extend(typing.get_args(current))
-        is_dataclass = isinstance(current, type) and dataclasses.is_dataclass(current)
-        if id(current) in seen or not (is_dataclass or typing_extensions.is_typeddict(current)):
-            continue
-        seen.add(id(current))
-        scope = {**namespace, **vars(sys.modules[current.__module__])}
-        fields = typing_extensions.get_type_hints(current, scope, include_extras=True)
-        pending.extend(fields.values())
-        if typing.is_typeddict(current) and type(current).__module__ == "typing":
-            _add_twin(current, fields)
-    return hint
-
-
-def _add_twin(original: Any, fields: dict[str, Any]) -> None:
-    required, optional = typing_extensions.Required, typing_extensions.NotRequired
-    marked = {
-        name: hint
-        if typing.get_origin(hint) in (required, optional) or name in original.__required_keys__
-        else optional[hint]
-        for name, hint in fields.items()
-    }
-    twin = typing.cast(Any, typing_extensions.TypedDict)(original.__name__, marked)
-    twin.__doc__ = original.__doc__
-    original.__get_pydantic_core_schema__ = staticmethod(lambda _, handler: handler.generate_schema(twin))

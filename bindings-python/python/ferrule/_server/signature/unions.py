@@ -22,10 +22,11 @@ from pydantic_core import (
     core_schema,
 )
 
+from ferrule._util.validation import MOST_PROBLEMS
+
 Node = dict[str, Any]
 Function = Callable[[Any], Any]
 
-MOST_PROBLEMS = 8
 # Keys of a core schema whose values are left as they are.
 _OPAQUE = {"config", "custom_error_context", "default", "expected", "members", "metadata", "serialization"}
 _ARRAYS = {"list", "tuple", "set", "frozenset"}

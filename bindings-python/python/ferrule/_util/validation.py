@@ -1,0 +1,49 @@
+"""What arguments and forms both need of pydantic. Imported only when a type needs that."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import typing
+from typing import Any
+
+import typing_extensions
+from pydantic import ValidationError
+
+MOST_PROBLEMS = 8
+
+
+def describe_problems(error: ValidationError) -> str:
+    problems = error.errors(include_url=False)[:MOST_PROBLEMS]
+    return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}, got {p['input']!r:.120}" for p in problems)
+
+
+def accepting(hint: Any, namespace: dict[str, Any]) -> Any:
+    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so each one in `hint` is pointed to a twin."""
+    pending, seen = [hint], set()
+    while pending and sys.version_info < (3, 12):
+        current = pending.pop()
+        pending.extend(typing.get_args(current))
+        is_dataclass = isinstance(current, type) and dataclasses.is_dataclass(current)
+        if id(current) in seen or not (is_dataclass or typing_extensions.is_typeddict(current)):
+            continue
+        seen.add(id(current))
+        scope = {**namespace, **vars(sys.modules[current.__module__])}
+        fields = typing_extensions.get_type_hints(current, scope, include_extras=True)
+        pending.extend(fields.values())
+        if typing.is_typeddict(current) and type(current).__module__ == "typing":
+            _add_twin(current, fields)
+    return hint
+
+
+def _add_twin(original: Any, fields: dict[str, Any]) -> None:
+    required, optional = typing_extensions.Required, typing_extensions.NotRequired
+    marked = {
+        name: hint
+        if typing.get_origin(hint) in (required, optional) or name in original.__required_keys__
+        else optional[hint]
+        for name, hint in fields.items()
+    }
+    twin = typing.cast(Any, typing_extensions.TypedDict)(original.__name__, marked)
+    twin.__doc__ = original.__doc__
+    original.__get_pydantic_core_schema__ = staticmethod(lambda _, handler: handler.generate_schema(twin))
