@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use crate::callback::{CallFn, Callback, ReleaseFn};
 use crate::pointers::{Text, c_string, fill};
-use crate::routing;
 use crate::server::Server;
 use crate::status::{FERRULE_NOT_FOUND, Fault, Result, Status, guard};
 
@@ -160,7 +159,7 @@ pub extern "C" fn ferrule_remove_method(server: Option<&Server>, name: Text) -> 
 pub extern "C" fn ferrule_include(server: Option<&Server>, other: Option<&Server>, prefix: Text) -> Status {
     guard(|| {
         let (server, other) = (Server::usable(server)?, Server::usable(other)?);
-        routing::open(server.core.id(), &server.host.mailbox);
+        server.core.set_host_data(std::sync::Arc::new(server.host.mailbox.clone()));
         server.core.include(&other.core, prefix.optional("prefix")?.unwrap_or_default())?;
         server.host.adopt(&other.core, &other.host);
         Ok(())

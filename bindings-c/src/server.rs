@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use crate::callback::{Callback, LogFn, ReleaseFn};
 use crate::host::Host;
 use crate::pointers::{Text, required};
-use crate::routing;
 use crate::status::{FERRULE_BUSY, Fault, Result, Status, guard, guard_or};
 use crate::stop::Transports;
 
@@ -70,7 +69,6 @@ pub unsafe extern "C" fn ferrule_server_free(server: *mut Server) -> Status {
         let dispatch = alive.host.enter()?;
         alive.transports.close();
         drop(alive.connection.lock().take());
-        routing::close(alive.core.id());
         dispatch.close();
         // SAFETY: it came from `Box::into_raw`, and no callback can reach it any more.
         drop(unsafe { Box::from_raw(server) });

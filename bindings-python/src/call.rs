@@ -168,8 +168,8 @@ impl Call {
     }
 
     #[getter]
-    fn includers(&self) -> Vec<(u64, String)> {
-        self.context.includers().to_vec()
+    fn includers(&self) -> Vec<(u64, &str)> {
+        self.context.includers().iter().map(|includer| (includer.id, includer.target.as_str())).collect()
     }
 
     #[getter]

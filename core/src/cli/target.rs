@@ -1,7 +1,6 @@
 //! The arguments that name a server and say how to reach it.
 
 use std::ffi::OsString;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use super::{Host, Problem};
 use crate::client::{ClientOptions, Mode, Program, Target};
 use crate::http_client::quoted_url;
+use crate::util::net::is_loopback;
 use crate::{LogLevel, Object};
 
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -130,9 +130,7 @@ fn python_command(target: &str, file: &str, host: &Host) -> Result<Vec<OsString>
 fn url_without_scheme(text: &str) -> Option<Result<String, Problem>> {
     let (name, port) = text.split('/').next()?.rsplit_once(':')?;
     port.parse::<u16>().ok()?;
-    let is_local =
-        name == "localhost" || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    Some(if is_local {
+    Some(if is_loopback(name) {
         Ok(format!("http://{text}"))
     } else {
         Err(Problem::Usage(format!("{} needs http:// or https://", quoted_url(text))))

@@ -6,6 +6,7 @@ mod intercept;
 mod outcome;
 mod request;
 
+use std::any::Any;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -99,8 +100,8 @@ impl Call {
     }
 
     /// The call as an included server sees it, once `rename` has given its target the name that it has there.
-    pub(crate) fn through(mut self, includer: u64, rename: impl FnOnce(&mut Request)) -> Self {
-        self.context.includers.push((includer, self.target.clone()));
+    pub(crate) fn through(mut self, id: u64, host_data: Option<HostData>, rename: impl FnOnce(&mut Request)) -> Self {
+        self.context.includers.push(Includer { id, host_data, target: self.target.clone() });
         rename(Arc::make_mut(&mut self.context.request));
         self
     }
@@ -149,21 +150,35 @@ impl Drop for Call {
     }
 }
 
+/// What a binding keeps with a server. It must not hold the host's own objects, as any thread may drop it.
+pub type HostData = Arc<dyn Any + Send + Sync>;
+
+/// A server through which a call came to one that it includes.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Includer {
+    /// The server's [`id`](crate::Server::id).
+    pub id: u64,
+    /// What was given to [`set_host_data`](crate::Server::set_host_data).
+    pub host_data: Option<HostData>,
+    /// The name that the call's target has in that server.
+    pub target: String,
+}
+
 /// What a handler knows about its call, and how it talks to the client meanwhile.
 #[derive(Clone)]
 pub struct Context {
     request: Arc<Request>,
     round: Option<Arc<Round>>,
     sink: Arc<dyn CallSink>,
-    includers: Vec<(u64, String)>,
+    includers: Vec<Includer>,
     /// The handler behind an [`intercept`].
     next: Option<Arc<dyn Handler>>,
 }
 
 impl Context {
-    /// The servers through which the call came to an included one, outermost first: the [`id`](crate::Server::id)
-    /// of each, and the name that the target has there.
-    pub fn includers(&self) -> &[(u64, String)] {
+    /// The servers through which the call came to an included one, outermost first.
+    pub fn includers(&self) -> &[Includer] {
         &self.includers
     }
 

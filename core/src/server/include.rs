@@ -9,7 +9,7 @@ use super::Server;
 use super::hub::{Notice, Subscription};
 use super::registry::{Entry, EntryKind};
 use super::shared::Shared;
-use crate::handler::{Call, Handler, Kind};
+use crate::handler::{Call, Handler, HostData, Kind};
 use crate::protocol::Change;
 use crate::util::error::Error;
 use crate::util::random;
@@ -84,6 +84,11 @@ impl Server {
         Arc::as_ptr(&self.0) as u64
     }
 
+    /// Gives the handlers of included servers a binding's own data about this one. Set it once, before including.
+    pub fn set_host_data(&self, data: HostData) {
+        let _ = self.0.host_data.set(data);
+    }
+
     /// Adds an entry here and in every includer, or nowhere.
     pub(super) fn add(&self, kind: EntryKind, entry: Entry) -> Result<(), Error> {
         let _changing = CHANGING.lock();
@@ -150,7 +155,12 @@ impl Includer {
 
     fn add(&self, kind: EntryKind, entry: &Entry) -> Result<(), Error> {
         let Some(server) = self.server() else { return Ok(()) };
-        let forward = Forward { to: entry.handler.clone(), includer: server.id(), prefix_length: self.prefix.len() };
+        let forward = Forward {
+            to: entry.handler.clone(),
+            includer: server.id(),
+            host_data: server.0.host_data.get().cloned(),
+            prefix_length: self.prefix.len(),
+        };
         let mut copy =
             Entry { key: self.key(entry), origin: self.origin(entry), handler: Arc::new(forward), ..entry.clone() };
         copy.scopes.extend(self.required_scopes.iter().filter(|scope| !entry.scopes.contains(scope)).cloned());
@@ -193,12 +203,13 @@ fn with_separator(prefix: &str) -> Result<String, Error> {
 struct Forward {
     to: Arc<dyn Handler>,
     includer: u64,
+    host_data: Option<HostData>,
     prefix_length: usize,
 }
 
 impl Handler for Forward {
     fn call(&self, call: Call) {
-        self.to.call(call.through(self.includer, |request| {
+        self.to.call(call.through(self.includer, self.host_data.clone(), |request| {
             let completes_prompt = request.kind == Kind::Completion && request.arguments["ref"]["type"] == "ref/prompt";
             if completes_prompt || matches!(request.kind, Kind::Tool | Kind::Prompt) {
                 request.target.drain(..self.prefix_length);

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use once_cell::sync::OnceCell;
+
 use super::codec::outbound::{Features, Outbound};
 use super::hub::Hub;
 use super::registry::Registry;
 use super::seal::Sealer;
 use crate::auth::{Authenticator, RateLimiter};
 use crate::config::Config;
+use crate::handler::HostData;
 use crate::store::Memory;
 use crate::util::error::Error;
 
@@ -21,6 +24,7 @@ pub(crate) struct Shared {
     /// The store, unless the settings name another.
     pub(super) memory: Arc<Memory>,
     pub(super) outbound: Outbound,
+    pub(super) host_data: OnceCell<HostData>,
 }
 
 impl Shared {
@@ -30,7 +34,17 @@ impl Shared {
         let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
         let rate_limiter = config.rate_limit.map(RateLimiter::new);
         let (registry, hub) = Default::default();
-        Ok(Self { config, registry, hub, authenticator, rate_limiter, sealer, memory, outbound })
+        Ok(Self {
+            config,
+            registry,
+            hub,
+            authenticator,
+            rate_limiter,
+            sealer,
+            memory,
+            outbound,
+            host_data: OnceCell::new(),
+        })
     }
 
     /// Clients remember the capabilities, so a list that has emptied is still a list.

@@ -5,6 +5,7 @@ pub(crate) mod cancellation;
 pub(crate) mod error;
 pub(crate) mod json;
 pub(crate) mod log;
+pub(crate) mod net;
 pub(crate) mod random;
 pub(crate) mod settings;
 pub(crate) mod text;

@@ -1,6 +1,5 @@
 //! An issuer's published keys: fetched when first needed, when they have aged, and when none fits a token.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,6 +16,7 @@ use crate::auth::{Denial, RateLimiter};
 use crate::config::{Jwt, RateLimit};
 use crate::http_client::{self, HttpClient};
 use crate::util::log::{LogLevel, Logger};
+use crate::util::net::is_loopback;
 use crate::util::text::quoted;
 
 const LONGEST_DOCUMENT: usize = 1 << 20;
@@ -171,8 +171,7 @@ impl Jwks {
     /// Whoever can change the keys on their way can sign any token.
     fn trusted(&self, url: &str) -> Result<Uri, String> {
         let uri = http_client::parse_url(url)?;
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local = uri.host().is_some_and(is_loopback);
         if uri.scheme_str() == Some("https") || is_local || self.settings.allow_http {
             return Ok(uri);
         }

@@ -1,12 +1,11 @@
 //! Keeps web pages out: the `Origin` and `Host` checks, and CORS for the origins that are let in.
 
-use std::net::IpAddr;
-
 use http::header::{self, HeaderMap, HeaderValue};
 
 use super::HttpOptions;
 use crate::config::Auth;
 use crate::util::error::Error;
+use crate::util::net::is_loopback;
 use crate::util::text::quoted;
 
 #[derive(Debug)]
@@ -38,7 +37,7 @@ impl Guard {
         for origin in headers.get_all(header::ORIGIN) {
             let origin = String::from_utf8_lossy(origin.as_bytes()).to_ascii_lowercase();
             let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
-            if !authority.is_some_and(is_loopback) && !self.origins.iter().any(|pattern| matches(pattern, &origin)) {
+            if !authority.is_some_and(is_local) && !self.origins.iter().any(|pattern| matches(pattern, &origin)) {
                 return Err(format!("Origin {} is not allowed; add it to origin_allow to admit it", quoted(&origin)));
             }
         }
@@ -46,7 +45,7 @@ impl Guard {
             let host = String::from_utf8_lossy(host.as_bytes());
             let listed =
                 |pattern: &String| matches(pattern, &host) || pattern.eq_ignore_ascii_case(without_port(&host));
-            if !is_loopback(&host) && !self.hosts.iter().chain(&self.own_host).any(listed) {
+            if !is_local(&host) && !self.hosts.iter().chain(&self.own_host).any(listed) {
                 return Err(format!("Host {} is not allowed; add it to host_allow to admit it", quoted(&host)));
             }
         }
@@ -88,8 +87,6 @@ fn without_port(text: &str) -> &str {
     text.rsplit_once(':').filter(|(_, port)| port.bytes().all(|b| b.is_ascii_digit())).map_or(text, |(name, _)| name)
 }
 
-fn is_loopback(authority: &str) -> bool {
-    let name = without_port(authority);
-    name.eq_ignore_ascii_case("localhost")
-        || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+fn is_local(authority: &str) -> bool {
+    is_loopback(without_port(authority))
 }

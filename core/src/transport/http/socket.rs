@@ -12,6 +12,7 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use super::HttpOptions;
 use crate::os::sys;
 use crate::util::error::Error;
+use crate::util::net;
 
 const BACKLOG: i32 = 4096;
 
@@ -105,7 +106,7 @@ impl Drop for Socket {
 }
 
 fn is_loopback(address: &SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
+    net::is_loopback(&address.ip().to_string())
 }
 
 fn bind_port(options: &HttpOptions) -> io::Result<socket2::Socket> {
