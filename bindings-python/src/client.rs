@@ -149,12 +149,14 @@ fn describe(py: Python<'_>, event: Event) -> PyResult<Py<PyAny>> {
                 Change::Prompts => ("prompts", None),
                 Change::Resources => ("resources", None),
                 Change::Resource(uri) => ("resource", Some(uri)),
+                other => return Err(value_error(format!("cannot report {other:?}"))),
             };
             ("changed", change).into_py_any(py)
         }
         Event::Warning(text) => ("warning", text).into_py_any(py),
         Event::Stray(line) => ("warning", format!("stray text on the server's stdout: {line:?}")).into_py_any(py),
         Event::Stderr(line) => ("warning", format!("{line:?}")).into_py_any(py),
+        _ => ("warning", "the client has an event that this package cannot report").into_py_any(py),
     }
 }
 

@@ -24,6 +24,7 @@ const EVENT_BYTES: usize = 256;
 
 /// Something that happened in an [`Operation`]. Its texts are the server's, and may hold any character.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Event {
     /// The work has advanced.
     Progress(Progress),
@@ -49,6 +50,7 @@ pub enum Event {
 
 /// How far a request has come.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[non_exhaustive]
 pub struct Progress {
     /// How much is done.
     pub progress: f64,
@@ -60,6 +62,7 @@ pub struct Progress {
 
 /// One entry of a server's log.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[non_exhaustive]
 pub struct LogMessage {
     /// How severe it is.
     pub level: LogLevel,

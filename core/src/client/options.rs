@@ -16,6 +16,7 @@ use crate::util::settings::{optional_seconds, seconds};
 
 /// The server that a client talks to.
 #[derive(Clone)]
+#[non_exhaustive]
 pub enum Target {
     /// A Streamable HTTP endpoint.
     Url(String),
@@ -41,6 +42,7 @@ pub struct Program {
 /// Which era a client speaks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
+#[non_exhaustive]
 pub enum Mode {
     /// Probes with `server/discover`, and falls back to `initialize`.
     #[default]

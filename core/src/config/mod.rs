@@ -112,6 +112,7 @@ impl Default for Config {
 /// What to do with an argument that a tool does not have.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum UnknownArguments {
     /// The tool is not called, and the model is told the real names. A misspelt `dry_run` must not run for real.
     #[default]

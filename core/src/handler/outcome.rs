@@ -8,6 +8,7 @@ use crate::util::random;
 
 /// How a call ends.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It succeeded.
     Complete(Output),
@@ -25,6 +26,7 @@ pub enum Outcome {
 
 /// What a handler produced. The core turns it into the result that the kind of call needs.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Output {
     /// Nothing. For a resource it means that there is no such resource.
     Empty,

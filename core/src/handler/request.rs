@@ -12,6 +12,7 @@ use crate::util::json::{self, Json, Members};
 
 /// What a request is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Kind {
     /// `tools/call`.
     Tool,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// Something of a server that has changed.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Change {
     /// The list of tools.
     Tools,

@@ -79,6 +79,7 @@ impl Tool {
 /// When a call of a tool becomes a task. In JSON: `false`, `true`, `"required"` or `"after_input"`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Value")]
+#[non_exhaustive]
 pub enum TaskSupport {
     /// Never.
     #[default]

@@ -10,6 +10,7 @@ use crate::util::json::Json;
 /// One question for the client, in the wire form `{"method": ..., "params": ...}`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "method")]
+#[non_exhaustive]
 pub enum InputRequest {
     /// Asks the user to fill in a form or to visit a URL.
     #[serde(rename = "elicitation/create")]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A revision of MCP. Later ones compare greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each is named for its date")]
+#[non_exhaustive]
 pub enum Revision {
     #[serde(rename = "2024-11-05")]
     V2024_11_05,

@@ -40,6 +40,7 @@ use crate::util::error::Error;
 /// One of a server's lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it")]
+#[non_exhaustive]
 pub enum List {
     Tools,
     Resources,
