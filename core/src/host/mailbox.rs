@@ -288,3 +288,6 @@ impl Drop for HostHandler {
         self.0.mailbox.notify(Delivery::Released(self.0.token));
     }
 }
+
+#[cfg(test)]
+mod tests;

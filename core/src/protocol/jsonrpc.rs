@@ -173,3 +173,6 @@ pub(crate) fn call(id: Option<&RequestId>, method: &str, params: impl FnOnce(&mu
         message.object("params", params);
     })
 }
+
+#[cfg(test)]
+mod tests;

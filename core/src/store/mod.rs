@@ -95,3 +95,6 @@ fn decode<T: DeserializeOwned>(text: &str) -> Result<T, RpcError> {
 pub(crate) fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
+
+#[cfg(test)]
+mod tests;

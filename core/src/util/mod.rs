@@ -8,6 +8,8 @@ pub(crate) mod log;
 pub(crate) mod net;
 pub(crate) mod random;
 pub(crate) mod settings;
+#[cfg(test)]
+pub(crate) mod testing;
 pub(crate) mod text;
 pub(crate) mod timer;
 pub(crate) mod wake;

@@ -78,3 +78,6 @@ impl Calls {
         self.start(Arc::new(entry), Arc::new(request), None, exchange)
     }
 }
+
+#[cfg(test)]
+mod tests;
