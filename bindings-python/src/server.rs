@@ -109,6 +109,11 @@ impl Server {
         py.detach(|| self.0.start_http(&options)).map(Serving::new).map_err(library_error)
     }
 
+    /// The paths of an endpoint with these options, each with whether it is public.
+    fn routes(&self, options: &Bound<'_, PyAny>) -> PyResult<Vec<(String, bool)>> {
+        Ok(self.0.routes(&from_python(options)?).into_iter().map(|route| (route.path, route.is_public)).collect())
+    }
+
     fn connect(&self, py: Python<'_>) -> PyResult<Connection> {
         Ok(Connection(Mutex::new(Some(py.detach(|| self.0.connect()).map_err(library_error)?))))
     }

@@ -9,7 +9,7 @@ mod stdio;
 use std::sync::Arc;
 
 pub use self::connection::{Connection, Reply};
-use self::http::{Endpoint, HttpOptions};
+use self::http::{Endpoint, HttpOptions, Route, Routes};
 pub use self::serving::{Serving, Stopper};
 pub use self::stdio::Streams;
 use crate::os::io_thread::IoThread;
@@ -31,6 +31,11 @@ impl Server {
     /// Binds a port and serves HTTP in the background.
     pub fn start_http(&self, options: &HttpOptions) -> Result<Serving, Error> {
         http::serve(self.shared(), options)
+    }
+
+    /// The paths that an endpoint with these options answers, MCP's first. Nothing is started.
+    pub fn routes(&self, options: &HttpOptions) -> Vec<Route> {
+        Routes::new(options, self.config()).list()
     }
 
     /// Starts an endpoint for a host that has its own HTTP server. Of `options`, the address is not used.

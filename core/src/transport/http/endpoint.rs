@@ -17,9 +17,10 @@ use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
 use super::media::{Accepted, accepted, check_content_type};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
+use super::routes::{Routes, Target};
 use super::sessions::{SessionGuard, Sessions};
 use super::shared_sessions::SharedSessions;
-use super::{HttpOptions, tidy_path};
+use super::{HttpOptions, probes};
 use crate::auth::Authenticator;
 use crate::handler::{Caller, Identity};
 use crate::host::reply_batcher::ReplyBatcher;
@@ -61,8 +62,7 @@ impl Default for ConnectionInfo {
 pub struct Endpoint {
     pub(super) dispatcher: Arc<Dispatcher>,
     guard: Guard,
-    /// Without a final slash.
-    path: String,
+    routes: Routes,
     sessions: Arc<Sessions>,
     /// Present if other replicas serve the same sessions.
     shared_sessions: Option<SharedSessions>,
@@ -85,12 +85,12 @@ impl Endpoint {
                 swept.forget_expired(&shared.config.limits);
             }
         });
-        let path = tidy_path(&options.path);
+        let routes = Routes::new(options, dispatcher.config());
         let shared_sessions = SharedSessions::start(&dispatcher, &sessions);
         Ok(Self {
             dispatcher,
             guard,
-            path,
+            routes,
             sessions,
             shared_sessions,
             batcher: None,
@@ -100,7 +100,7 @@ impl Endpoint {
 
     /// The path that is served.
     pub fn path(&self) -> &str {
-        if self.path.is_empty() { "/" } else { &self.path }
+        Some(self.routes.mcp_path()).filter(|path| !path.is_empty()).unwrap_or("/")
     }
 
     /// Answers one request. Dropping this future, or the response's body, tells it that the client has gone.
@@ -108,11 +108,16 @@ impl Endpoint {
     where
         B: Body<Data = Bytes> + Unpin,
     {
+        let target = self.routes.find(path_of(&head));
+        // Probes send any `Host` and no token, so they come before both checks.
+        if let Some(response) = target.and_then(|target| probes::answer(&head.method, target, &self.dispatcher.calls)) {
+            return response;
+        }
         if let Err(text) = self.guard.check(&head.headers, info.on_loopback) {
             return refuse(refusal(StatusCode::FORBIDDEN, text));
         }
         let origin = head.headers.get(header::ORIGIN).cloned();
-        let mut response = self.route(head, body, &info).await.unwrap_or_else(refuse);
+        let mut response = self.route(target, head, body, &info).await.unwrap_or_else(refuse);
         if let Some(origin) = origin {
             guard::share_with(origin, response.headers_mut());
         }
@@ -136,12 +141,16 @@ impl Endpoint {
         let _ = self.is_drained.subscribe().wait_for(|is_drained| *is_drained).await;
     }
 
-    async fn route<B>(&self, head: Parts, body: &mut B, info: &ConnectionInfo) -> Result<Response<ReplyBody>, Refusal>
+    async fn route<B>(
+        &self,
+        target: Option<Target>,
+        head: Parts,
+        body: &mut B,
+        info: &ConnectionInfo,
+    ) -> Result<Response<ReplyBody>, Refusal>
     where
         B: Body<Data = Bytes> + Unpin,
     {
-        let path = head.uri.path();
-        let path = path.strip_suffix('/').unwrap_or(path);
         // A browser sends no credentials with a preflight.
         if head.method == Method::OPTIONS {
             let mut response = empty(StatusCode::NO_CONTENT);
@@ -149,11 +158,25 @@ impl Endpoint {
             return Ok(response);
         }
         let authenticator = self.dispatcher.shared.authenticator.as_ref();
-        let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: &self.path, info });
-        if path != self.path {
-            let missing = || refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path()));
-            return bearer.and_then(|bearer| bearer.metadata(&head, path)).ok_or_else(missing);
+        let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: self.routes.mcp_path(), info });
+        let missing = || refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path()));
+        match target {
+            Some(Target::Mcp) => self.serve_mcp(head, body, info, bearer).await,
+            Some(Target::Metadata) => bearer.and_then(|it| it.metadata(&head, path_of(&head))).ok_or_else(missing),
+            Some(Target::Liveness | Target::Readiness) | None => Err(missing()),
         }
+    }
+
+    async fn serve_mcp<B>(
+        &self,
+        head: Parts,
+        body: &mut B,
+        info: &ConnectionInfo,
+        bearer: Option<Bearer<'_>>,
+    ) -> Result<Response<ReplyBody>, Refusal>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
         let mut headers = head.headers;
         let identity = match &bearer {
             Some(bearer) => tokio::select! {
@@ -297,6 +320,12 @@ impl Endpoint {
         let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.identity.principal().cloned());
         Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _session: Some(in_use) }, None))
     }
+}
+
+/// Without a final slash.
+fn path_of(head: &Parts) -> &str {
+    let path = head.uri.path();
+    path.strip_suffix('/').unwrap_or(path)
 }
 
 fn unavailable(error: RpcError) -> Refusal {

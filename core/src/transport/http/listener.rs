@@ -4,8 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::request::Parts;
-use http::{Method, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
@@ -16,7 +14,7 @@ use tokio::task::JoinSet;
 
 use super::socket::{Socket, Stream};
 use super::write_timeout::WriteTimeout;
-use super::{ConnectionInfo, Endpoint, HttpOptions, ReplyBody, response, tidy_path};
+use super::{ConnectionInfo, Endpoint, HttpOptions};
 use crate::host::reply_batcher::ReplyBatcher;
 use crate::os::io_thread::IoThread;
 use crate::protocol::{RpcError, jsonrpc};
@@ -39,7 +37,6 @@ struct Listener {
     endpoint: Endpoint,
     shared: Arc<Shared>,
     stopper: Stopper,
-    health_path: Option<String>,
     on_loopback: bool,
 }
 
@@ -52,10 +49,9 @@ pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Servin
         Socket::open(options, shared.authenticator.is_some() || options.allow_unauthenticated)?
     };
     let (url, port) = (format!("{}{}", socket.origin(), endpoint.path()), socket.port());
-    let health_path = options.health_path.as_deref().map(tidy_path).filter(|path| *path != tidy_path(&options.path));
     let (stopper, dispatcher) = (Stopper::new(), endpoint.dispatcher.clone());
     let on_loopback = socket.is_on_loopback();
-    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), health_path, on_loopback });
+    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), on_loopback });
     Ok(Serving::spawn(io, stopper, dispatcher, listener.run(socket)).at(url, port))
 }
 
@@ -96,19 +92,6 @@ impl Listener {
         }
     }
 
-    /// Probes send any `Host` and no token, so this comes before the endpoint's checks, and reveals nothing.
-    fn health(&self, head: &Parts) -> Option<Response<ReplyBody>> {
-        let is_probe = (head.method == Method::GET || head.method == Method::HEAD)
-            && self.health_path.as_deref() == Some(head.uri.path().trim_end_matches('/'));
-        is_probe.then(|| {
-            response::uncached(if self.endpoint.dispatcher.calls.shutdown.has_begun() {
-                response::json(StatusCode::SERVICE_UNAVAILABLE, br#"{"status":"unavailable"}"#.into())
-            } else {
-                response::json(StatusCode::OK, br#"{"status":"ok"}"#.into())
-            })
-        })
-    }
-
     async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let header_timeout = self.shared.config.limits.header_timeout;
         let stream = WriteTimeout::new(
@@ -118,9 +101,6 @@ impl Listener {
         );
         let service = service_fn(|request: http::Request<Incoming>| async {
             let (head, mut body) = request.into_parts();
-            if let Some(response) = self.health(&head) {
-                return Ok(response);
-            }
             let info = ConnectionInfo { on_loopback: self.on_loopback, ..ConnectionInfo::default() };
             let response = self.endpoint.respond(head, &mut body, info).await;
             let has_stalled = response.status() == http::StatusCode::REQUEST_TIMEOUT;

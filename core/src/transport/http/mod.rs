@@ -7,7 +7,9 @@ mod guard;
 mod listener;
 mod location;
 mod media;
+mod probes;
 mod response;
+mod routes;
 mod sessions;
 mod shared_sessions;
 mod socket;
@@ -22,6 +24,8 @@ pub use bearer::METADATA_PATH;
 pub use body::ReplyBody;
 pub use endpoint::{ConnectionInfo, Endpoint};
 pub(crate) use listener::serve;
+pub use routes::Route;
+pub(crate) use routes::Routes;
 
 /// Where and for whom HTTP is served. Bindings give it as JSON with these field names.
 #[derive(Debug, Clone, Deserialize)]
@@ -35,7 +39,8 @@ pub struct HttpOptions {
     pub unix_socket: Option<PathBuf>,
     /// A bound TCP or Unix socket to accept on, in place of a port. It is duplicated, and stays the caller's.
     pub listener_fd: Option<RawFd>,
-    /// Where the listener answers a `GET` with 200, to anyone. `/health` by default.
+    /// Where anyone can ask with a `GET` whether the server is alive, and at `/ready` below it, whether it has room
+    /// for a call. `/health` by default.
     pub health_path: Option<String>,
     /// The endpoint's path. `/mcp` by default.
     pub path: String,

@@ -1,0 +1,67 @@
+//! The route table: every path that an endpoint answers, and what answers it.
+
+use super::{HttpOptions, METADATA_PATH, tidy_path};
+use crate::config::Config;
+
+/// A path that a host with a router of its own must pass to the [`Endpoint`](super::Endpoint).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Route {
+    /// As it stands in a URL, without a final slash. The root is empty.
+    pub path: String,
+    /// Whether it is meant for callers who have no credentials, so that a host must not ask for any.
+    pub is_public: bool,
+}
+
+/// What answers a route.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Target {
+    Mcp,
+    Metadata,
+    Liveness,
+    Readiness,
+}
+
+/// The first route with a path has it, and the first of all is MCP's.
+pub(crate) struct Routes(Vec<(String, Target)>);
+
+impl Routes {
+    pub(crate) fn new(options: &HttpOptions, config: &Config) -> Self {
+        let mcp = tidy_path(&options.path);
+        let mut routes = Self(vec![(mcp.clone(), Target::Mcp)]);
+        if let Some(auth) = &config.auth {
+            let resource = auth.resource.as_ref().and_then(|url| url.parse::<http::Uri>().ok());
+            for path in std::iter::once(mcp).chain(resource.map(|url| tidy_path(url.path()))) {
+                routes.add(format!("{path}{METADATA_PATH}"), Target::Metadata);
+                routes.add(format!("{METADATA_PATH}{path}"), Target::Metadata);
+            }
+        }
+        if let Some(health) = options.health_path.as_deref().map(tidy_path) {
+            routes.add(format!("{health}/ready"), Target::Readiness);
+            routes.add(health, Target::Liveness);
+        }
+        routes
+    }
+
+    fn add(&mut self, path: String, target: Target) {
+        if self.0.iter().all(|(taken, _)| *taken != path) {
+            self.0.push((path, target));
+        }
+    }
+
+    /// `path` has no final slash.
+    pub(super) fn find(&self, path: &str) -> Option<Target> {
+        let listed = self.0.iter().find(|(listed, _)| listed == path).map(|(_, target)| *target);
+        // A proxy's prefix is known only from the request, so not every path of the metadata can be listed.
+        listed.or_else(|| path.contains(METADATA_PATH).then_some(Target::Metadata))
+    }
+
+    pub(super) fn mcp_path(&self) -> &str {
+        &self.0[0].0
+    }
+
+    pub(crate) fn list(&self) -> Vec<Route> {
+        let is_public = |target| matches!(target, Target::Metadata | Target::Liveness | Target::Readiness);
+        self.0.iter().map(|(path, target)| Route { path: path.clone(), is_public: is_public(*target) }).collect()
+    }
+}
