@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 
 import pytest
 
@@ -71,3 +73,18 @@ def test_no_module_imports_from_a_higher_layer(imports):
 def test_there_is_no_import_circle(imports):
     # A circle raises CycleError, which names its modules.
     assert set(graphlib.TopologicalSorter(imports).static_order()) == set(FILES)
+
+
+def test_the_client_is_imported_at_its_first_use():
+    code = """
+import sys, ferrule
+print("ferrule._client" in sys.modules, set(ferrule.__all__) <= set(dir(ferrule)), hasattr(ferrule, "Nothing"))
+from ferrule import *
+print(Client.__name__)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "False",
+        "True",
+        "False",
+        "Client",
+    ]

@@ -1,8 +1,7 @@
 """Serve Python functions over the Model Context Protocol."""
 
-from ferrule._client.client import BlockingClient, Client
-from ferrule._client.driver import LogMessage
-from ferrule._client.subscription import Change, Subscription
+import typing as _typing
+
 from ferrule._model.auth import Auth, Jwt, Principal, RateLimit
 from ferrule._model.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
 from ferrule._model.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
@@ -15,6 +14,21 @@ from ferrule._server.server import Server
 from ferrule._server.serving import HttpServer
 from ferrule._server.shell import register_shell_tool, shell_server
 from ferrule.errors import Cancelled, ClientError, ClientTimeout, McpError, ToolError
+
+if _typing.TYPE_CHECKING:
+    from ferrule._client import BlockingClient, Change, Client, LogMessage, Subscription
+else:
+    # The client is imported at its first use, so that a server starts sooner.
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
+        from ferrule import _client
+
+        return globals().setdefault(name, getattr(_client, name))
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Answer",
