@@ -34,6 +34,7 @@ M = TypeVar("M", bound=Middleware)
 class AsgiOptions(TypedDict, total=False):
     origin_allow: Sequence[str]
     host_allow: Sequence[str]
+    health_path: str | None
     shutdown_grace: float
 
 

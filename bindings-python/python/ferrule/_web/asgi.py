@@ -8,10 +8,11 @@ import contextvars
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from ferrule._runtime.request_scope import Scope
 from ferrule._runtime.service import Service
+from ferrule._util.json import listed
 from ferrule._web.endpoint import AsgiEndpoint, EndpointState
 from ferrule._web.requests import Message, Receive, Send
 
@@ -19,7 +20,6 @@ Application = Callable[[Any, Any, Any], Awaitable[None]]
 
 # Looked at for each request, and an enum's members are slow to reach.
 _SERVING = EndpointState.SERVING
-_METADATA = "/.well-known/oauth-protected-resource"
 _FAILED = b'{"jsonrpc":"2.0","error":{"code":-32603,"message":"The server has failed; see its log"}}'
 
 
@@ -34,6 +34,7 @@ class AsgiApp:
         *,
         origin_allow: Sequence[str] = (),
         host_allow: Sequence[str] = (),
+        health_path: str | None = None,
         shutdown_grace: float = 3,
     ) -> None:
         if any(character in path for character in "{}?#"):
@@ -47,14 +48,12 @@ class AsgiApp:
         self._fallback = fallback
         self._grace = shutdown_grace
         lists = {"origin_allow": origin_allow, "host_allow": host_allow}
-        self._options = {name: [value] if isinstance(value, str) else list(value) for name, value in lists.items()}
-        # A host that checks tokens by itself has metadata of its own.
-        paths = [] if service.auth is None else [self._path]
-        if service.auth is not None and service.auth.resource:
-            paths.append(unquote(urlsplit(service.auth.resource).path).rstrip("/"))
-        metadata = [route for path in paths for route in (path + _METADATA, _METADATA + path)]
+        self._options: dict[str, Any] = {name: listed(value) for name, value in lists.items()}
+        self._options |= {"path": quote(self._path), "health_path": health_path and quote(health_path)}
         self._is_routed = False
-        self._routes = dict.fromkeys([self._path or "/", f"{self._path}/", *metadata])
+        routes = {unquote(path) or "/": is_public for path, is_public in service.core.routes(self._options)}
+        # For each path, whether it is public.
+        self._routes = routes | {f"{self._path}/": False}
         self._endpoints: dict[asyncio.AbstractEventLoop, AsgiEndpoint] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -82,9 +81,8 @@ class AsgiApp:
 
         self._is_routed = True
         routes: list[Any] = []
-        for path in self._routes:
-            # A client reads the metadata to learn how to sign in, so it must be open to all.
-            routes += [open_route(path, self)] if _METADATA in path else guarded_routes(router, path, self)
+        for path, is_public in self._routes.items():
+            routes += [open_route(path, self)] if is_public else guarded_routes(router, path, self)
         # In front, so that a catch-all route or static files at the root do not hide them.
         router.routes[:0] = routes
         hosts_own = router.lifespan_context
@@ -117,7 +115,7 @@ class AsgiApp:
         if self._fallback is None and not self._is_routed and self._path and root.endswith(self._path):
             # Starlette keeps the host's own prefix here. Under that alone, /mcp/mcp can be meant.
             is_mounted = scope.get("app_root_path", root).rstrip("/") != root
-            if is_mounted or path in ("", "/", _METADATA):
+            if is_mounted or self._path + path in self._routes:
                 return root.removesuffix(self._path), self._path + path
         return root, path or "/"
 
@@ -126,7 +124,7 @@ class AsgiApp:
         if (endpoint := self._endpoints.get(loop)) is None or endpoint.state is EndpointState.CLOSED:
             # Started by a request, the server must not keep that request's variables.
             context = contextvars.copy_context() if has_lifespan else contextvars.Context()
-            endpoint = context.run(AsgiEndpoint, self._service, self._path, self._options, self._grace, has_lifespan)
+            endpoint = context.run(AsgiEndpoint, self._service, self._options, self._grace, has_lifespan)
             living = {other: kept for other, kept in self._endpoints.items() if not other.is_closed()}
             self._endpoints = living | {loop: endpoint}
         await endpoint.opened()

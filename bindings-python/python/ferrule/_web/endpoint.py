@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import enum
 from typing import Any
-from urllib.parse import quote
 
 from ferrule._native import Endpoint, Mailbox
 from ferrule._runtime.loop_adapter import LoopAdapter
@@ -41,7 +40,7 @@ class AsgiEndpoint:
     # There once it has opened.
     requests: Requests
 
-    def __init__(self, service: Service, path: str, options: dict[str, Any], grace: float, has_lifespan: bool) -> None:
+    def __init__(self, service: Service, options: dict[str, Any], grace: float, has_lifespan: bool) -> None:
         self.state = EndpointState.STARTING
         # What the server's lifespan raised after the start. The endpoint then drains, and no request restarts it.
         self.failure: BaseException | None = None
@@ -51,7 +50,7 @@ class AsgiEndpoint:
         self._start_ended = asyncio.Event()
         self._drain_requested = asyncio.Event()
         self._close_requested = asyncio.Event()
-        self._main_task = asyncio.ensure_future(self._main(service, {"path": quote(path), **options}))
+        self._main_task = asyncio.ensure_future(self._main(service, options))
         self._main_task.add_done_callback(self._main_ended)
 
     async def opened(self) -> None:
