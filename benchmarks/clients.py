@@ -11,7 +11,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from contenders import (
     CLIENT_CORE,
@@ -21,10 +21,13 @@ from contenders import (
     PATIENCE,
     SERVER_CORE,
     Failed,
+    context_switches,
+    cpu_seconds,
     free_port,
     pinned,
     running,
     wait_for_port,
+    wait_until_idle,
 )
 
 VERSION = "2026-07-28"
@@ -46,19 +49,21 @@ class Question:
     is_right: Callable[[Any], bool]
 
     def __post_init__(self) -> None:
-        message = {"jsonrpc": "2.0", "method": self.method, "params": self.params | {"_meta": META}}
-        self._start = json.dumps(message, separators=(",", ":")).encode()[:-1]
+        self._is_modern = self.method != "initialize"
+        params = self.params | ({"_meta": META} if self._is_modern else {})
+        message = {"jsonrpc": "2.0", "method": self.method, "params": params}
+        self._start = json.dumps(message, separators=(",", ":"), ensure_ascii=False).encode()[:-1]
 
     def encoded(self, id: int) -> bytes:
         return b'%s,"id":%d}\n' % (self._start, id)
 
     def headers(self) -> dict[str, str]:
-        return {
-            "content-type": "application/json",
-            "accept": "application/json, text/event-stream",
-            "mcp-protocol-version": VERSION,
-            "mcp-method": self.method,
-        } | ({"mcp-name": self.params["name"]} if "name" in self.params else {})
+        headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+        if self._is_modern:
+            headers |= {"mcp-protocol-version": VERSION, "mcp-method": self.method}
+        if target := self.params.get("name") or self.params.get("uri"):
+            headers["mcp-name"] = target
+        return headers
 
     def check(self, replies: Sequence[bytes], ids: Sequence[int]) -> None:
         answered = []
@@ -76,6 +81,17 @@ ADD = Question(
     {"name": "add", "arguments": {"a": 40, "b": 2}},
     lambda result: result.get("structuredContent") == {"result": 42},
 )
+
+
+INITIALIZE = Question(
+    "initialize",
+    {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}},
+    lambda result: result["protocolVersion"] == "2025-11-25",
+)
+
+
+def reading(uri: str, text: str) -> Question:
+    return Question("resources/read", {"uri": uri}, lambda result: result["contents"][0]["text"] == text)
 
 
 def listing(tools: int) -> Question:
@@ -132,10 +148,37 @@ class Stdio:
         raise Failed("no reply on stdio")
 
 
+class Cost(NamedTuple):
+    """What a server spends on one call."""
+
+    microseconds: float
+    switches: float
+
+
 @dataclass
 class Http:
     pid: int
     port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/mcp"
+
+    def cost(self, question: Question, seconds: float = 0, calls: int = 1) -> Cost:
+        """Makes one call after another on one connection, for at least so long and at least so often."""
+        request, headers, replies, made = question.encoded(1), question.headers(), set(), 0
+        with self._connect() as connection:
+            switches, cpu = context_switches(self.pid), cpu_seconds(self.pid)
+            deadline = time.monotonic() + seconds
+            while made < calls or time.monotonic() < deadline:
+                connection.request("POST", "/mcp", request, headers)
+                replies.add(connection.getresponse().read())
+                made += 1
+        wait_until_idle(self.pid)
+        cpu, switches = cpu_seconds(self.pid) - cpu, context_switches(self.pid) - switches
+        for reply in replies:
+            question.check([reply], [1])
+        return Cost(cpu / made * 1e6, switches / made)
 
     def time(self, question: Question) -> float:
         """The seconds from a request's first byte to its reply's last."""
@@ -146,7 +189,7 @@ class Http:
         _, right_reply = self._exchange(question)
         headers = [f"--header={name}: {value}" for name, value in question.headers().items()]
         options = ["-t1", "-c64", f"-d{seconds}", f"--timeout={PATIENCE}", f"--script={HERE / 'verify.lua'}", *headers]
-        command = ["wrk", *options, f"http://127.0.0.1:{self.port}/mcp", "--"]
+        command = ["wrk", *options, self.url, "--"]
         with pinned(CLIENT_CORE):
             output = subprocess.check_output([*command, question.encoded(1), right_reply], timeout=seconds + PATIENCE)
         calls, microseconds, failed = map(int, output.splitlines()[-1].split())
@@ -156,15 +199,20 @@ class Http:
 
     def _exchange(self, question: Question) -> tuple[float, bytes]:
         request, headers = question.encoded(1), question.headers()
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
-        with pinned(CLIENT_CORE), contextlib.closing(connection):
-            connection.connect()
+        with self._connect() as connection:
             start = time.perf_counter()
             connection.request("POST", "/mcp", request, headers)
             reply = connection.getresponse().read()
             elapsed = time.perf_counter() - start
         question.check([reply], [1])
         return elapsed, reply
+
+    @contextlib.contextmanager
+    def _connect(self) -> Iterator[http.client.HTTPConnection]:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        with pinned(CLIENT_CORE), contextlib.closing(connection):
+            connection.connect()
+            yield connection
 
 
 @contextlib.contextmanager

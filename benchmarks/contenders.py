@@ -7,10 +7,20 @@ Each but the command offers `add(a, b)` with a structured result and `echo(text)
     BENCH_BUSY   run a CPU-bound thread (Ferrule in Python)
     BENCH_MOUNT  serve inside a FastAPI application under uvicorn (Ferrule in Python)
     BENCH_STORE  use this Redis (Ferrule in Python)
+
+These add to what a server offers:
+
+    BENCH_WORK                      the tool of this name in work/ (Python)
+    BENCH_DEFINITION, BENCH_ACTION  the same tool's JSON, and what it does (C, Perl and Rust)
+    BENCH_MODELS                    so many tools that have models and docstrings (Python)
+    BENCH_TEMPLATES                 so many resource templates (Ferrule in Python)
+    BENCH_MIDDLEWARE                middleware that only passes each call on (Ferrule in Python)
 """
 
 import contextlib
+import ctypes
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -39,6 +49,7 @@ class Contender:
 CONTENDERS = {
     "rust": Contender("Ferrule, Rust", [ROOT / "target/release/ferrule-bench"]),
     "c": Contender("Ferrule, C", [ROOT / "target/bench/ferrule-c"]),
+    "perl": Contender("Ferrule, Perl", ["perl", f"-I{ROOT}/bindings-c/perl/lib", HERE / "servers/server.pl"]),
     "def": Contender("Ferrule, def", [sys.executable, HERE / "servers/server.py", "def"]),
     "async": Contender("Ferrule, async def", [sys.executable, HERE / "servers/server.py", "async"]),
     "cli": Contender("ferrule shell", [ROOT / "target/release/ferrule", "shell", "--allow", "ls"]),
@@ -50,6 +61,7 @@ CONTENDERS = {
 }
 PYTHON = ["def", "async"]
 FERRULE = ["rust", "c", *PYTHON]
+HAND_WRITTEN = ["rust", "c", "perl"]
 PEERS = ["mcp", "fastmcp", "node", "rmcp"]
 
 
@@ -72,6 +84,7 @@ def pinned(cores: Sequence[int]) -> Iterator[None]:
 def running(command: Command, cores: Sequence[int], **settings: object) -> Iterator["subprocess.Popen[bytes]"]:
     """Runs a server. What it wrote to standard error is shown only if it fails."""
     variables = {f"BENCH_{name.upper()}": str(value) for name, value in {"tools": 2, **settings}.items()}
+    variables |= {"PYTHONPATH": str(HERE), "FERRULE_LIB": str(ROOT / "target/release/libferrule.so")}
     with tempfile.TemporaryFile() as log:
         with pinned(cores):
             process = subprocess.Popen(
@@ -118,8 +131,23 @@ def redis() -> Iterator[str]:
 
 def cpu_seconds(pid: int) -> float:
     """User and system time, of all threads."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise Failed("the server has ended")
+    return time.clock_gettime(clock.value)
+
+
+def wait_until_idle(pid: int) -> None:
+    """A server may still be freeing what a call used after it has replied."""
+    before = -1.0
+    while (now := cpu_seconds(pid)) > before + 0.0005:
+        before = now
+        time.sleep(0.005)
+
+
+def context_switches(pid: int) -> int:
+    statuses = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    return sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", statuses)))
 
 
 def peak_mebibytes(pid: int) -> float:

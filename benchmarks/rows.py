@@ -12,9 +12,7 @@ from contenders import CORES, FERRULE, PEERS, PYTHON, cpu_seconds, peak_mebibyte
 
 MANY_TOOLS = 1000
 # A median of times settles sooner than a rate, so it gets this share of a round.
-TIMING_SHARE = 0.25
-# These rows decide ratios that lie within a shared machine's noise of their targets, so they get more rounds.
-ROUNDS_FACTOR = {"http": 3, "mounted": 3}
+TIMING_SHARE = 0.15
 
 Sampler = Callable[[int], dict[str, float]]
 
@@ -45,14 +43,16 @@ FIGURES = {
 class Row:
     start: Callable[[str], AbstractContextManager[Sampler]]
     servers: Sequence[str]
+    # A multiple of the usual number of rounds: more for a noisy row, and less for a slow one.
+    rounds: float
 
 
 ROWS: dict[str, Row] = {}
 
 
-def row(name: str, *servers: str) -> Callable[[Callable[[str], Iterator[Sampler]]], None]:
+def row(name: str, *servers: str, rounds: float = 1) -> Callable[[Callable[[str], Iterator[Sampler]]], None]:
     def register(start: Callable[[str], Iterator[Sampler]]) -> None:
-        ROWS[name] = Row(contextlib.contextmanager(start), servers)
+        ROWS[name] = Row(contextlib.contextmanager(start), servers, rounds)
 
     return register
 
@@ -70,7 +70,7 @@ def median_time(client: Http | Stdio, question: Question, seconds: int) -> float
     return statistics.median(times)
 
 
-@row("http", *FERRULE, *PEERS, "hyper")
+@row("http", *FERRULE, *PEERS, "hyper", rounds=1.4)
 def _http(server: str) -> Iterator[Sampler]:
     def sample(seconds: int) -> dict[str, float]:
         before = cpu_seconds(client.pid)
@@ -82,7 +82,7 @@ def _http(server: str) -> Iterator[Sampler]:
         yield sample
 
 
-@row("busy", *PYTHON, "mcp")
+@row("busy", *PYTHON, "mcp", rounds=0.6)
 def _busy(server: str) -> Iterator[Sampler]:
     def beside_a_thread(seconds: int) -> dict[str, float]:
         # A new server each round, since its thread would take a core from the others' rounds.
@@ -123,7 +123,7 @@ def _start(server: str) -> Iterator[Sampler]:
     yield sample
 
 
-@row("list", *FERRULE, *PEERS)
+@row("list", *FERRULE, *PEERS, rounds=0.6)
 def _list(server: str) -> Iterator[Sampler]:
     with over_stdio(server, tools=MANY_TOOLS) as client:
         yield lambda seconds: {"list": median_time(client, listing(MANY_TOOLS), seconds) * 1e3}
@@ -147,7 +147,7 @@ def _store(server: str) -> Iterator[Sampler]:
         yield lambda seconds: {"no-store": rate(without, seconds), "store": rate(with_store, seconds)}
 
 
-@row("echo", *FERRULE, *PEERS)
+@row("echo", *FERRULE, *PEERS, rounds=0.6)
 def _echo(server: str) -> Iterator[Sampler]:
     # The peers' default limits refuse 10 MB.
     sizes = {"": echo(10**6)} | ({"-10": echo(10**7)} if server in PYTHON else {})

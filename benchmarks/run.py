@@ -4,12 +4,17 @@ import argparse
 import contextlib
 import statistics
 import sys
+import time
 from collections import defaultdict
 
+import cost_rows  # noqa: F401 (it adds to ROWS)
 from contenders import CONTENDERS, Failed
 from goals import Results
-from report import figures_table, goals_table, write_docs
-from rows import ROUNDS_FACTOR, ROWS, Row
+from report import tables, write_docs
+from rows import ROWS, Row
+from work import held_out, tuning
+
+GROUPS = {"tuning": list(tuning.WORKS), "held-out": list(held_out.WORKS)}
 
 
 def measure(row: Row, chosen: list[str], rounds: int, seconds: int) -> Results:
@@ -31,9 +36,9 @@ def measure(row: Row, chosen: list[str], rounds: int, seconds: int) -> Results:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", choices=[*ROWS, *GROUPS], default=list(ROWS))
     parser.add_argument("--servers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--rounds", type=int, default=9, help="turns of each server, after one to warm up")
+    parser.add_argument("--rounds", type=int, default=5, help="turns of each server, after one to warm up")
     parser.add_argument("--seconds", type=int, default=1, help="the length of a turn under wrk; others scale with it")
     parser.add_argument("--write", action="store_true", help="rewrite the figures and the chart in docs/")
     options = parser.parse_args()
@@ -41,17 +46,23 @@ def main() -> None:
         parser.error("--write needs every row and every server")
 
     results: Results = {}
-    for name in options.rows:
-        print(f"Measuring {name}", file=sys.stderr)
-        rounds = options.rounds * ROUNDS_FACTOR.get(name, 1)
-        results |= measure(ROWS[name], options.servers, rounds, options.seconds)
-    print(figures_table(results), goals_table(results), sep="\n\n")
+    failures = []
+    for name in (name for chosen in options.rows for name in GROUPS.get(chosen, [chosen])):
+        print(f"Measuring {name}", end="", file=sys.stderr, flush=True)
+        began = time.monotonic()
+        rounds = max(1, round(options.rounds * ROWS[name].rounds))
+        try:
+            results |= measure(ROWS[name], options.servers, rounds, options.seconds)
+            print(f": {time.monotonic() - began:.0f} s", file=sys.stderr)
+        except Failed as failure:
+            print(f": {failure}", file=sys.stderr)
+            failures.append(name)
+    print(tables(results))
+    if failures:
+        sys.exit(f"These rows failed: {', '.join(failures)}")
     if options.write:
         write_docs(results, options.rounds)
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failed as failure:
-        sys.exit(f"The benchmark failed: {failure}")
+    main()

@@ -1,8 +1,8 @@
 # `make bench` measures everything. To tune, choose: make bench ROWS=http SERVERS="def hyper" ROUNDS=1
 # `make bench-docs` measures everything and rewrites the table and the chart of docs/performance.md.
 ROWS ?=
-SERVERS ?= rust c cli def async mcp fastmcp node rmcp hyper
-ROUNDS ?= 9
+SERVERS ?= rust c perl cli def async mcp fastmcp node rmcp hyper
+ROUNDS ?= 5
 SECONDS_EACH ?= 1
 
 BENCH := target/bench
@@ -44,7 +44,7 @@ benchmarks/peers/node/node_modules: benchmarks/peers/node/package.json | python-
 	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --loglevel=error
 	touch $@
 
-bench-build-rust bench-build-cli: bench-build-native
+bench-build-rust bench-build-perl bench-build-cli: bench-build-native
 bench-build-def bench-build-async: bench-build-python
 bench-build-mcp bench-build-fastmcp: $(BENCH)/venv/.ready
 bench-build-node: benchmarks/peers/node/node_modules

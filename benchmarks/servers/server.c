@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *ADD = FERRULE_JSON({
     "name": "%s", "description": "Add two integers.",
@@ -31,6 +32,31 @@ static void echo(void *userdata, ferrule_call call) {
     if (!ferrule_arg_string(call, "text", &text, &length)) ferrule_reply_text_n(call, text, length);
 }
 
+static void count(void *userdata, ferrule_call call) {
+    size_t length;
+    char json[24];
+    (void)userdata;
+    if (ferrule_arg_count(call, "value", &length)) return;
+    snprintf(json, sizeof json, "%zu", length);
+    ferrule_reply_json(call, json);
+}
+
+static void mirror(void *userdata, ferrule_call call) {
+    const char *json;
+    (void)userdata;
+    if (!ferrule_arg_json(call, "value", &json)) ferrule_reply_json(call, json);
+}
+
+static void image(void *userdata, ferrule_call call) {
+    static unsigned char *picture;
+    int64_t size;
+    (void)userdata;
+    if (ferrule_arg_int(call, "value", &size)) return;
+    if (!picture && (picture = malloc(size)))
+        for (int64_t at = 0; at < size; at++) picture[at] = (unsigned char)at;
+    ferrule_reply_media(call, picture, size, "image/png");
+}
+
 static void check(ferrule_status status) {
     if (!status) return;
     fprintf(stderr, "%s\n", ferrule_last_error());
@@ -39,6 +65,7 @@ static void check(ferrule_status status) {
 
 int main(void) {
     const char *port = getenv("BENCH_PORT"), *tools = getenv("BENCH_TOOLS");
+    const char *definition = getenv("BENCH_DEFINITION"), *action = getenv("BENCH_ACTION");
     char name[24] = "add", json[512];
     ferrule_server *server = ferrule_server_new("bench", NULL);
 
@@ -48,6 +75,9 @@ int main(void) {
         check(ferrule_add_tool(server, json, add, NULL, NULL));
         snprintf(name, sizeof name, "add%d", number);
     }
+    if (definition)
+        check(ferrule_add_tool(server, definition,
+                               !strcmp(action, "mirror") ? mirror : !strcmp(action, "image") ? image : count, NULL, NULL));
     if (port) snprintf(json, sizeof json, "{\"port\": %s}", port);
     check(port ? ferrule_start_http(server, json) : ferrule_start_stdio(server));
     check(ferrule_run(server));

@@ -4,7 +4,8 @@ import os
 import sys
 import threading
 
-from ferrule import Server
+from ferrule import Image, Server
+from python_tools import further_tools
 
 
 def add(a: int, b: int) -> int:
@@ -23,6 +24,14 @@ async def echo_async(text: str) -> str:
     return text
 
 
+def ticket(id: str) -> str:
+    return id
+
+
+async def pass_on(call, next):
+    return await next(call)
+
+
 def spin() -> None:
     while True:
         sum(number * number for number in range(1000))
@@ -33,17 +42,24 @@ adder, echoer = {"def": (add, echo), "async": (add_async, echo_async)}[sys.argv[
 for name in [*(f"add{number}" for number in range(2, int(os.environ["BENCH_TOOLS"]))), "add"]:
     server.register_tool(adder, name=name, description="Add two integers.")
 server.register_tool(echoer, name="echo", description="Return the text.")
+for name, function in further_tools(Image, is_async=sys.argv[1] == "async"):
+    server.register_tool(function, name=name)
+for number in range(int(os.environ.get("BENCH_TEMPLATES", 0))):
+    server.register_resource(ticket, f"desk://queue{number + 1}/{{id}}")
+if "BENCH_MIDDLEWARE" in os.environ:
+    server.middleware(pass_on)
 
-if "BENCH_BUSY" in os.environ:
-    threading.Thread(target=spin, daemon=True).start()
-if "BENCH_MOUNT" in os.environ:
-    import uvicorn
-    from fastapi import FastAPI
+if __name__ == "__main__":
+    if "BENCH_BUSY" in os.environ:
+        threading.Thread(target=spin, daemon=True).start()
+    if "BENCH_MOUNT" in os.environ:
+        import uvicorn
+        from fastapi import FastAPI
 
-    app = FastAPI()
-    server.mount(app)
-    uvicorn.run(app, port=int(os.environ["BENCH_PORT"]), loop="uvloop", http="httptools", access_log=False)
-elif "BENCH_PORT" in os.environ:
-    server.run("http", port=int(os.environ["BENCH_PORT"]))
-else:
-    server.run()
+        app = FastAPI()
+        server.mount(app)
+        uvicorn.run(app, port=int(os.environ["BENCH_PORT"]), loop="uvloop", http="httptools", access_log=False)
+    elif "BENCH_PORT" in os.environ:
+        server.run("http", port=int(os.environ["BENCH_PORT"]))
+    else:
+        server.run()

@@ -1,8 +1,10 @@
 //! Ferrule with Rust tools. `contenders.py` describes the environment variables.
 
 use std::env;
+use std::sync::OnceLock;
 
-use ferrule_core::{Config, HttpOptions, Server, Tool};
+use ferrule_core::{Config, Content, Context, Fault, HttpOptions, Outcome, Server, Tool, handler};
+use serde_json::Value;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Add {
@@ -15,6 +17,24 @@ struct Echo {
     text: String,
 }
 
+async fn count(context: Context) -> Result<Outcome, Fault> {
+    match &context.arguments()["value"] {
+        Value::Array(items) => Ok(Outcome::data(&items.len())),
+        Value::Object(members) => Ok(Outcome::data(&members.len())),
+        _ => Err(Fault::message("The value has no length.")),
+    }
+}
+
+async fn mirror(context: Context) -> Result<Outcome, Fault> {
+    Ok(Outcome::data(&context.arguments()["value"]))
+}
+
+async fn image(context: Context) -> Result<Content, Fault> {
+    static PICTURE: OnceLock<Vec<u8>> = OnceLock::new();
+    let size = context.arguments()["value"].as_u64().unwrap_or_default();
+    Ok(Content::image(PICTURE.get_or_init(|| (0..size).map(|at| at as u8).collect()), "image/png"))
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let server = Server::new(Config::new("bench"))?;
     let further = (2..env::var("BENCH_TOOLS")?.parse()?).map(|number: usize| format!("add{number}"));
@@ -22,6 +42,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         server.tool(Tool::new(name, "Add two integers."), async |Add { a, b }, _| Ok(a + b))?;
     }
     server.tool(Tool::new("echo", "Return the text."), async |Echo { text }, _| Ok(text))?;
+    if let Ok(definition) = env::var("BENCH_DEFINITION") {
+        let tool = serde_json::from_str(&definition)?;
+        match env::var("BENCH_ACTION")?.as_str() {
+            "mirror" => server.add_tool(tool, handler(mirror))?,
+            "image" => server.add_tool(tool, handler(image))?,
+            _ => server.add_tool(tool, handler(count))?,
+        }
+    }
     match env::var("BENCH_PORT") {
         Ok(port) => server.start_http(&HttpOptions::port(port.parse()?))?.wait(),
         Err(_) => server.run_stdio()?,

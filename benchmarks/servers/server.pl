@@ -1,0 +1,31 @@
+# Ferrule with Perl tools. contenders.py describes the environment variables.
+use v5.36;
+
+use Cpanel::JSON::XS qw(decode_json);
+use Ferrule;
+use MIME::Base64 qw(encode_base64);
+
+my $server  = Ferrule->new(name => 'bench');
+my $integer = { type => 'integer' };
+my $picture;
+
+my %actions = (
+    count  => sub ($value) { ref $value eq 'HASH' ? scalar keys %$value : scalar @$value },
+    mirror => sub ($value) { $value },
+    image  => sub ($size) {
+        $picture //= substr pack('C*', 0 .. 255) x ($size / 256 + 1), 0, $size;
+        return { content => [{ type => 'image', mimeType => 'image/png', data => encode_base64($picture, '') }] };
+    },
+);
+
+$server->register_tool(
+    name         => 'add',
+    inputSchema  => { type => 'object', properties => { a => $integer, b => $integer }, required => ['a', 'b'] },
+    outputSchema => { type => 'object', properties => { result => $integer },           required => ['result'] },
+    code         => sub ($args, $call) { $args->{a} + $args->{b} },
+);
+if (my $definition = $ENV{BENCH_DEFINITION}) {
+    my $action = $actions{ $ENV{BENCH_ACTION} } // $actions{count};
+    $server->register_tool(decode_json($definition)->%*, code => sub ($args, $call) { $action->($args->{value}) });
+}
+$server->run_http(port => 0 + $ENV{BENCH_PORT});
