@@ -8,6 +8,8 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 # The extension needs nothing from an interpreter. Saying so keeps maturin and clippy from rebuilding pyo3 in turns.
 export PYO3_NO_PYTHON := 1
 export PYO3_BUILD_EXTENSION_MODULE := 1
+# What a test or a benchmark stores stays out of the user's own state folder.
+export XDG_STATE_HOME := $(abspath target)/state
 export PATH := $(BIN):$(abspath .tools)/node/bin:$(PATH)
 
 .PHONY: demo develop test test-rust test-python lint format clean

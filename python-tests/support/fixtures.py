@@ -1,7 +1,10 @@
 """The fixtures that all tests can use. pyproject.toml loads this as a plugin."""
 
+import contextlib
 import gc
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +22,30 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@contextlib.contextmanager
+def scratch_state():
+    with (
+        tempfile.TemporaryDirectory(prefix="state-", ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("XDG_STATE_HOME", folder)
+        yield Path(folder)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def state_home_of_module():
+    """For the servers that a module's tests share."""
+    with scratch_state():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def state_home():
+    """Each test has its own, so that none meets another's tasks or the user's."""
+    with scratch_state() as folder:
+        yield folder
+
+
 @pytest.fixture
 def server():
     """A server with `add`, for a test to add to."""
@@ -33,8 +60,20 @@ def server():
 
 
 @pytest.fixture
-def fleet(tmp_path):
-    """A Redis, and a way to start replicas on it."""
+def workers(tmp_path):
+    """A way to start replicas that have no `store` setting."""
     with Fleet(tmp_path) as fleet:
-        fleet.redis = fleet.enter_context(Redis(tmp_path))
         yield fleet
+
+
+@pytest.fixture
+def fleet(workers):
+    """A Redis, and a way to start replicas on it."""
+    workers.redis = workers.enter_context(Redis(workers.folder))
+    return workers
+
+
+@pytest.fixture(params=["workers", "fleet"], ids=["sqlite", "redis"])
+def replicas(request):
+    """A way to start replicas, on each store that processes can share."""
+    return request.getfixturevalue(request.param)

@@ -1,4 +1,4 @@
-"""Replicas of one server, each a process, around one Redis."""
+"""Replicas of one server, each a process, around one store."""
 
 import contextlib
 import queue
@@ -41,6 +41,7 @@ class Fleet(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
+        self.redis = None
         self.gate = folder / "gate"
         self._journal = folder / "journal"
         self._journal.touch()
@@ -54,7 +55,9 @@ class Fleet(contextlib.ExitStack):
             "--journal",
             self._journal,
         ]
-        return Replica(self.enter_context(process(*command, "--store", store or self.redis.url, *options, **rest)))
+        if store := store or (self.redis and self.redis.url):
+            command += ["--store", store]
+        return Replica(self.enter_context(process(*command, *options, **rest)))
 
     def pair(self, *options):
         return self.start(*options), self.start(*options)

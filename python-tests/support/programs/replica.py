@@ -11,7 +11,7 @@ NAME = {"type": "object", "properties": {"name": {"type": "string"}}, "required"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--port", type=int, required=True)
-parser.add_argument("--store", required=True)
+parser.add_argument("--store")
 parser.add_argument("--journal", required=True)
 parser.add_argument("--state-key", action="append", default=[])
 parser.add_argument("--session-timeout", type=float, default=3600)
@@ -67,6 +67,18 @@ async def fill(size: int, ctx: Context, gate: str = "/"):
 @server.tool
 def remember(ctx: Context):
     return ctx.request_state or InputRequired({"who": Elicit("Who?", NAME)}, state="remembered")
+
+
+@server.tool
+async def pay(ctx: Context, gate: str = "/"):
+    if not (ctx.request_state and ctx.input_responses):
+        return InputRequired({"who": Elicit("Who?", NAME)}, state="quoted")
+    return await work("paying", ctx, gate)
+
+
+@server.tool(task=True)
+def repeat(size: int):
+    return "x" * size
 
 
 @server.tool
