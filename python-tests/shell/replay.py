@@ -1,5 +1,6 @@
-"""Plays the outputs in corpus/ through the `run` tool, and says which of their lines must survive.
+"""Plays the outputs in corpus/ and held_out/ through the `run` tool, and says which of their lines must survive.
 
+The filters were written with corpus/ at hand. held_out/ was captured afterwards, and no filter may be tuned to it.
 Each file is one real run, with paths and addresses replaced by neutral ones.
 """
 
@@ -25,6 +26,12 @@ _LISTINGS = ("grep ", "find ", "ls ", "npm ls", "git log")
 def plain(text):
     """The text without colour, padding or ruled lines."""
     return re.sub(r"([ =_!-])\1+", r"\1", re.sub(r"\x1b\[[\d;]*m", "", text))
+
+
+def ungrouped(text):
+    """The text, and then each line that stands under a heading as it was before it was grouped."""
+    groups = re.findall(r"^(\S.*)\n((?: .*\n)+)", text, re.M)
+    return text + "".join(f"{heading}{item[1:]}\n" for heading, items in groups for item in items.splitlines())
 
 
 @dataclass
@@ -60,7 +67,7 @@ class Run:
                 server.close()
 
 
-def corpus():
-    for path in sorted(Path(__file__).with_name("corpus").glob("*.json")):
+def corpus(folder="corpus"):
+    for path in sorted(Path(__file__).with_name(folder).glob("*.json")):
         run = json.loads(path.read_bytes())
         yield Run(path.stem, run["command"], run["exit_code"], "".join(run["stdout"]), "".join(run["stderr"]))

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from ferrule import shell_server
+from support import eventually
 
 
 @pytest.fixture
@@ -35,43 +36,47 @@ REFUSED = [
     ("git push", "`git` is not allowed with these arguments"),
     ("git", "with these arguments"),
     ("git stat*", "with these arguments"),
-    ("cat $(rm x)", "command substitution"),
-    ('cat "a $(rm x)"', "command substitution"),
-    ('cat "$\\\n(rm x)"', "command substitution"),
-    ("cat `rm x`", "command substitution"),
-    ("cat < $(rm x)", "command substitution"),
-    ("for f in $(rm x); do ls; done", "command substitution"),
-    ("cat <(rm x)", "process substitution"),
-    ("ls > >(rm x)", "process substitution"),
-    ("cat <<END\n$(rm x)\nEND", "Quote its delimiter"),
-    ("cat ${x:-$(rm x)}", "with an operator"),
-    ("cat ${PATH:=.}", "with an operator"),
-    ("cat $((PATH=1))", "arithmetic"),
-    ("cat $'\\''", "not POSIX sh"),
+    *[
+        (command, "`rm` is not allowed")
+        for command in [
+            *[f"cat {word}" for word in ["$(rm x)", '"a $(rm x)"', '"$\\\n(rm x)"', "`rm x`", "<(rm x)", "< $(rm x)"]],
+            *[f"cat {word}" for word in ["${x:-$(rm x)}", '"${x#`rm x`}"', "$(( $(rm x) ))", "`ls \\`rm x\\``"]],
+            *["for f in $(rm x); do ls; done", "ls > >(rm x)", "cat <<END\n$(rm x)\nEND", "a=$(rm x)", "time rm x"],
+            *["case a in a) rm x;; esac", "case $(rm x) in a) ;; esac", "[[ $(rm x) ]]", "export a=`rm x`"],
+        ]
+    ],
+    ("cat ${PATH:=.}", "`${NAME:=value}` cannot be checked"),
+    *[(f"cat {word}", "be checked") for word in ["${!a}", "${a@P}", "${a[b]}", "$[a]", "$((a[0]))", "$'\\1'"]],
+    ("cat ${a:b}", "takes only numbers"),
+    ("cat {Z..a}", "keep to one case"),
+    ("[[ -v $a ]]", "plain name"),
+    *[(command, "not a variable's name") for command in ["read 'a[1]'", "unset 'a[1]'", "read -a a"]],
+    *[(command, "must be written out") for command in ["read $a", "set $a"]],
+    *[(command, "`export` takes only") for command in ["export $a", "export -f a", "export 'PATH'=."]],
+    *[(command, "`set` takes only") for command in ["set -k", "set -a", "set -o posix"]],
+    ("command rm x", "`command` is not allowed"),
+    ("a=(1)", "arrays"),
     ("$x", "is computed"),
     ("l?", "is computed"),
-    ("{rm,x}", "`{rm,x}` is not allowed"),
+    ("{rm,x}", "is computed"),
     ("~/ls", "is computed"),
-    ("PATH=. ls", "setting a variable"),
-    ("PATH=.; ls", "setting a variable"),
-    ("for PATH in .; do ls; done", "a loop may not set `PATH`"),
-    ("ls() { rm x; }; ls", "functions"),
-    ("case a in a) rm x;; esac", "`case` cannot be checked"),
     *[
-        (f"{start} case a in a) ls;; esac", "`case` cannot be checked")
-        for start in ["for f do", "if { ls; } then", "if (ls) 2>&1 then", "while if ls; then ls; fi >/dev/null do"]
+        (command, "`PATH` may not be set")
+        for command in ["PATH=. ls", "PATH=.; ls", "export PATH=.", "read PATH", "unset PATH", "cat $((PATH=1))"]
     ],
-    ("time rm x", "`time` cannot be checked"),
-    *[(f"cat a {how} b", "to a file") for how in [">", ">>", ">|", "<>", "&>", "2>"]],
-    ("{ ls; } > b", "to a file"),
+    ("for PATH in .; do ls; done", "`PATH` may not be set"),
+    *[
+        (f"{name}=a ls", "can change which code runs")
+        for name in ["LD_PRELOAD", "BASH_ENV", "GIT_EXTERNAL_DIFF", "PAGER", "NODE_OPTIONS", "PYTHONPATH", "CC", "PS4"]
+    ],
+    *[(command, "can change which code runs") for command in ["CC=a; export CC", "HOME=.", "RANDOM=$a"]],
+    ("GIT_CONFIG_GLOBAL=a; git status", "can change which code runs"),
+    ("ls() { rm x; }; ls", "functions"),
     ("ls >&b", "may follow `>&`"),
-    ("> b", "needs a command"),
-    ("ls 7<main.rs", "descriptor 7"),
     ("ls\r\nls", "control character '\\r'"),
-    ("cat 'a", "unterminated single quote"),
+    ("cat 'a", "single quote is not closed"),
     ("ls &&", "not valid shell syntax"),
-    ("ls \\", "final backslash"),
-    ("ls 99999999999999999999<a", "not valid shell syntax"),
+    ("ls 99999999999999999999<a", "descriptors 0 to 9"),
 ]
 
 
@@ -92,7 +97,10 @@ ACCEPTED = [
     ("git status -s", "<git><status><-s>"),
     ("'ls' \"a b\" c\\ d '' é", "<ls><a b><c d><><é>"),
     ("grep '$(rm x); `rm x` > b' \"a\\$b\" 'end$'", "<grep><$(rm x); `rm x` > b><a$b><end$>"),
-    ("ls {a,b} {}", "<ls><{a,b}><{}>"),
+    ("ls {a,b} {} {1..2}", "<ls><a><b><{}><1><2>"),
+    ("ls $(grep a) `grep b` ${X:-y}", "<ls><<grep><a>><<grep><b>><y>"),
+    ("set -e; export CI=true; CONFIG_PATH=a; GIT_PAGER=cat ls $CI $CONFIG_PATH; exit; ls", "<ls><true><a>"),
+    ('ls a > out; while read -r line || [ -n "$line" ]; do grep "$line"; done < out', "<grep><<ls><a>>"),
     ("grep do time ! case { function", "<grep><do><time><!><case><{><function>"),
     ("ls" + " if" * 51, "<ls>" + "<if>" * 51),
     ("ls a=b # ; rm x", "<ls><a=b>"),
@@ -142,20 +150,47 @@ def test_a_relative_program_is_allowed_only_where_the_server_is(allowing, stand_
     assert run("./ls").structured_content["stdout"] == "<local ls>"
 
 
-def test_a_loop_cannot_set_a_variable_that_programs_get(allowing, monkeypatch):
+def test_with_no_sandbox_nothing_is_written_and_no_program_gets_a_variable(allowing, stand_ins, monkeypatch):
     monkeypatch.setenv("mode", "safe")
-    assert "may not set `mode`" in allowing("ls", pass_env=["mode"])("for mode in other; do ls; done").text
+    run, before = allowing("ls", pass_env=["mode"], no_sandbox=True), stand_ins.files()
+    commands = [f"ls {how} b" for how in [">", ">>", ">|", "<>", "&>", "2>"]] + ["{ ls; } > b", "> b", "ls < $a"]
+    for command in [*commands, "CI=true ls", "export CI", "for mode in other; do ls; done"]:
+        assert "with no sandbox" in run(command).text
+    assert (stand_ins.started(), stand_ins.files()) == ([], before)
+    assert run("a=$(ls); ls $a 2>/dev/null").structured_content["stdout"] == "<ls><<ls>>"
+
+
+EVALUATING = ["ls $((v))", "ls $((1 + ${w:-v}))", "((v))", "[[ v -eq 0 ]]", "w=v; [[ $w -gt 0 ]]", "w=v; ls $(($w))"]
+EVALUATING += ["for ((i = v; i < 0; i++)); do ls; done", '[ -v "$v" ]', 'o=-v; test $o "$v"', 'printf -v "$v" a']
+EVALUATING += ["w=v; ls $((w))", "(( $(echo v) ))"]
+
+
+def test_a_value_is_never_evaluated(allowing, stand_ins, subtests):
+    run = allowing("ls", "printf", "echo")
+    for command in (f"v='a[$(forbidden)]'; {use}" for use in EVALUATING):
+        with subtests.test(command=command):
+            assert not run(command).text.startswith("Refused")
+            assert "forbidden" not in stand_ins.started()
+            subprocess.run(["/bin/bash", "-c", command], cwd=stand_ins.work, capture_output=True)
+            assert "forbidden" in stand_ins.started()
+
+
+def test_an_entry_that_names_no_program_is_warned_of(allowing, caplog):
+    allowing("ls", "echo", "./ls", "time", "gti status", "./missing")("ls")
+    eventually(lambda: "./missing" in caplog.text)
+    assert [record.getMessage().split('"')[1] for record in caplog.records] == ["gti status", "./missing"]
 
 
 def test_a_file_opened_for_reading_cannot_be_reopened_for_writing(allowing, stand_ins):
     before = stand_ins.files()
-    allowing("ls")("ls 1<main.rs >/dev/stdout")
+    allowing("ls", no_sandbox=True)("ls 1<main.rs >/dev/stdout")
     assert (stand_ins.started(), stand_ins.files()) == (["ls"], before)
 
 
 def test_no_redirection_opens_a_socket(allowing):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        assert "from the network" in allowing("cat")(f"cat </dev/tcp/127.0.0.1/{listener.getsockname()[1]}").text
+        run = allowing("cat", no_sandbox=True)
+        assert "from the network" in run(f"cat </dev/tcp/127.0.0.1/{listener.getsockname()[1]}").text
 
 
 @pytest.mark.parametrize("empty", [[], "", [" "]])
@@ -164,7 +199,7 @@ def test_an_empty_list_refuses_everything(shell, stand_ins, empty):
     assert stand_ins.started() == []
 
 
-@pytest.mark.parametrize("entry", ["*", "ls; rm", "$EDITOR", "eval", "export", "A=b", "-l", "ls,cat", "'ls"])
+@pytest.mark.parametrize("entry", ["*", "ls; rm", "$EDITOR", "eval", "source", "A=b", "-l", "ls,cat", "'ls"])
 def test_an_entry_that_cannot_work_is_refused_at_the_start(entry):
     with pytest.raises(ValueError, match="cannot allow"):
         shell_server(allowed_commands=[entry])
@@ -172,7 +207,7 @@ def test_an_entry_that_cannot_work_is_refused_at_the_start(entry):
 
 def test_the_description_lists_what_is_allowed():
     tool = shell_server(allowed_commands="ls, git status,").find_tool("run")
-    assert "Allowed, besides cd: ls, git status." in tool["description"]
+    assert "Allowed programs: ls, git status." in tool["description"]
 
 
 def test_deep_or_awkward_input_gets_an_answer(allowing, stand_ins):
@@ -188,16 +223,21 @@ def test_deep_or_awkward_input_gets_an_answer(allowing, stand_ins):
 
 WORDS = ["a", "-l", "*.rs", "'b c'", '"d e"', "f\\ g", "$HOME", '"${HOME}x"', "~", "'$(forbidden)'", '"\\`"', "é", "''"]
 WORDS += ["forbidden", "a=b", "'\\'", '"\'"', "\\;", "a#b", "[m]ain.rs", '"*"', "$f", "a$", '"\\a"', "!", "'\n'"]
+WORDS += ["{a,b}c", "'{a,b}'", "${f:-'a b'}", '"${f:-a "b" \\}}"', '"${v//[a$]/\\(}"', "${v%\\]}", "$((n + 1))"]
+WORDS += ['"$v"', "${v:1:3}", '"${f:-<(forbidden)}"', '"${v#"$f"}"', "${#v}", "\\$\\(forbidden\\)", "${f:+é}", "$'\\t'"]
 NOISE = ["'", '"', "\\", "`", "$", "$(", "${", "$'", "(", ")", "{ ", "}", ";", "&", "|", "\n", "\\\n", "#", " ", "\t"]
 NOISE += ["<", ">", "<<", "&>", "<<E\n", "<<'E'\n", "\nE\n", "=", "PATH=. ", "eval ", "exec ", "./", " forbidden "]
 NOISE += [";forbidden;", "\nforbidden\n", "$(forbidden)", "`forbidden`", "${f:=forbidden}", "<(forbidden)", " >out "]
+NOISE += ["$((", "))", "{", ",", "[[ ", " ]]", "$v", " v ", "$((v))", "${!v}", "@P", "[", "]", "~", " -v ", "<<<", "<("]
+# A value that starts a program wherever bash evaluates it.
+PRELUDE = "v='a[$(forbidden)]'; n=1; "
 
 
 def pieces_of_a_command(chance, joiners, depth=0):
     def inner():
         return pieces_of_a_command(chance, joiners, depth + 1)
 
-    match chance.randrange(10) if depth < 2 else None:
+    match chance.randrange(18) if depth < 2 else None:
         case 0 | 1 | 2:
             return [*inner(), chance.choice(joiners), *inner()]
         case 3:
@@ -208,22 +248,33 @@ def pieces_of_a_command(chance, joiners, depth=0):
             return ["if ", *inner(), "; then ", *inner(), "; else ", *inner(), "; fi"]
         case 6:
             return ["for f in ", chance.choice(WORDS), " b; do ", *inner(), "; done"]
+        case 7:
+            return ["ls ", *chance.choice([["$( ", *inner(), " )"], ['"${f:-$( ', *inner(), ' )}"']])]
+        case 8 if depth == 0:
+            return ["cat <<E\n$v '\" $( ", *inner(), " )\nE\nls"]
+        case 9:
+            return ["f=", chance.choice(WORDS), "; ", *inner()]
+        case 10:
+            return ["[[ ", chance.choice(WORDS[2:9]), chance.choice([" == ", " != "]), '"$v" ]] || ', *inner()]
+        case 11:
+            return ["case ", chance.choice(WORDS), " in a | -l) ls;; *) ", *inner(), ";; esac"]
     words = [piece for word in chance.sample(WORDS, chance.randrange(4)) for piece in (" ", word)]
     return [chance.choice(["ls", "cat", "'ls'", "c\\at"]), *words, chance.choice(["", "", " 2>&1", " <main.rs"])]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_nothing_outside_the_list_ever_starts(allowing, stand_ins, seed):
-    chance, run, before = random.Random(seed), allowing("ls", "cat", timeout=5), stand_ins.files()
+@pytest.mark.parametrize(("seed", "no_sandbox"), [(0, False), (1, False), (2, True)])
+def test_nothing_outside_the_list_ever_starts(allowing, stand_ins, seed, no_sandbox):
+    chance, before = random.Random(seed), stand_ins.files()
+    run = allowing("ls", "cat", timeout=5, no_sandbox=no_sandbox)
     started, accepted = set(), 0
     for _ in range(600):
         pieces = pieces_of_a_command(chance, ["; ", " && ", " || ", " | ", "\n"])
         for _ in range(chance.randint(1, 2)):
             pieces.insert(chance.randrange(len(pieces) + 1), chance.choice(NOISE))
-        command = "".join(pieces)
+        command = PRELUDE + "".join(pieces)
         refused, now = run(command).text.startswith("Refused"), set(stand_ins.started())
         assert now <= (set() if refused else {"ls", "cat"}), command
-        assert refused or stand_ins.files() == before, command
+        assert not no_sandbox or stand_ins.files() == before, command
         started, accepted = started | now, accepted + (not refused)
     assert started == {"ls", "cat"} and 50 < accepted < 550
 
@@ -231,8 +282,8 @@ def test_nothing_outside_the_list_ever_starts(allowing, stand_ins, seed):
 def test_a_checked_command_means_what_it_meant_as_typed(allowing, stand_ins):
     chance, run = random.Random(0), allowing("ls", "cat")
     environment = {name: os.environ[name] for name in ("PATH", "HOME")}
-    for _ in range(100):
-        command = "".join(pieces_of_a_command(chance, ["; ", " && ", " || ", "\n"]))
+    for _ in range(200):
+        command = PRELUDE + "".join(pieces_of_a_command(chance, ["; ", " && ", " || ", "\n"]))
         typed = subprocess.run(["/bin/bash", "-c", command], cwd=stand_ins.work, env=environment, capture_output=True)
         checked = run(command).structured_content
         assert (checked["exit_code"], checked["stdout"]) == (typed.returncode, typed.stdout.decode()), command

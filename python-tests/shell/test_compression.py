@@ -1,10 +1,11 @@
 """Compression makes output shorter, and never hides what went wrong."""
 
+import json
 import random
 import re
 
 import pytest
-from replay import Run, corpus, plain
+from replay import Run, corpus, plain, ungrouped
 
 CORPUS = {run.name: run for run in corpus()}
 
@@ -24,19 +25,21 @@ def test_real_output_keeps_its_status_errors_and_summaries(run):
     assert (data["exit_code"], result.is_error) == (run.exit_code, run.exit_code != 0)
     assert result.text.startswith(f"Exit code {run.exit_code}\n")
 
-    shown, whole = plain(data["stdout"] + data["stderr"]), plain(run.stdout + run.stderr)
+    shown, whole = plain(ungrouped(data["stdout"] + data["stderr"])), plain(run.stdout + run.stderr)
     assert run.lines_that_matter() or run.exit_code == 0
     assert [line for line in run.lines_that_matter() if line not in shown] == []
     added = "\n".join(line for line in plain(result.text).splitlines() if line not in whole)
     assert run.exit_code == 0 or not re.search(r"(?i)\b(ok|success\w*|pass(ed|ing)|done|clean)\b", added)
 
-    changed = [name for name in ("stdout", "stderr") if data[name] != getattr(run, name)]
+    colourless = {name: re.sub(r"\x1b\[[\d;]*[mK]", "", getattr(run, name)) for name in ("stdout", "stderr")}
+    changed = [name for name, text in colourless.items() if data[name] != text]
+    assert len(result.text) <= len(run.replay().text)
     assert [link.name for link in result.content[1:]] == changed
 
 
 @pytest.mark.parametrize(
     "name",
-    "git-clone cargo-test-pass pytest-verbose-fail npm-test-pass npm-ls pip-install make-pass find-files".split(),  # noqa: SIM905
+    "git-clone cargo-test-pass pytest-verbose-fail npm-test-pass npm-ls pip-install make-pass".split(),  # noqa: SIM905
 )
 def test_routine_output_shrinks_by_half(name):
     data = CORPUS[name].replay(compress=True).structured_content
@@ -126,12 +129,12 @@ def test_a_listing_accounts_for_every_line(name):
             rebuilt.add(squeezed(line))
     whole = CORPUS[name].stdout.splitlines()
     assert sum(squeezed(line) not in rebuilt for line in whole) == omitted
-    assert omitted == 0 or len(whole) > 100
+    assert omitted == 0
 
 
 def test_the_general_stages():
     assert compressed("tool", "\x1b[1;31mred\x1b[0m \x1b]8;;file:///a\x1b\\link\x1b]8;;\x1b\\\n") == "red link\n"
-    assert compressed("tool", "10%\r50%\rerror: disk full\r100%\r\nnext\r\n") == "error: disk full\n100%\nnext\n"
+    assert compressed("tool", "10%\r" * 50 + "error: disk full\r100%\r\nnext\r\n") == "error: disk full\n100%\nnext\n"
     assert compressed("tool", "waiting\n" * 50 + "end") == "waiting\n[repeated 49 more times]\nend"
 
 
@@ -153,10 +156,78 @@ def test_git_log_keeps_subjects_in_any_format(style, fields):
     assert re.findall(r"Subject (\d+)", compressed(f"git log --pretty={style}", log)) == [str(n) for n in range(40)]
 
 
-def test_a_long_git_log_loses_only_its_bodies():
-    log = "".join(numbered("commit abcdef{0}\nAuthor: A <a@b>\nDate:   now\n\n    Subject {0}\n\n    Body\n\n", 40))
-    shown = compressed("git log", log)
+def test_git_log_loses_its_bodies_only_for_want_of_room_and_never_in_a_search():
+    commit = "commit abcdef{0}\nAuthor: A <a@b>\nDate:   now\n\n    Subject {0}\n\n    Body of a message\n\n"
+    log = "".join(numbered(commit, 40))
+    assert compressed("git log", log).count("Body") == 40
+    shown = compressed("git log", log, max_output_bytes=1500)
     assert (shown.count("Subject"), shown.count("Body")) == (40, 0)
+    assert "Body" in compressed("git log --grep message", log, max_output_bytes=1500)
+
+
+def test_matches_are_dropped_only_once_the_limit_is_used_up():
+    matches = "".join(numbered("src/main.c:{}:short", 101))
+    assert compressed("grep -rn short .", matches).count("short") == 101
+    shown = compressed("grep -rn short .", matches + matches.replace("main", "other"), max_output_bytes=1024)
+    assert 990 < len(shown) <= 1024 and shown.count("more omitted") == 2
+
+
+@pytest.mark.parametrize("command", ["tool", "npm ls --json", "cargo metadata", "pip install --report - a"])
+def test_json_stays_json(command):
+    data = {"rows": [0] * 50 + [{"text": 'a  "b" \\', "empty": ""}] * 20}
+    shown = compressed(command, json.dumps(data, indent=2))
+    assert json.loads(shown) == data and "\n " not in shown
+    assert compressed(command, '{"a":1}\n' * 50) == '{"a":1}\n' * 50
+
+
+@pytest.mark.parametrize("output", ["\x1b[1ma\x1b[0m\n", "a\r\nb\r\n", "1%\r2%\n", "the same line again\n" * 3])
+def test_a_result_never_grows(output):
+    run = Run("", "tool", 0, output)
+    result = run.replay(compress=True)
+    assert len(result.content) == 1 and len(result.text) <= len(run.replay().text)
+
+
+FRAMES = "".join(numbered('  File "app.py", line {0}, in step\n    step({0})', 12))
+FAILURES = {
+    "python": f"Traceback (most recent call last):\n{FRAMES}KeyError: 'name'\n",
+    "pytest": "    def test_it():\n>       assert total([1]) == 2\nE       assert 1 == 2\n\na.py:4: AssertionError\n",
+    "cargo": "thread 'total' panicked at src/lib.rs:9:5:\nassertion `left == right`\n  left: 1\n right: 2\n",
+    "go": "    sum_test.go:9: got 1, want 2\n--- FAIL: TestSum (0.00s)\n",
+    "tap": "not ok 7 - total\n#   at t/a.t line 9.\n#          got: '1'\n#     expected: '2'\n",
+    "java": "java.lang.IllegalStateException\n" + "".join(numbered("\tat App.f(App.java:{})", 9)),
+}
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)
+def test_the_lines_around_an_error_survive_in_a_long_log(failure, compress):
+    log = "".join(numbered("request {} served", 5000))
+    result = Run("", "tool", 1, log + failure + log).replay(compress=compress, max_output_bytes=4096)
+    shown = result.structured_content["stdout"]
+    assert failure in shown and 3800 < len(shown) <= 4096
+    parts = re.split(r"\[\.\.\. (\d+) bytes omitted \.\.\.\]\n", shown)
+    assert sum(map(len, parts[::2])) + sum(map(int, parts[1::2])) == len(log + failure + log)
+
+
+# For each command: lines that it prints many of, what stands for them, and an ending that must stay.
+ROUTINE = {
+    "go test -v": ("=== RUN   TestA\n--- PASS: TestA{} (0.00s)", "omitted", "=== RUN   TestB\n    b.go:9: got 1\n"),
+    "python3 -m unittest -v": ("test_{} (tests.Case) ... ok", "omitted", "test_b (tests.Case) ... FAIL\n"),
+    "prove -v t": ("ok {} - works", "omitted", "not ok 61 - total\n#          got: '1'\n"),
+    "mvn -B test": ("[INFO] Downloading from central: {}.pom", "omitted", "[ERROR] A.java:[3,1] no\n"),
+    "npx tsc": ("src/app.ts({},1): error TS2304: No 'x'.", "src/app.ts\n (0,1): error TS2304", "Found 60 errors\n"),
+    "npx eslint .": ("  {}:1   error    Unexpected var        no-var", " 9:1 error Unexpected var no-var\n", "✖ 60\n"),
+    "mypy .": ("src/app.py:{}: error: Missing return  [return]", "src/app.py:\n 0: error: Missing", "Found 60\n"),
+    "ruff check": ("F401\n --> a.py:{}:8\n  |\n1 | import re\n2 | import os\n  |        ^^\n  |", "8\n2 | im", "60\n"),
+}
+
+
+@pytest.mark.parametrize("command", ROUTINE)
+def test_each_program_has_its_filter(command):
+    routine, stand_in, needed = ROUTINE[command]
+    output = "".join(numbered(routine, 60)) + needed
+    shown = compressed(command, output, 1)
+    assert stand_in in shown and shown.endswith(needed) and len(shown) < 0.85 * len(output)
 
 
 def test_errors_in_plain_words_survive_the_cut():
@@ -171,7 +242,7 @@ def test_errors_in_plain_words_survive_the_cut():
     ]
     steps = "".join(numbered("step {} of the build compiles src/error.c", 1500))
     shown = compressed("tool", steps + "".join(errors) + steps, 1)
-    assert f"omitted ...]\n{''.join(errors)}[... those omitted lines look like errors; there may be others" in shown
+    assert "".join(errors) in shown
 
 
 def test_doubtful_lines_do_not_crowd_out_an_error():

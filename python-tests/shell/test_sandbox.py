@@ -53,6 +53,7 @@ def test_it_reads_nothing_else_of_the_home(home):
         attempts.append(f"cat <&{inherited.fileno()}")
         with home.serving(keep_fds=[inherited.fileno()]) as run:
             assert [attempt for attempt in attempts if "decoy" in run(attempt).stdout] == []
+            assert "HOME" not in run(f"cat /proc/{run.server.pid}/environ /proc/1/environ").stdout
             assert run("cat README; head -c 4 /etc/passwd").stdout == "hello\nroot"
             result = run(attempts[0])
     assert result.is_error and f'--read "{home.path}/.ssh/id_decoy"' in result.notes and result.notes in result.text
@@ -234,6 +235,21 @@ def test_a_path_with_links_in_it_leads_where_it_does_outside(home):
     (home.path / "second").symlink_to(home.path / "notes")
     with home.serving(read=["~/first/today"]) as run:
         assert run("cat ~/first/today").stdout == "decoy note\n"
+
+
+def test_a_granted_file_that_is_replaced_shows_its_new_text(home):
+    with home.serving(read=["~/notes/today"]) as run:
+        job = run("until [ -e done ]; do sleep 0.01; done; echo survived", background=True).data["job"]
+        home.write("notes/saved", "new note\n").replace(home.path / "notes/today")
+        assert run("cat ~/notes/today; touch done").stdout == "new note\n"
+        assert run(job=job, timeout=PATIENCE).stdout == "survived\n"
+
+
+def test_a_granted_path_that_a_command_made_a_link_grants_nothing(home):
+    home.write("project/docs/page", "text\n")
+    with home.serving(read=[home.project / "docs"]) as run:
+        assert not run("mv docs moved && ln -s ~/.ssh docs").is_error
+        assert run("cat docs/id_decoy ~/.ssh/id_decoy").stdout == ""
 
 
 def test_a_file_that_is_simply_missing_is_not_blamed_on_the_sandbox(home):

@@ -123,9 +123,12 @@ impl Arguments {
         let server = Server::new(Config { version, auth, logger: Logger::stderr(), ..Config::new("ferrule-shell") })?;
         Shell::new(options).add_to(&server)?;
 
-        // Or, with no sandbox, `cat /proc/$PPID/environ` would show a command the variables that it was not given.
+        // Or `cat /proc/$PPID/environ` would show a command the variables that it was not given. The sandbox prevents
+        // that itself, and an ordinary user could not make one after this.
         #[cfg(target_os = "linux")]
-        nix::sys::prctl::set_dumpable(false).map_err(|error| Error::Io(error.into()))?;
+        if self.no_sandbox {
+            nix::sys::prctl::set_dumpable(false).map_err(|error| Error::Io(error.into()))?;
+        }
 
         serve_until_signal(|| match &http {
             Some(http) => server

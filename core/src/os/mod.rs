@@ -13,4 +13,4 @@ pub(crate) use self::unix::sys;
 #[cfg(any(feature = "client", feature = "shell"))]
 pub(crate) use self::unix::{Child, Command, Launcher, Stdio};
 #[cfg(feature = "shell")]
-pub(crate) use self::unix::{Sandbox, find_program, is_program, system_program};
+pub(crate) use self::unix::{Sandbox, find_program, is_program, output_of, system_program};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 /// Paths are absolute, and stand for all that is under them. One that does not exist is passed over.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Policy {
     pub(crate) read: Vec<PathBuf>,
     pub(crate) write: Vec<PathBuf>,

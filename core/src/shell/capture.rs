@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 const KEPT_PER_END: usize = 2 << 20;
 
 /// Room for the line that counts the dropped bytes.
-const MARKER_BYTES: usize = 48;
+pub(super) const MARKER_BYTES: usize = 48;
 
 /// Collects a stream as it arrives.
 #[derive(Default)]
@@ -131,7 +131,13 @@ fn fit<'a>(mut length: usize, room: usize, slice: impl Fn(usize) -> &'a [u8]) ->
 }
 
 pub(super) fn join(head: &[u8], dropped: u64, tail: &[u8]) -> String {
-    let newline = if head.ends_with(b"\n") || head.is_empty() { "" } else { "\n" };
-    let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
-    format!("{head}{newline}[... {dropped} bytes omitted ...]\n{tail}")
+    let mut text = String::from_utf8_lossy(head).into_owned();
+    mark_gap(&mut text, dropped);
+    text + &String::from_utf8_lossy(tail)
+}
+
+/// Adds a line that counts the bytes that are missing here.
+pub(super) fn mark_gap(text: &mut String, dropped: u64) {
+    let newline = if text.ends_with('\n') || text.is_empty() { "" } else { "\n" };
+    text.push_str(&format!("{newline}[... {dropped} bytes omitted ...]\n"));
 }

@@ -43,8 +43,8 @@ impl Environment {
         Ok(Self(variables))
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
-        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    pub(super) fn get(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
+        self.0.get(name.as_ref()).map(OsString::as_os_str)
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {

@@ -2,10 +2,12 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::confinement::Confinement;
+use super::confinement::{self, Confinement, Setup};
 use super::environment::Environment;
 use super::options::ShellOptions;
+use super::syntax::{self, Program};
 use crate::Logger;
 use crate::os::{Child, Command, Launcher, Stdio, find_program, system_program};
 
@@ -27,11 +29,6 @@ impl Interpreter {
         }
         let confine = || Confinement::new(options, directory, &environment, logger);
         let confinement = (!options.no_sandbox).then(confine).transpose()?;
-        for (name, value) in confinement.iter().flat_map(Confinement::variables) {
-            if name == "TMPDIR" || !environment.has(name) {
-                environment.set(name, value);
-            }
-        }
         Ok(Self { bash, environment, confinement, launcher: Launcher::default() })
     }
 
@@ -39,17 +36,40 @@ impl Interpreter {
         self.bash.is_some()
     }
 
-    pub(super) fn start(&self, script: &str, directory: &Path, [stdout, stderr]: [Stdio; 2]) -> io::Result<Child> {
+    /// Whether programs get a variable of this name.
+    pub(super) fn exports(&self, name: &str) -> bool {
+        self.environment.has(name) || confinement::VARIABLES.contains(&name)
+    }
+
+    /// Without bash, it refuses what sh would read in another way.
+    pub(super) fn parse(&self, command: &str) -> Result<Program, String> {
+        let program = syntax::parse(command)?;
+        match program.needs_bash.filter(|_| !self.is_bash()) {
+            Some(construct) => Err(format!("{construct} needs bash, which this system lacks. Keep to POSIX sh.")),
+            None => Ok(program),
+        }
+    }
+
+    /// Also gives the sandbox, which must be kept for as long as the script runs.
+    pub(super) fn start(
+        &self,
+        script: &str,
+        directory: &Path,
+        [stdout, stderr]: [Stdio; 2],
+    ) -> io::Result<(Child, Option<Arc<Setup>>)> {
         let (mut arguments, name) = match &self.bash {
             Some(bash) => (vec![bash.into(), "--norc".into()], "bash"),
             None => (vec!["/bin/sh".into()], "sh"),
         };
         arguments.extend(["-c", "--", script, name].map(Into::into));
         let (variables, directory) = (self.environment.variables(), Some(directory.into()));
-        let command = Command { arguments, variables, directory, stdio: [Stdio::Null, stdout, stderr] };
-        match &self.confinement {
-            Some(confinement) => self.launcher.launch_in(&confinement.sandbox, command),
-            None => self.launcher.launch(command),
-        }
+        let mut command = Command { arguments, variables, directory, stdio: [Stdio::Null, stdout, stderr] };
+        let Some(confinement) = &self.confinement else { return Ok((self.launcher.launch(command)?, None)) };
+        let setup = confinement.setup(&self.environment).map_err(io::Error::other)?;
+        // The user's own temporary folder is out of reach. Any other of them is there because `pass_env` names it.
+        command
+            .variables
+            .extend(setup.variables().filter(|(name, _)| name == "TMPDIR" || self.environment.get(name).is_none()));
+        Ok((self.launcher.launch_in(&setup.sandbox, command)?, Some(setup)))
     }
 }

@@ -6,6 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::pin::pin;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -13,7 +14,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
-use super::confinement::{Confinement, Sweeper};
+use super::confinement::{Setup, Sweeper};
 use super::interpreter::Interpreter;
 use crate::os::{Child, Stdio};
 
@@ -68,6 +69,7 @@ pub(super) struct Process {
     child: Child,
     streams: [Stream; 2],
     sweeper: Option<Sweeper>,
+    setup: Option<Arc<Setup>>,
 }
 
 impl Process {
@@ -76,9 +78,9 @@ impl Process {
         let (stdout, stdout_writer) = io::pipe()?;
         let (stderr, stderr_writer) = io::pipe()?;
         let streams = [Stream::new(stdout.into())?, Stream::new(stderr.into())?];
-        let child =
+        let (child, setup) =
             interpreter.start(script, directory, [stdout_writer, stderr_writer].map(|it| Stdio::Fd(it.into())))?;
-        Ok(Self { child, streams, sweeper: interpreter.confinement.as_ref().map(Confinement::sweeper) })
+        Ok(Self { child, streams, sweeper: setup.as_deref().map(Setup::sweeper), setup })
     }
 
     /// Hands the output to `keep`, as stream 0 or 1, until the shell exits, `limit` passes or `cancelled` completes.
@@ -90,7 +92,7 @@ impl Process {
         keep: impl FnMut(usize, &[u8]),
         mut progress: impl FnMut(Duration, u64),
     ) -> Exit {
-        let Self { sweeper, child: Child { mut group, mut exit }, streams } = self;
+        let Self { setup: _setup, sweeper, child: Child { mut group, mut exit }, streams } = self;
         let mut streams = Streams { streams, keep, total: 0 };
         let started = Instant::now();
         let mut ticks = interval_at(started + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
@@ -108,16 +110,20 @@ impl Process {
         };
 
         let interrupted = matches!(ending, Ending::TimedOut | Ending::Cancelled);
-        let stopped_jobs = !interrupted && group.has_members();
+        let mut stopped = pin!(async move {
+            // The `tee` of `> >(tee log)` ends by itself, just after the shell.
+            let stopped_jobs = !interrupted && !group.empties_within(LEFTOVER_GRACE).await;
+            group.stop(if interrupted { INTERRUPTED_GRACE } else { LEFTOVER_GRACE }).await;
+            stopped_jobs
+        });
         // Keep reading meanwhile: a program that cleans up on SIGTERM may have more to say.
-        let mut stopped = pin!(group.stop(if interrupted { INTERRUPTED_GRACE } else { LEFTOVER_GRACE }));
-        loop {
+        let stopped_jobs = loop {
             tokio::select! {
                 biased;
-                () = &mut stopped => break,
+                stopped_jobs = &mut stopped => break stopped_jobs,
                 () = streams.read_some(), if streams.is_open() => {}
             }
-        }
+        };
         let _ = timeout(DRAIN_TIME, async {
             while streams.is_open() {
                 streams.read_some().await;

@@ -3,11 +3,11 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::capture::Output;
-use super::compress;
+use super::capture::{self, Output};
 use super::confinement::Confinement;
 use super::process::{Ending, Exit};
 use super::tool::Invocation;
+use super::{compress, cut};
 use crate::Content;
 
 pub(super) struct Report<'a> {
@@ -25,9 +25,12 @@ impl Report<'_> {
     pub(super) fn write(&self, outputs: [Output; 2], mut keep: impl FnMut(Output) -> String) -> Value {
         let ending = self.exit.as_ref().map(|exit| exit.ending);
         let failed = ending.is_some_and(|ending| !matches!(ending, Ending::Exited(0) | Ending::Cancelled));
-        let whole = outputs.each_ref().map(Output::text);
+        let mut whole = outputs.each_ref().map(Output::text);
         let wanted = if self.invocation.compress {
-            compress::compress(&self.invocation.command, i32::from(failed), [&whole[0], &whole[1]])
+            // Nobody misses the colours, so losing only those needs no link.
+            whole = whole.map(|text| compress::strip_escapes(&text).into());
+            let limits = share(self.max_output_bytes, whole.each_ref().map(String::len));
+            compress::compress(&self.invocation.command, failed, [&whole[0], &whole[1]], limits)
         } else {
             whole.clone()
         };
@@ -47,11 +50,7 @@ impl Report<'_> {
         for (index, (output, wanted)) in outputs.into_iter().zip(wanted).enumerate() {
             let (name, limit) = (["stdout", "stderr"][index], limits[index]);
             let truncated = wanted.len() > limit || !output.is_whole();
-            let shown = match wanted.len() > limit {
-                false => wanted,
-                true if self.invocation.compress => compress::cut(&wanted, limit, &output),
-                true => output.ends(limit),
-            };
+            let shown = if wanted.len() > limit { self.cut(&wanted, limit, &output) } else { wanted };
             if truncated || shown != whole[index] {
                 let how = if truncated { "truncated" } else { "compressed" };
                 let rest = if output.is_whole() { "in full" } else { "more" };
@@ -81,6 +80,16 @@ impl Report<'_> {
         }
         links.insert(0, Content::text(text));
         json!({"content": links, "structuredContent": data, "isError": failed})
+    }
+
+    fn cut(&self, text: &str, limit: usize, output: &Output) -> String {
+        cut::around_errors(text, limit, output).unwrap_or_else(|| {
+            if !self.invocation.compress {
+                return output.ends(limit);
+            }
+            let (head, tail) = capture::ends(text.as_bytes(), limit);
+            capture::join(head, output.bytes_in(&text[head.len()..text.len() - tail.len()]), tail)
+        })
     }
 
     fn headline(&self, ending: Option<Ending>) -> String {
@@ -124,6 +133,5 @@ impl Report<'_> {
 
 /// Each stream may have half of `limit`, and whatever the other leaves.
 fn share(limit: usize, [first, second]: [usize; 2]) -> [usize; 2] {
-    let for_first = first.min(limit - second.min(limit / 2));
-    [for_first, limit - for_first]
+    [limit - second.min(limit / 2), limit - first.min(limit - limit / 2)]
 }

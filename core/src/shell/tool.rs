@@ -95,6 +95,9 @@ impl Runner {
         let list =
             options.allowed_commands.as_deref().map(|entries| AllowList::new(entries, &directory)).transpose()?;
         let interpreter = Interpreter::new(&options, &directory, &logger)?;
+        for entry in list.iter().flat_map(|list| list.without_program(&interpreter.environment)) {
+            logger.log(LogLevel::Warning, &format!("the allow-list has {entry:?}, but there is no such program"));
+        }
         Ok(Self {
             list,
             directory,
@@ -235,8 +238,9 @@ impl Runner {
         };
         self.interpreter.confinement.iter().try_for_each(|confinement| confinement.check_directory(&directory))?;
         let script = match &self.list {
-            Some(list) => list.check(&command, &self.interpreter.environment, directory != self.directory)?,
-            None => command.clone(),
+            Some(list) => list.check(&command, &self.interpreter, directory != self.directory)?,
+            None if self.interpreter.is_bash() => command.clone(),
+            None => self.interpreter.parse(&command).map(|_| command.clone())?,
         };
         let (timeout, compress) = (Duration::from_secs_f64(timeout), compress.unwrap_or(self.options.compress));
         Ok(Invocation { command, script, directory, timeout, compress })

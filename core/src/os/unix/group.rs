@@ -28,7 +28,7 @@ impl Group {
         Ok(group)
     }
 
-    pub(crate) fn has_members(&mut self) -> bool {
+    fn has_members(&mut self) -> bool {
         self.signal(None);
         !self.is_gone
     }
@@ -41,11 +41,16 @@ impl Group {
     pub(crate) async fn stop(mut self, grace: Duration) {
         self.signal(Some(Signal::SIGTERM));
         self.signal(Some(Signal::SIGCONT));
-        let deadline = Instant::now() + grace;
+        self.empties_within(grace).await;
+    }
+
+    pub(crate) async fn empties_within(&mut self, limit: Duration) -> bool {
+        let deadline = Instant::now() + limit;
         // Nothing announces that a process group has emptied.
         while self.has_members() && Instant::now() < deadline {
             sleep(Duration::from_millis(5)).await;
         }
+        self.is_gone
     }
 }
 

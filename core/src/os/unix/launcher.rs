@@ -41,3 +41,19 @@ impl Launcher {
         Ok(Child { group: group?, exit })
     }
 }
+
+/// Runs a brief program of the library's own choosing to its end, and gives its standard output. It needs no runtime.
+#[cfg(feature = "shell")]
+pub(crate) fn output_of(arguments: Vec<std::ffi::OsString>, directory: &std::path::Path) -> io::Result<Vec<u8>> {
+    use super::Stdio;
+
+    let (mut reader, writer) = io::pipe()?;
+    let stdio = [Stdio::Null, Stdio::Fd(writer.into()), Stdio::Null];
+    let command =
+        Command { arguments, variables: std::env::vars_os().collect(), directory: Some(directory.into()), stdio };
+    let pid = spawn::spawn(&command.prepare()?)?;
+    let mut output = Vec::new();
+    let read = io::Read::read_to_end(&mut reader, &mut output);
+    let _ = spawn::wait(pid);
+    read.map(|_| output)
+}

@@ -19,6 +19,8 @@ pub(crate) use self::command::{Command, Stdio};
 pub(crate) use self::command::{find_program, is_program, system_program};
 #[cfg(feature = "client")]
 pub(crate) use self::group::Group;
+#[cfg(feature = "shell")]
+pub(crate) use self::launcher::output_of;
 #[cfg(any(feature = "client", feature = "shell"))]
 pub(crate) use self::launcher::{Child, Launcher};
 #[cfg(feature = "shell")]

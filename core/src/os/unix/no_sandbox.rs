@@ -11,6 +11,10 @@ use crate::os::Policy;
 pub(crate) enum Sandbox {}
 
 impl Sandbox {
+    pub(crate) fn is_available() -> bool {
+        false
+    }
+
     pub(crate) fn new(_: &Policy) -> io::Result<Self> {
         Err(io::Error::other("there is one only on Linux"))
     }

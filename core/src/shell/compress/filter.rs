@@ -6,9 +6,11 @@ use once_cell::sync::Lazy;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
-use super::{ALARM, pattern};
+use super::group::Group;
+use crate::shell::errors::ALARM;
+use crate::shell::pattern;
 
-/// A listing of up to this many lines is returned whole.
+/// Output of more lines than this is long.
 const LONG_LINES: usize = 100;
 
 pub(super) static CATALOGUE: Lazy<Catalogue> =
@@ -35,11 +37,13 @@ impl Catalogue {
 pub(super) struct Circumstances {
     failed: bool,
     long: bool,
+    /// The bytes that the result has for this stream.
+    limit: usize,
 }
 
 impl Circumstances {
-    pub(super) fn new(text: &str, failed: bool) -> Self {
-        Self { failed, long: text.lines().nth(LONG_LINES).is_some() }
+    pub(super) fn new(text: &str, failed: bool, limit: usize) -> Self {
+        Self { failed, long: text.lines().nth(LONG_LINES).is_some(), limit }
     }
 }
 
@@ -65,11 +69,11 @@ impl Filter {
     pub(super) fn apply(&self, text: String, circumstances: Circumstances) -> String {
         let text = self.rewrite.iter().fold(text, |text, rule| rule.apply(text));
         let text = self.omit.iter().fold(text, |text, rule| rule.apply(text, circumstances));
-        self.group.iter().fold(text, |text, rule| rule.apply(&text, circumstances))
+        self.group.iter().fold(text, |text, rule| rule.apply(&text, circumstances.limit))
     }
 }
 
-struct Pattern(Regex);
+pub(super) struct Pattern(pub(super) Regex);
 
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -106,6 +110,7 @@ enum When {
     Always,
     Success,
     Long,
+    Full,
 }
 
 #[derive(Deserialize)]
@@ -116,6 +121,7 @@ struct Omit {
     then: Option<Pattern>,
     after: Option<Pattern>,
     unless: Option<Pattern>,
+    unless_before: Option<Pattern>,
     #[serde(default)]
     when: When,
     #[serde(default)]
@@ -128,6 +134,7 @@ impl Omit {
             When::Always => true,
             When::Success => !circumstances.failed,
             When::Long => circumstances.long,
+            When::Full => text.len() > circumstances.limit,
         };
         if !applies {
             return text;
@@ -162,7 +169,8 @@ impl Omit {
                 && (follows_omitted || self.after.is_none() || matches(&self.after, line_before))
                 && !matches(&self.unless, line)
                 && !ALARM.is_match(line);
-            if let Some(previous) = omitted.last_mut().filter(|_| failed && self.context && !omit) {
+            let needs_previous = (failed && self.context && !omit) || matches(&self.unless_before, line);
+            if let Some(previous) = omitted.last_mut().filter(|_| needs_previous) {
                 *previous = false;
             }
             omitted.push(omit);
@@ -173,48 +181,5 @@ impl Omit {
             *last = false;
         }
         omitted
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Group {
-    lines: Pattern,
-    limit: Option<usize>,
-}
-
-impl Group {
-    fn apply(&self, text: &str, circumstances: Circumstances) -> String {
-        let limit = self.limit.filter(|_| circumstances.long).unwrap_or(usize::MAX);
-        let mut lines = text.split_inclusive('\n').map(|line| (line, self.split(line))).peekable();
-        let mut grouped = String::new();
-        while let Some((line, parts)) = lines.next() {
-            let belongs = |(_, other): &(&str, Option<(&str, &str)>)| {
-                parts.zip(*other).is_some_and(|(this, other)| this.0 == other.0)
-            };
-            let Some((heading, first)) = parts.filter(|_| lines.peek().is_some_and(belongs)) else {
-                grouped.push_str(line);
-                continue;
-            };
-            grouped.extend([heading, "\n"]);
-            let others = std::iter::from_fn(|| lines.next_if(belongs)?.1).map(|(_, item)| item);
-            let mut omitted = 0;
-            for (index, item) in std::iter::once(first).chain(others).enumerate() {
-                if index < limit || ALARM.is_match(item) {
-                    grouped.extend([" ", item, "\n"]);
-                } else {
-                    omitted += 1;
-                }
-            }
-            if omitted > 0 {
-                grouped.push_str(&format!(" [{omitted} more omitted]\n"));
-            }
-        }
-        grouped
-    }
-
-    fn split<'a>(&self, line: &'a str) -> Option<(&'a str, &'a str)> {
-        let parts = self.lines.0.captures(content(line))?;
-        Some((parts.name("heading")?.as_str(), parts.name("item")?.as_str()))
     }
 }

@@ -1,18 +1,17 @@
 //! Works out from a command line which programs wrote its output.
 
-use brush_parser::{Token, unquote_str};
 use once_cell::sync::Lazy;
 use regex::Regex;
 
 use super::filter::{CATALOGUE, Filter};
-use super::pattern;
-use crate::shell::syntax;
+use crate::shell::pattern;
+use crate::shell::syntax::{self, Body, List, Word};
 
-/// What may stand before the program that matters: keywords, assignments, launchers and its directory.
+/// What may stand before the program that matters: launchers, their assignments, and its directory.
 static LEAD_IN: Lazy<Regex> = Lazy::new(|| {
     pattern(
-        r"(?x) ^( ( [{}!] | if | then | elif | else | fi | while | until | do | done | \w+=\S* | env | time | nice | sudo
-                  | timeout\ \S+ | npx | xargs(\ -\S+)* | (uv|poetry|pipenv)\ run | \S*python[0-9.]*\ -m ) (\ |$) )* (\S*/)?",
+        r"(?x) ^( ( \w+=\S* | env | nice | sudo | timeout\ \S+ | (npx|bunx|uvx|xargs)(\ -\S+)* | (npm|pnpm)\ exec(\ --)?
+                  | (uv|poetry|pipenv)\ run | \S*python[0-9.]*\ -m ) (\ |$) )* (\S*/)?",
     )
 });
 
@@ -20,7 +19,7 @@ static LEAD_IN: Lazy<Regex> = Lazy::new(|| {
 static CONDUIT: Lazy<Regex> = Lazy::new(|| pattern(r"^(head|tail|tee|cat|sort)( |$)"));
 
 /// Commands that print nothing of their own.
-static SILENT: Lazy<Regex> = Lazy::new(|| pattern(r"^((cd|export|mkdir|set|source|\.)( |$)|$)"));
+static SILENT: Lazy<Regex> = Lazy::new(|| pattern(r"^((cd|export|mkdir|set|source|true|\.)( |$)|$)"));
 
 pub(super) enum Plan {
     /// The output may hold a file's lines, so every line stays.
@@ -30,8 +29,8 @@ pub(super) enum Plan {
 
 impl Plan {
     pub(super) fn for_command(command: &str) -> Self {
-        let Ok(tokens) = syntax::tokenize(command) else { return Self::Verbatim };
-        let writers = writers(&tokens);
+        let Ok(program) = syntax::parse(command) else { return Self::Verbatim };
+        let writers = writers(&program.list);
         let mut filters: Vec<&Filter> = Vec::new();
         for writer in &writers {
             let Some(filter) = CATALOGUE.for_command(&writer.command) else { continue };
@@ -58,31 +57,25 @@ struct Writer {
 }
 
 /// The last stage of each pipeline that shapes its output.
-fn writers(tokens: &[Token]) -> Vec<Writer> {
-    let mut writers = Vec::new();
-    let mut words = Vec::new();
-    let mut piped = false;
-    let mut tokens = tokens.iter();
-    while let Some(token) = tokens.next() {
-        match token {
-            Token::Word(word, _) => words.push(unquote_str(word)),
-            Token::Operator(operator, _) if operator.contains(['<', '>']) => {
-                // Skip the target, or a here-document with its two delimiters.
-                tokens.nth(if matches!(operator.as_str(), "<<" | "<<-") { 2 } else { 0 });
-            }
-            Token::Operator(operator, _) => {
-                let stage = std::mem::take(&mut words).join(" ");
-                let command = LEAD_IN.replace(&stage, "").into_owned();
-                let is_writer = !(SILENT.is_match(&command) || piped && CONDUIT.is_match(&command));
-                if is_writer {
-                    if piped {
-                        writers.pop();
-                    }
-                    writers.push(Writer { command, reads_pipe: piped && !stage.starts_with("xargs") });
-                }
-                piped = matches!(operator.as_str(), "|" | "|&") || (piped && stage.is_empty());
-            }
+fn writers(list: &List) -> Vec<Writer> {
+    let last_of_each = list.iter().filter_map(|pipeline| {
+        let stages = pipeline.stages.iter().enumerate().map(|(index, stage)| writers_of(&stage.body, index > 0));
+        stages.rev().find(|writers| !writers.is_empty())
+    });
+    last_of_each.flatten().collect()
+}
+
+fn writers_of(body: &Body, piped: bool) -> Vec<Writer> {
+    match body {
+        Body::Simple { words, .. } => {
+            let stage = words.iter().map(Word::text).collect::<Vec<_>>().join(" ");
+            let command = LEAD_IN.replace(&stage, "").into_owned();
+            let is_writer = !(SILENT.is_match(&command) || piped && CONDUIT.is_match(&command));
+            Vec::from_iter(is_writer.then(|| Writer { command, reads_pipe: piped && !stage.starts_with("xargs") }))
         }
+        Body::Block(clauses, _) => clauses.iter().flat_map(|(_, list)| writers(list)).collect(),
+        Body::For { body, .. } | Body::Count { body, .. } => writers(body),
+        Body::Case { arms, .. } => arms.iter().flat_map(|arm| writers(&arm.body)).collect(),
+        Body::Test(_) | Body::Arithmetic(_) | Body::Function => Vec::new(),
     }
-    writers
 }

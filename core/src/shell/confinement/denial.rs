@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use once_cell::sync::Lazy;
 use regex::Regex;
 
-use super::{Confinement, is_under, real};
+use super::{Setup, is_under};
 use crate::os::Guard;
 use crate::shell::options::expand;
 use crate::shell::pattern;
@@ -33,9 +33,8 @@ static CANNOT_CONNECT: Lazy<Regex> = Lazy::new(|| {
     )
 });
 
-impl Confinement {
-    /// Notes on the `streams` of a command that ran in `directory`.
-    pub(in crate::shell) fn explain(&self, streams: &[&str], directory: &Path) -> Vec<String> {
+impl Setup {
+    pub(super) fn explain(&self, streams: &[&str], directory: &Path) -> Vec<String> {
         let mut notes = Vec::new();
         for text in streams.iter().filter(|text| !text.is_empty()) {
             for line in lines_with(&CANNOT_OPEN, text) {
@@ -51,7 +50,8 @@ impl Confinement {
             }
             if text.contains("not a git repository")
                 && let Some(root) = directory.ancestors().find(|it| it.join(".git").exists())
-                && !is_under(root, &self.granted)
+                && !is_under(root, &self.readable)
+                && !is_under(root, &self.writable)
             {
                 notes.push(outside(root));
             }
@@ -79,13 +79,10 @@ impl Confinement {
         let (step, found) = path.ancestors().find_map(|step| Some((step, step.canonicalize().ok()?)))?;
         let is_missing = step != path;
         let is_private = found == self.sandbox.temporary() || found.parent().is_none();
-        if is_under(&found, &real(&self.policy.write))
-            || is_private
-            || is_under(&found, &["/proc", "/dev"].map(Into::into))
-        {
+        if is_under(&found, &self.writable) || is_private || is_under(&found, &["/proc", "/dev"].map(Into::into)) {
             return None;
         }
-        let is_readable = real(&self.policy.read).iter().any(|folder| {
+        let is_readable = self.readable.iter().any(|folder| {
             let covers = |hidden: &PathBuf| found.starts_with(hidden) && !folder.starts_with(hidden);
             found.starts_with(folder) && !self.policy.hidden.iter().any(covers)
         });
@@ -110,8 +107,7 @@ fn lines_with<'a>(sign: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a st
     text.lines().filter(|line| line.len() <= LONGEST_LINE && sign.is_match(line)).take(MOST_LINES)
 }
 
-/// What may be paths in a message: what is quoted or stands between colons, then single words. The last come first,
-/// since a message begins with the program's name.
+/// What may be paths in a message: what is quoted or stands between colons, then single words.
 fn paths_in<'a>(line: &'a str, directory: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
     let message = line.split_once(": ").map_or(line, |(_, rest)| rest);
     let quoted = message.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);

@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use super::{entries, is_under};
-use crate::os::{Guard, Policy, system_program};
+use crate::os::{self, Guard, Policy, system_program};
 use crate::shell::environment::Environment;
 
 /// How far below a writable folder repositories are looked for, and submodules below `modules`.
@@ -102,7 +101,7 @@ impl Search<'_> {
         if self.folders.contains(&git) {
             return;
         }
-        let config = fs::read_to_string(git.join("config")).unwrap_or_default();
+        let config = read(&git.join("config")).unwrap_or_default();
         let per_worktree = config.to_lowercase().contains("worktreeconfig").then_some("config.worktree");
         let guards = &mut self.policy.guards;
         guards.extend([(git.clone(), Guard::InPlace), (git.join("hooks"), Guard::ReadOnlyFolder)]);
@@ -129,6 +128,11 @@ impl Search<'_> {
     }
 }
 
+/// A command may have left a named pipe there.
+fn read(file: &Path) -> Option<String> {
+    file.is_file().then(|| fs::read_to_string(file).ok())?
+}
+
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
@@ -136,7 +140,7 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// The git directory of which `directory` is a linked worktree. It must say so too, which no command can make it do.
 fn shared_by_worktree(directory: &Path) -> Option<PathBuf> {
     let follow = |folder: &Path, name: &str, prefix: &str| {
-        let text = fs::read_to_string(Some(folder.join(name)).filter(|file| file.is_file())?).ok()?;
+        let text = read(&folder.join(name))?;
         folder.join(text.strip_prefix(prefix)?.trim_end()).canonicalize().ok()
     };
     let own = follow(directory, ".git", "gitdir: ")?;
@@ -181,12 +185,11 @@ pub(super) fn settings(
 
 /// Git follows the file's includes, some of which depend on the repository.
 fn read_settings(file: &Path, directory: &Path) -> String {
-    let output = system_program("git").and_then(|git| {
-        let mut command = Command::new(git);
-        command.arg("-C").arg(directory).args(["config", "--null", "--includes", "--file"]).arg(file);
-        command.args(["--get-regexp", SHARED_SETTINGS]).stdin(Stdio::null()).output().ok()
-    });
-    output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+    let Some(git) = system_program("git") else { return String::new() };
+    let mut arguments = vec![git.into()];
+    arguments.extend(["config", "--null", "--includes", "--file"].map(Into::into));
+    arguments.extend([file.into(), "--get-regexp".into(), SHARED_SETTINGS.into()]);
+    String::from_utf8_lossy(&os::output_of(arguments, directory).unwrap_or_default()).into_owned()
 }
 
 fn setting(key: &str, value: &str) -> String {

@@ -2,57 +2,32 @@
 
 mod denial;
 mod git;
+mod setup;
 mod toolchains;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use self::git::Repositories;
+use parking_lot::Mutex;
+
 pub(super) use self::git::Sweeper;
+pub(super) use self::setup::{Setup, VARIABLES};
 use super::environment::Environment;
 use super::options::{ShellOptions, expand};
+use crate::Logger;
 use crate::os::{Policy, Sandbox};
-use crate::{LogLevel, Logger};
-
-const SYSTEM: [&str; 15] = [
-    "/bin",
-    "/etc",
-    // Often a link into /run.
-    "/etc/resolv.conf",
-    "/gnu/store",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix/store",
-    "/opt",
-    "/run/current-system/sw",
-    "/sbin",
-    "/snap",
-    "/sys",
-    "/usr",
-];
-
-/// In the system's folders, and open to a server that runs as root.
-const SYSTEM_SECRETS: [&str; 8] = [
-    "/etc/gshadow",
-    "/etc/gshadow-",
-    "/etc/krb5.keytab",
-    "/etc/letsencrypt",
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/ssh",
-    "/etc/ssl/private",
-];
-
-const GIT_SETTINGS: &str = "gitconfig";
 
 pub(super) struct Confinement {
-    pub(super) sandbox: Sandbox,
+    /// Only what the options say.
     policy: Policy,
-    /// The working directory, and what `read` and `write` name.
+    /// The real paths in it.
     granted: Vec<PathBuf>,
-    repositories: Repositories,
+    /// Those that `write` names, which lifts any guard on them.
+    exempt: Vec<PathBuf>,
+    directory: PathBuf,
+    home: Option<PathBuf>,
+    logger: Logger,
+    setup: Mutex<Option<Arc<Setup>>>,
 }
 
 impl Confinement {
@@ -75,49 +50,31 @@ impl Confinement {
         let mut policy = Policy { read, write, network: options.network, ..Policy::default() };
         if options.read_only { &mut policy.read } else { &mut policy.write }.push(directory.into());
         let granted = [real(&policy.read), real(&policy.write)].concat();
-
-        let writable = real(&policy.write);
-        policy.read.extend(SYSTEM.map(PathBuf::from));
-        policy.read.extend(toolchains::folders(environment, directory, home.as_deref(), &writable));
-        // Some accounts have `/`, `/tmp` or a folder of programs for a home.
-        let own_home = home.filter(|home| home != Path::new("/tmp") && !SYSTEM.iter().any(|it| holds(home, it)));
-        let secrets = real(&SYSTEM_SECRETS.map(PathBuf::from)).into_iter().chain(own_home);
-        policy.hidden = secrets.filter(|secret| !is_under(secret, &granted)).collect();
-
-        let repositories = Repositories::find(&writable, &exempt, directory, &mut policy);
-        if let Some(settings) = git::settings(environment, directory, &granted, &mut policy) {
-            policy.files.push((GIT_SETTINGS, settings));
+        let (directory, logger) = (directory.into(), logger.clone());
+        let confinement = Self { policy, granted, exempt, directory, home, logger, setup: Mutex::default() };
+        // Making it takes longer than the rest of a start, so that waits for a command unless it might fail.
+        if !Sandbox::is_available() {
+            confinement.setup(environment)?;
         }
-
-        let sandbox = Sandbox::new(&policy).map_err(|error| {
-            format!("no sandbox can be had here: {error}. To run commands with all of your rights, use --no-sandbox (no_sandbox)")
-        })?;
-        if !sandbox.has_namespaces() {
-            if let Some(folder) = repositories.existing() {
-                return Err(format!(
-                    "without user namespaces, which this system refuses, commands could plant hooks in {folder:?}. Use \
-                     --read-only (read_only), or accept that with --write (write) for that folder"
-                ));
-            }
-            let line = "this system refuses user namespaces, so the sandbox has no loopback, and cannot stop commands \
-                        from changing the modes and times of files outside it";
-            logger.log(LogLevel::Warning, line);
-        }
-        Ok(Self { sandbox, policy, granted, repositories })
+        Ok(confinement)
     }
 
-    /// Sends programs to the private folder for what they would keep in the home.
-    pub(super) fn variables(&self) -> Vec<(&'static str, OsString)> {
-        let temporary = self.sandbox.temporary();
-        let mut variables = vec![
-            ("TMPDIR", temporary.into()),
-            ("XDG_CACHE_HOME", temporary.join(".cache").into()),
-            ("npm_config_cache", temporary.join(".npm").into()),
-        ];
-        if !self.policy.files.is_empty() {
-            variables.push(("GIT_CONFIG_GLOBAL", self.sandbox.file(GIT_SETTINGS).into()));
+    /// The sandbox for the next command.
+    pub(super) fn setup(&self, environment: &Environment) -> Result<Arc<Setup>, String> {
+        let mut setup = self.setup.lock();
+        match setup.as_ref().filter(|setup| setup.is_current()) {
+            Some(current) => Ok(current.clone()),
+            None => Ok(setup.insert(Arc::new(Setup::new(self, environment)?)).clone()),
         }
-        variables
+    }
+
+    /// Notes on the `streams` of a command that ran in `directory`.
+    pub(super) fn explain(&self, streams: &[&str], directory: &Path) -> Vec<String> {
+        if streams.iter().all(|text| text.is_empty()) {
+            return Vec::new();
+        }
+        let setup = self.setup.lock().clone();
+        setup.map(|setup| setup.explain(streams, directory)).unwrap_or_default()
     }
 
     /// `directory` is a real path.
@@ -126,11 +83,6 @@ impl Confinement {
             return Ok(());
         }
         Err(format!("{directory:?} is outside the sandbox. The server's --read or --write flag would allow it."))
-    }
-
-    /// What to run once a command has ended.
-    pub(super) fn sweeper(&self) -> Sweeper {
-        self.repositories.sweeper()
     }
 }
 
@@ -149,11 +101,6 @@ fn real(paths: &[PathBuf]) -> Vec<PathBuf> {
 
 fn is_under(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
-}
-
-/// Whether `folder` is, or is above, the real path of `other`.
-fn holds(folder: &Path, other: &str) -> bool {
-    Path::new(other).canonicalize().is_ok_and(|other| other.starts_with(folder))
 }
 
 /// What is in a folder, or nothing if it cannot be read.

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{SYSTEM, entries, is_under};
+use super::setup::SYSTEM;
+use super::{entries, is_under};
 use crate::os::{find_program, is_program};
 use crate::shell::environment::Environment;
 
@@ -39,16 +40,16 @@ const STORES: [(&str, &str, &str, &[&str]); 5] = [
     ("volta", "VOLTA_HOME", ".volta", &["tools"]),
 ];
 
-/// Nothing in `writable` is trusted: a link that a command left there must not widen the next server's sandbox.
+/// Nothing in `granted` is trusted: a link that a command once left there must not widen the next server's sandbox.
 pub(super) fn folders(
     environment: &Environment,
     directory: &Path,
     home: Option<&Path>,
-    writable: &[PathBuf],
+    granted: &[PathBuf],
 ) -> BTreeSet<PathBuf> {
-    let mut found = Found { folders: BTreeSet::new(), seen: BTreeSet::new(), home, writable };
+    let mut found = Found { folders: BTreeSet::new(), seen: BTreeSet::new(), home, granted };
     for entry in env::split_paths(environment.search_path()) {
-        if found.is_writable(&entry) {
+        if found.is_granted(&entry) {
             found.add_interpreter(&entry);
         } else if !SYSTEM.iter().any(|system| entry.starts_with(system)) {
             found.add_programs(&entry);
@@ -80,12 +81,12 @@ struct Found<'a> {
     /// The folders of programs that have been looked at.
     seen: BTreeSet<PathBuf>,
     home: Option<&'a Path>,
-    writable: &'a [PathBuf],
+    granted: &'a [PathBuf],
 }
 
 impl Found<'_> {
-    fn is_writable(&self, path: &Path) -> bool {
-        path.ancestors().any(|step| step.canonicalize().is_ok_and(|real| is_under(&real, self.writable)))
+    fn is_granted(&self, path: &Path) -> bool {
+        path.ancestors().any(|step| step.canonicalize().is_ok_and(|real| is_under(&real, self.granted)))
     }
 
     fn holds_home(&self, folder: &Path) -> bool {
@@ -95,7 +96,7 @@ impl Found<'_> {
     }
 
     fn add(&mut self, path: PathBuf) {
-        if path.is_absolute() && path.exists() && !self.is_writable(&path) && !self.holds_home(&path) {
+        if path.is_absolute() && path.exists() && !self.is_granted(&path) && !self.holds_home(&path) {
             self.folders.insert(path);
         }
     }

@@ -41,7 +41,7 @@ pub(super) fn check(status: impl Into<c_long>) -> io::Result<()> {
     if status.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Runs `work`, which ends in [`exec`], in a new process with the namespaces that `flags` ask for.
+/// Runs `work`, which may end in [`exec`], in a new process with the namespaces that `flags` ask for.
 pub(super) fn start<'a>(flags: c_int, work: &dyn Fn() -> Done<'a>) -> io::Result<Pid> {
     let mut stack = Box::new_uninit_slice(STACK_BYTES);
     let (pid, done) = without_signals(|| run(flags, &mut stack, work))?;

@@ -44,6 +44,11 @@ enum Base {
 }
 
 impl Sandbox {
+    /// A quick trial of whether one with namespaces can be made.
+    pub(crate) fn is_available() -> bool {
+        Support::detect().is_some() && Namespaces::are_granted()
+    }
+
     /// Without namespaces, the policy's guards do not hold.
     pub(crate) fn new(policy: &Policy) -> io::Result<Self> {
         let support =

@@ -25,6 +25,8 @@ pub(super) const OLD: &str = "/old";
 pub(super) const NEW: &str = "/new";
 
 pub(super) enum Action {
+    /// Must come before any mount, which would otherwise show outside.
+    Isolate,
     Begin,
     MakeFolder(CString),
     MakeFile(CString),
@@ -52,6 +54,9 @@ pub(super) enum Action {
 impl Action {
     pub(super) fn perform(&self) -> Done<'_> {
         match self {
+            Self::Isolate => {
+                mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).step(c"mount")
+            }
             Self::Begin => begin().step(c"making a new root"),
             Self::MakeFolder(at) => make_folder(at).step(at),
             Self::MakeFile(at) => make_file(at).step(at),
@@ -72,8 +77,6 @@ impl Action {
 }
 
 fn begin() -> io::Result<()> {
-    // First of all, so that nothing that follows shows outside.
-    mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     // Any folder will do. The pivot uncovers it again.
     mount(c"tmpfs", c"/dev", c"tmpfs", MountFlags::NOSUID, c"")?;
     chdir(c"/dev")?;
@@ -132,7 +135,7 @@ pub(super) fn guard(path: &CStr, guard: Guard) -> io::Result<()> {
         Guard::InPlace | Guard::ReadOnly => Ok(()),
     };
     let found = match statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE) {
-        Err(Errno::NOENT | Errno::NOTDIR) => return Ok(()),
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => return Ok(()),
         found => found?,
     };
     let kind = FileType::from_raw_mode(found.stx_mode.into());

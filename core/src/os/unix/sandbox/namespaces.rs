@@ -28,27 +28,42 @@ pub(super) struct Namespaces {
     guards: Vec<(CString, Guard)>,
 }
 
+const BASIC: Kinds = Kinds::MOUNT.union(Kinds::PROCESS_ID);
+
+/// Tries `make` with a user namespace, and for root first without: in one, root cannot reach other users' files.
+/// It gets the kinds to ask for, and what must be done first in them.
+fn as_this_user<T>(kinds: Kinds, make: impl Fn(Kinds, Vec<Action>) -> io::Result<T>) -> io::Result<T> {
+    if geteuid().is_root()
+        && let Ok(made) = make(kinds, Vec::new())
+    {
+        return Ok(made);
+    }
+    let same = |id: u32| format!("{id} {id} 1").into_bytes();
+    let mapping = [
+        Action::Write(c"/proc/self/setgroups".into(), "deny".into()),
+        Action::Write(c"/proc/self/uid_map".into(), same(geteuid().as_raw())),
+        Action::Write(c"/proc/self/gid_map".into(), same(getegid().as_raw())),
+    ];
+    make(kinds | Kinds::USER, mapping.into())
+}
+
 impl Namespaces {
-    pub(super) fn new(policy: &Policy) -> io::Result<Self> {
-        let mut kinds = Kinds::MOUNT | Kinds::PROCESS_ID | Kinds::INTER_PROCESS_COMMUNICATION;
-        kinds.set(Kinds::NETWORK, !policy.network);
-        // In a user namespace, root would lose its way into other users' files.
-        if geteuid().is_root()
-            && let Ok(namespaces) = Self::of(kinds, policy)
-        {
-            return Ok(namespaces);
-        }
-        Self::of(kinds | Kinds::USER, policy)
+    /// Tries the steps that systems refuse: making them, mounting in them, and mounting /proc.
+    pub(super) fn are_granted() -> bool {
+        let trial = |kinds: Kinds, mut actions: Vec<Action>| {
+            actions.extend([Action::Isolate, Action::Mount { at: c"/proc".into(), kind: c"proc", options: c"" }]);
+            child::start(kinds.bits().cast_signed(), &|| actions.iter().try_for_each(Action::perform)).map(wait)
+        };
+        as_this_user(BASIC, trial).is_ok()
     }
 
-    fn of(kinds: Kinds, policy: &Policy) -> io::Result<Self> {
-        let mut actions = Vec::new();
-        if kinds.contains(Kinds::USER) {
-            let same = |id: u32| format!("{id} {id} 1").into_bytes();
-            actions.push(Action::Write(c"/proc/self/setgroups".into(), "deny".into()));
-            actions.push(Action::Write(c"/proc/self/uid_map".into(), same(geteuid().as_raw())));
-            actions.push(Action::Write(c"/proc/self/gid_map".into(), same(getegid().as_raw())));
-        }
+    pub(super) fn new(policy: &Policy) -> io::Result<Self> {
+        let mut kinds = BASIC | Kinds::INTER_PROCESS_COMMUNICATION;
+        kinds.set(Kinds::NETWORK, !policy.network);
+        as_this_user(kinds, |kinds, actions| Self::of(kinds, actions, policy))
+    }
+
+    fn of(kinds: Kinds, mut actions: Vec<Action>, policy: &Policy) -> io::Result<Self> {
         actions.extend(view::build(policy)?);
         actions.extend(kinds.contains(Kinds::NETWORK).then_some(Action::RaiseLoopback));
 

@@ -49,7 +49,7 @@ pub(super) fn temporary(policy: &Policy) -> PathBuf {
 
 pub(super) fn build(policy: &Policy) -> io::Result<Vec<Action>> {
     let nodes = plan(policy);
-    let (mut actions, mut seals) = (vec![Action::Begin], Vec::new());
+    let (mut actions, mut seals) = (vec![Action::Isolate, Action::Begin], Vec::new());
     let mut placed: BTreeMap<&Path, &Node> = BTreeMap::new();
     // A path sorts after the folders above it.
     for (path, node) in &nodes {
