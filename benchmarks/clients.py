@@ -81,6 +81,11 @@ ADD = Question(
     {"name": "add", "arguments": {"a": 40, "b": 2}},
     lambda result: result.get("structuredContent") == {"result": 42},
 )
+RUN_TRUE = Question(
+    "tools/call",
+    {"name": "run", "arguments": {"command": "true"}},
+    lambda result: result["structuredContent"]["exit_code"] == 0,
+)
 
 
 INITIALIZE = Question(

@@ -1,4 +1,4 @@
-"""Counts the tokens that the `run` tool's compression saves on real output, beside plain cutting.
+"""Counts the tokens that the `run` tool's compression saves on held-out real output, beside plain cutting.
 
 Needs the ferrule package and `pip install 'tokenizers>=1'`. The tokenizer comes from Hugging Face.
 """
@@ -11,13 +11,13 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 sys.path.append(str(Path(__file__).parent.parent / "python-tests/shell"))
-from replay import corpus, plain
+from replay import corpus, plain, ungrouped
 
 METHODS: dict[str, dict[str, int]] = {
     "compression": {"compress": True},
-    "head and tail, 4 KiB": {"max_output_bytes": 4096},
-    "head and tail, 2 KiB": {"max_output_bytes": 2048},
-    "head and tail, 1 KiB": {"max_output_bytes": 1024},
+    "cutting to 4 KiB": {"max_output_bytes": 4096},
+    "cutting to 2 KiB": {"max_output_bytes": 2048},
+    "cutting to 1 KiB": {"max_output_bytes": 1024},
 }
 
 
@@ -33,7 +33,7 @@ def main() -> None:
     def tokens(texts: list[str]) -> list[int]:
         return [len(tokenizer.encode(text).ids) for text in texts]
 
-    runs = list(corpus())
+    runs = list(corpus("held_out"))
     before = tokens([run.replay(max_output_bytes=1 << 20).text for run in runs])
     texts = {method: [run.replay(**options).text for run in runs] for method, options in METHODS.items()}
     print(f"{len(runs)} outputs, {sum(run.exit_code != 0 for run in runs)} of them failures, {sum(before):,} tokens\n")
@@ -42,7 +42,8 @@ def main() -> None:
     for method, shown in texts.items():
         after = tokens(shown)
         median = statistics.median(1 - new / old for old, new in zip(before, after, strict=True))
-        kept = [line in plain(text) for run, text in zip(runs, shown, strict=True) for line in run.lines_that_matter()]
+        lines = [plain(ungrouped(text)) for text in shown]
+        kept = [line in text for run, text in zip(runs, lines, strict=True) for line in run.lines_that_matter()]
         print(f"| {method} | {removed(before, after)} | {median:.0%} | {sum(kept)} of {len(kept)} |")
 
     print("\n| Program | Outputs | Tokens | Removed by compression |\n|---|---|---|---|")

@@ -1,6 +1,6 @@
 """The servers that are measured, and how one is started.
 
-Each but the command offers `add(a, b)` with a structured result and `echo(text)`, and reads its environment:
+Each but those that run commands offers `add(a, b)` with a structured result and `echo(text)`, and reads its environment:
 
     BENCH_TOOLS  the number of tools; those beyond two are copies of `add`
     BENCH_PORT   serve HTTP on this port, instead of stdio
@@ -53,6 +53,8 @@ CONTENDERS = {
     "def": Contender("Ferrule, def", [sys.executable, HERE / "servers/server.py", "def"]),
     "async": Contender("Ferrule, async def", [sys.executable, HERE / "servers/server.py", "async"]),
     "cli": Contender("ferrule shell", [ROOT / "target/release/ferrule", "shell", "--allow", "ls"]),
+    "shell": Contender("Ferrule, shell_server", [sys.executable, HERE / "servers/shell.py"]),
+    "asyncio": Contender("asyncio, no MCP", [sys.executable, HERE / "peers/asyncio_shell.py"]),
     "mcp": Contender("mcp", [sys.executable, HERE / "peers/python_server.py", "mcp"]),
     "fastmcp": Contender("fastmcp", [sys.executable, HERE / "peers/python_server.py", "fastmcp"]),
     "node": Contender("TypeScript SDK", ["node", HERE / "peers/node/server.js"]),

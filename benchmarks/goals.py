@@ -1,6 +1,7 @@
-"""The targets. Each is a ratio of two figures from one run."""
+"""The targets. Each compares two figures from one run, as a ratio unless it says otherwise."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -23,13 +24,14 @@ class Goal:
     at_least: float = 0
     at_most: float = math.inf
     servers: Sequence[str] = tuple(PYTHON)
+    compare: Callable[[float, float], float] = operator.truediv
 
     def ratios(self, results: Results) -> dict[str, float]:
         """The ratio for each server, where all that it needs was measured."""
         ours, bases = results.get(self.figure, {}), results.get(self.base or self.figure, {})
         rivals = {server: self.peers or [server] for server in self.servers if server in ours}
         return {
-            server: ours[server] / self.best(bases[peer] for peer in peers)
+            server: self.compare(ours[server], self.best(bases[peer] for peer in peers))
             for server, peers in rivals.items()
             if all(peer in bases for peer in peers)
         }
@@ -92,4 +94,7 @@ GOALS = [
     Goal("CPU of the client over HTTP, to mcp's", "client-http", ["mcp"], at_most=1 / 8),
     Goal("calls/s mounted in FastAPI, to mcp's", "uvicorn", ["mcp"], at_least=3),
     Goal("calls/s with Redis as the store, to without", "store", base="no-store", at_least=0.95),
+    Goal("time to run `true`, to asyncio's", "run", ["asyncio"], at_most=1, servers=["shell"]),
+    Goal("the same in a 1 GB process", "run-heap", ["asyncio"], at_most=1, servers=["shell"]),
+    Goal("ms that the sandbox adds", "run-sandbox", base="run", at_most=1, servers=["shell"], compare=operator.sub),
 ]

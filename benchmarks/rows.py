@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from clients import ADD, Http, Question, Stdio, echo, listing, over_http, over_stdio
+from clients import ADD, RUN_TRUE, Http, Question, Stdio, echo, listing, over_http, over_stdio
 from contenders import CORES, FERRULE, PEERS, PYTHON, cpu_seconds, peak_mebibytes, redis
 
 MANY_TOOLS = 1000
@@ -36,6 +36,9 @@ FIGURES = {
     "echo-http-10": "10 MB echo, HTTP, ms",
     "echo-stdio": "1 MB echo, stdio, ms",
     "echo-stdio-10": "10 MB echo, stdio, ms",
+    "run": "`run` of `true`, no sandbox, ms",
+    "run-heap": "the same in a 1 GB process, ms",
+    "run-sandbox": "`run` of `true` in the sandbox, ms",
 }
 
 
@@ -158,3 +161,11 @@ def _echo(server: str) -> Iterator[Sampler]:
             for transport, client in clients.items()
             for size, question in sizes.items()
         }
+
+
+@row("run", "shell", "asyncio")
+def _run(server: str) -> Iterator[Sampler]:
+    settings = {"run": {}, "run-heap": {"heap": 10**9}} | ({"run-sandbox": {"sandbox": 1}} if server == "shell" else {})
+    with contextlib.ExitStack() as stack:
+        clients = {name: stack.enter_context(over_stdio(server, **each)) for name, each in settings.items()}
+        yield lambda seconds: {name: median_time(client, RUN_TRUE, seconds) * 1e3 for name, client in clients.items()}

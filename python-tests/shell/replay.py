@@ -19,7 +19,10 @@ _MATTERS = re.compile(
     r"(?i)error|fail|fatal|panic|conflict|reject|cannot|no such|undefined|assert|expected|received|warning"
     r"|^E |✕|\d+ passed|test result|successfully|^added \d+|finished|left:|right:"
 )
-_ROUTINE = re.compile(r"\.\.\. ok$| PASSED |^ +\d+: +<?(std|core|__rustc)|^ +at /rustc/")
+_ROUTINE = re.compile(
+    r"\.\.\. ok$| PASSED |^ *ok \d|^ *-+ PASS: |^= RUN |Failures: 0, Errors: 0, Skipped: 0, Time elapsed"
+    r"|^ +\d+: +<?(std|core|__rustc)|^ +at /rustc/|^\[ERROR\] *($|To see the full|Re-run Maven|For more info|\[Help)"
+)
 _LISTINGS = ("grep ", "find ", "ls ", "npm ls", "git log")
 
 
@@ -59,7 +62,7 @@ class Run:
             (folder / "err").write_bytes(self.stderr.encode())
             (folder / self.program).write_text(f"#!/bin/sh\n/bin/cat out; /bin/cat err >&2; exit {self.exit_code}\n")
             (folder / self.program).chmod(0o755)
-            with mock.patch.dict(os.environ, PATH=scratch):
+            with mock.patch.dict(os.environ, PATH=f"{scratch}:/usr/bin:/bin"):
                 server = shell_server(allow_all=True, working_directory=folder, **options)
             try:
                 return server.call_tool("run", {"command": self.command})

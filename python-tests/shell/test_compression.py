@@ -46,6 +46,11 @@ def test_routine_output_shrinks_by_half(name):
     assert len(data["stdout"] + data["stderr"]) < len(CORPUS[name].stdout + CORPUS[name].stderr) / 2
 
 
+@pytest.mark.parametrize("run", list(corpus("held_out")), ids=lambda run: run.name)
+def test_output_that_no_filter_was_written_for_never_grows(run):
+    assert len(run.replay(compress=True).text) <= len(run.replay().text)
+
+
 def test_one_error_on_line_61_of_200():
     lines = numbered("gcc -O2 -c part{}.c", 199)
     lines.insert(60, "part59.c:3:1: error: expected ';'\n")
