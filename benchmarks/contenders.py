@@ -1,6 +1,6 @@
 """The servers that are measured, and how one is started.
 
-Each but those that run commands offers `add(a, b)` with a structured result and `echo(text)`, and reads its environment:
+Each but the runners offers `add(a, b)` with a structured result and `echo(text)`, and reads its environment:
 
     BENCH_TOOLS  the number of tools; those beyond two are copies of `add`
     BENCH_PORT   serve HTTP on this port, instead of stdio
