@@ -18,17 +18,19 @@ my $encoder = Cpanel::JSON::XS->new->utf8->allow_nonref->canonical->convert_bles
 my $decoder = Cpanel::JSON::XS->new->utf8->allow_nonref->allow_dupkeys;
 
 sub from_json ($bytes) { $decoder->decode($bytes) }
-sub to_json   ($value) { $encoder->encode(_as_created($value, 0)) }
+sub to_json   ($value) { $encoder->encode(_as_created([$value], 0)->[0]) }
 
 # The encoder would write the result of a comparison as 1 or "", and a string that was compared with < as a number.
+# This copies an array or a hash in one loop, since a call for each item would take longer than the encoding.
 sub _as_created ($value, $depth) {
-    return $value ? \1 : \0 if is_bool($value);
-    return $value           if !defined $value || created_as_number($value);
-    return "$value"         if !ref $value;
-    die "the value holds itself, or is nested too deeply\n" if $depth > DEEPEST;
-    return [map { _as_created($_, $depth + 1) } @$value]                        if ref $value eq 'ARRAY';
-    return { map { $_ => _as_created($value->{$_}, $depth + 1) } keys %$value } if ref $value eq 'HASH';
-    return $value;
+    die "the value holds itself, or is nested too deeply\n" if $depth > DEEPEST + 1;
+    my $copy = ref $value eq 'ARRAY' ? [@$value] : ref $value eq 'HASH' ? {%$value} : return $value;
+    for my $item (ref $copy eq 'ARRAY' ? @$copy : values %$copy) {
+        if    (ref $item)                                  { $item = _as_created($item, $depth + 1) }
+        elsif (created_as_number($item) || !defined $item) { next }
+        else                                               { $item = is_bool($item) ? $item ? \1 : \0 : "$item" }
+    }
+    return $copy;
 }
 
 sub to_bytes ($text) {
