@@ -329,7 +329,7 @@ def test_in_memory_the_lifespan_and_the_handlers_run_on_the_callers_loop():
         ("ftp://127.0.0.1/mcp", {}, "not an http"),
         ([], {}, "command is empty"),
         (["true"], {"token": "t"}, "only be sent to a URL"),
-        (["true"], {"mode": "new"}, "mode: expected auto, modern, legacy or one of 2026-07-28"),
+        (["true"], {"mode": "new"}, "mode: expected auto, modern, legacy, sse or one of 2026-07-28"),
         (["true"], {"timeout": 0}, "more than 0"),
         (Server("s"), {"cwd": "."}, "for a command line"),
     ],

@@ -2,6 +2,7 @@
 // Usage: client.js (client | sdk) (URL | COMMAND...)
 
 const [library, ...target] = process.argv.slice(2);
+const isSse = target[0].endsWith("/sse");
 const info = { name: "test", version: "1" };
 const capabilities = { elicitation: {}, sampling: {}, roots: {} };
 const answers = {
@@ -11,11 +12,12 @@ const answers = {
 };
 
 async function current() {
-  const { Client, StreamableHTTPClientTransport } = await import("@modelcontextprotocol/client");
+  const { Client, SSEClientTransport, StreamableHTTPClientTransport } = await import("@modelcontextprotocol/client");
   const { StdioClientTransport } = await import("@modelcontextprotocol/client/stdio");
-  const client = new Client(info, { capabilities, versionNegotiation: { mode: { pin: "2026-07-28" } } });
+  const versionNegotiation = isSse ? undefined : { mode: { pin: "2026-07-28" } };
+  const client = new Client(info, { capabilities, versionNegotiation });
   for (const [method, answer] of Object.entries(answers)) client.setRequestHandler(method, () => answer);
-  return [client, StreamableHTTPClientTransport, StdioClientTransport];
+  return [client, isSse ? SSEClientTransport : StreamableHTTPClientTransport, StdioClientTransport];
 }
 
 async function older() {
@@ -26,7 +28,8 @@ async function older() {
     client.setRequestHandler(schema, ({ method }) => answers[method]);
   }
   const { StreamableHTTPClientTransport } = await load("client/streamableHttp");
-  return [client, StreamableHTTPClientTransport, (await load("client/stdio")).StdioClientTransport];
+  const Http = isSse ? (await load("client/sse")).SSEClientTransport : StreamableHTTPClientTransport;
+  return [client, Http, (await load("client/stdio")).StdioClientTransport];
 }
 
 const [client, Http, Stdio] = await (library === "sdk" ? older() : current());

@@ -229,7 +229,7 @@ class Reply:
     def event(self):
         """The next message of an event stream, or None at its end."""
         for line in self.response:
-            if line.startswith(b"data:"):
+            if line.startswith(b"data:") and line[5:].strip():
                 return json.loads(line[5:])
         return None
 
@@ -243,7 +243,8 @@ def begin(url, message=None, headers=None, method="POST"):
     parts = urlsplit(url)
     connection = http.client.HTTPConnection(parts.hostname, parts.port, timeout=PATIENCE)
     headers = {name: value for name, value in (headers_for(message) | (headers or {})).items() if value is not None}
-    connection.request(method, parts.path, None if message is None else encoded(message), headers)
+    target = parts._replace(scheme="", netloc="").geturl()
+    connection.request(method, target, None if message is None else encoded(message), headers)
     return connection
 
 

@@ -56,6 +56,6 @@ def triage(id: int, tone: str = "calm") -> str:
 
 
 if "--port" in sys.argv:
-    server.run("http", port=int(sys.argv[-1]))
+    server.run("sse" if "--sse" in sys.argv else "http", port=int(sys.argv[-1]))
 else:
     server.run()

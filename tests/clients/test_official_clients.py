@@ -1,4 +1,4 @@
-"""The official Python and TypeScript clients, on both transports and in both eras."""
+"""The official Python and TypeScript clients, on every transport and in both eras."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from mcp import Client, StdioServerParameters, types
+from mcp.client.sse import sse_client
 
 from support import ROOT, http_process, node
 
@@ -26,12 +27,12 @@ EXPECTED = {
 }
 
 
-@pytest.fixture(params=["stdio", "http"])
+@pytest.fixture(params=["stdio", "http", "sse"])
 def target(request):
     if request.param == "stdio":
         yield COMMAND
     else:
-        with http_process(*COMMAND) as url:
+        with http_process(*COMMAND, f"--{request.param}") as url:
             yield [url]
 
 
@@ -51,6 +52,8 @@ async def roots(context):
 @pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
 def test_the_python_client(target, mode, version):
     address = StdioServerParameters(command=target[0], args=target[1:]) if target[1:] else target[0]
+    if target[0].endswith("/sse"):
+        address, version = sse_client(address), "2025-11-25"
     callbacks = {"elicitation_callback": elicit, "sampling_callback": sample, "list_roots_callback": roots}
 
     async def use():

@@ -28,7 +28,7 @@ pub(super) struct TargetArguments {
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub(super) timeout: Option<Duration>,
 
-    /// auto, modern, legacy, or the date of a revision
+    /// auto, modern, legacy, sse, or the date of a revision
     #[arg(long, default_value = "auto")]
     mode: Mode,
 

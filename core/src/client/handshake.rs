@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::operations::OperationContext;
-use super::peer::{Peer, Request};
+use super::peer::{Peer, Request, Transport};
 use super::router::Reply;
 use super::{ClientError, Mode};
 use crate::protocol::{Revision, RpcError, jsonrpc, meta_keys};
@@ -57,7 +57,7 @@ pub(super) async fn open(
 ) -> Result<ServerInfo, ClientError> {
     match mode {
         Mode::Auto => open_either(peer, context).await,
-        Mode::Legacy => initialize(peer, context, Revision::LATEST_LEGACY).await,
+        Mode::Legacy | Mode::Sse => initialize(peer, context, Revision::LATEST_LEGACY).await,
         Mode::Pinned(revision) if revision.is_legacy() => initialize(peer, context, revision).await,
         Mode::Pinned(revision) => match probe(peer, context).await? {
             Era::Modern(server) => Ok(server),
@@ -159,6 +159,7 @@ pub(super) async fn initialize(
     })?;
     let server = ServerInfo::new(revision, &result);
 
+    *peer.router.revision.lock() = Some(revision);
     peer.http().inspect(|http| http.agree_on(revision));
     peer.tell(jsonrpc::call(None, "notifications/initialized", |_| {})).await?;
     if let Some(opened) = peer.http().map(|http| http.open_stream())
@@ -174,4 +175,16 @@ pub(super) async fn initialize(
         }
     }
     Ok(server)
+}
+
+/// Whether a refusal of the opening request is what a server of the HTTP+SSE transport would give.
+pub(super) fn suggests_sse(mode: Mode, refusal: &ClientError) -> bool {
+    let allows_it = matches!(mode, Mode::Auto | Mode::Legacy) || matches!(mode, Mode::Pinned(it) if it.is_legacy());
+    allows_it && matches!(refusal, ClientError::Http { status: 400 | 404 | 405, .. })
+}
+
+/// Whether the server has opened a stream and said where to post.
+pub(super) async fn speaks_sse(peer: &Peer) -> bool {
+    let Transport::Sse(sse) = &peer.transport else { return false };
+    matches!(timeout(PROBE_TIMEOUT.min(peer.router.options.timeout / 2), sse.opened()).await, Ok(Ok(_)))
 }

@@ -48,6 +48,7 @@ pub use self::tools::header_problem;
 use self::transport::streamable::Endpoint;
 use crate::os::io_thread::IoThread;
 pub use crate::protocol::Change;
+use crate::protocol::extensions;
 use crate::server::List;
 use crate::util::json::Json;
 
@@ -77,11 +78,13 @@ impl Client {
         if options.timeout.is_zero() || options.max_message_bytes == 0 {
             return invalid("timeout and max_message_bytes must be more than 0");
         }
+        extensions::check(&options.extensions).map_err(ClientError::Invalid)?;
         let address = match target {
             Target::Url(url) => Address::Http(Endpoint::new(&url, &options)?),
             _ if options.token.is_some() || !options.headers.is_empty() => {
                 return invalid("headers and a token can only be sent to a URL");
             }
+            _ if options.mode == Mode::Sse => return invalid("the mode sse needs a URL"),
             Target::Program(program) if program.command.is_empty() => return invalid("the command is empty"),
             Target::Program(program) => Address::Program(program),
             Target::Memory(server) => Address::Memory(server),
@@ -222,9 +225,14 @@ impl Shared {
     async fn connect(&self, context: &Arc<OperationContext>) -> Result<Arc<Session>, ClientError> {
         let mut mode = self.options.mode;
         loop {
-            let peer = Peer::start(&self.address, self.options.clone(), self.operations.clone())?;
-            *self.peer.lock() = Some(peer.clone());
-            let opened = handshake::open(&peer, context, mode).await;
+            let mut peer = self.start_peer(mode)?;
+            let mut opened = handshake::open(&peer, context, mode).await;
+            if opened.as_ref().is_err_and(|refusal| handshake::suggests_sse(mode, refusal)) {
+                peer = self.start_peer(Mode::Sse)?;
+                if handshake::speaks_sse(&peer).await {
+                    opened = handshake::open(&peer, context, if mode == Mode::Auto { Mode::Sse } else { mode }).await;
+                }
+            }
             // Some older servers exit at any first message but `initialize`.
             let died_of_probe = matches!(&peer.transport, Transport::Child(child) if child.ended_after_reading());
             if opened.is_ok() || mode != Mode::Auto || !died_of_probe {
@@ -232,6 +240,11 @@ impl Shared {
             }
             mode = Mode::Legacy;
         }
+    }
+
+    fn start_peer(&self, mode: Mode) -> Result<Arc<Peer>, ClientError> {
+        let peer = Peer::start(&self.address, mode, self.options.clone(), self.operations.clone())?;
+        Ok(self.peer.lock().insert(peer).clone())
     }
 }
 

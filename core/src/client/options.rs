@@ -18,7 +18,7 @@ use crate::util::settings::{optional_seconds, seconds};
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum Target {
-    /// A Streamable HTTP endpoint.
+    /// An endpoint of Streamable HTTP, or of the HTTP+SSE transport of 2024.
     Url(String),
     /// A child process, over its standard input and output.
     Program(Program),
@@ -44,11 +44,13 @@ pub struct Program {
 #[serde(try_from = "String")]
 #[non_exhaustive]
 pub enum Mode {
-    /// Probes with `server/discover`, and falls back to `initialize`.
+    /// Probes with `server/discover`, and falls back to `initialize`, and then to the HTTP+SSE transport.
     #[default]
     Auto,
     /// Opens with `initialize`, and takes whichever older revision the server chooses.
     Legacy,
+    /// As `Legacy`, over the HTTP+SSE transport of 2024.
+    Sse,
     /// This revision or none.
     Pinned(Revision),
 }
@@ -60,9 +62,13 @@ impl std::str::FromStr for Mode {
         match name {
             "auto" => Ok(Self::Auto),
             "legacy" => Ok(Self::Legacy),
+            "sse" => Ok(Self::Sse),
             "modern" => Ok(Self::Pinned(Revision::LATEST)),
             _ => Revision::parse(name).map(Self::Pinned).ok_or_else(|| {
-                format!("expected auto, modern, legacy or one of {}", Revision::ALL.map(Revision::as_str).join(", "))
+                format!(
+                    "expected auto, modern, legacy, sse or one of {}",
+                    Revision::ALL.map(Revision::as_str).join(", ")
+                )
             }),
         }
     }
@@ -100,6 +106,12 @@ pub struct ClientOptions {
     pub elicitation: bool,
     /// Whether the host answers requests for its model.
     pub sampling: bool,
+    /// Whether that model can use tools that the server describes.
+    pub sampling_tools: bool,
+    /// Whether a call may become a task. On by default.
+    pub tasks: bool,
+    /// The extensions to declare: the settings of each, by its identifier.
+    pub extensions: Object,
     /// The folders to name when a server asks, each with a `uri` and perhaps a `name`.
     pub roots: Option<Vec<Object>>,
     /// The least severe log messages to ask for.
@@ -123,6 +135,9 @@ impl Default for ClientOptions {
             max_message_bytes: Limits::default().max_message_bytes,
             elicitation: false,
             sampling: false,
+            sampling_tools: false,
+            tasks: true,
+            extensions: Object::new(),
             roots: None,
             log_level: None,
             host_tag: 0,
@@ -138,11 +153,17 @@ impl ClientOptions {
 
     pub(super) fn capabilities(&self, revision: Revision) -> Object {
         let modes = if revision.has_elicitation_modes() { json!({"form": {}, "url": {}}) } else { json!({}) };
+        let takes_tools = self.sampling_tools && revision >= Revision::V2025_11_25;
+        let mut extensions = self.extensions.clone();
+        if self.tasks && !revision.is_legacy() {
+            extensions.insert(TASKS_EXTENSION.into(), json!({}));
+        }
+        let has_extensions = !extensions.is_empty();
         let all = [
             ("elicitation", modes, self.elicitation && revision.has_elicitation()),
-            ("sampling", json!({}), self.sampling),
+            ("sampling", if takes_tools { json!({"tools": {}}) } else { json!({}) }, self.sampling),
             ("roots", json!({}), self.roots.is_some()),
-            ("extensions", json!({TASKS_EXTENSION: {}}), !revision.is_legacy()),
+            ("extensions", extensions.into(), has_extensions),
         ];
         all.into_iter().filter(|(.., declared)| *declared).map(|(name, value, _)| (name.into(), value)).collect()
     }
@@ -150,7 +171,7 @@ impl ClientOptions {
     pub(super) fn answers(&self, question: &InputRequest) -> bool {
         match question {
             InputRequest::Elicit { .. } => self.elicitation,
-            InputRequest::Sample { .. } => self.sampling,
+            InputRequest::Sample { params } => self.sampling && (self.sampling_tools || !params.contains_key("tools")),
             InputRequest::ListRoots { .. } => self.roots.is_some(),
         }
     }

@@ -9,9 +9,10 @@ use super::operation::AbortOnDrop;
 use super::operations::{OperationContext, Operations};
 use super::router::{Reply, Router};
 use super::transport::child::Child;
+use super::transport::http_sse::HttpSse;
 use super::transport::memory::Memory;
 use super::transport::streamable::{Endpoint, Streamable};
-use super::{ClientError, ClientOptions, Program, headers};
+use super::{ClientError, ClientOptions, Mode, Program, headers};
 use crate::protocol::{Revision, jsonrpc, meta_keys};
 use crate::server::Server;
 use crate::util::json::{Json, Members, ObjectWriter};
@@ -25,6 +26,7 @@ pub(super) enum Address {
 
 pub(super) enum Transport {
     Http(Arc<Streamable>),
+    Sse(HttpSse),
     Child(Child),
     Memory(Memory),
 }
@@ -63,11 +65,15 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 impl Peer {
     pub(super) fn start(
         address: &Address,
+        mode: Mode,
         options: Arc<ClientOptions>,
         operations: Arc<Operations>,
     ) -> Result<Arc<Self>, ClientError> {
         let (router, mut answers) = Router::new(options, operations);
         let transport = match address {
+            Address::Http(endpoint) if mode == Mode::Sse => {
+                Transport::Sse(HttpSse::start(endpoint.clone(), router.clone()))
+            }
             Address::Http(endpoint) => Transport::Http(Streamable::new(endpoint.clone(), router.clone())),
             Address::Program(program) => Transport::Child(Child::start(program, router.clone())?),
             Address::Memory(server) => Transport::Memory(Memory::open(server, router.clone())?),
@@ -95,7 +101,8 @@ impl Peer {
     /// Sends a message that has no response.
     pub(super) async fn tell(&self, message: Vec<u8>) -> Result<(), ClientError> {
         match &self.transport {
-            Transport::Http(http) => http.tell(message).await,
+            Transport::Http(http) => http.tell(message, &HeaderMap::new()).await,
+            Transport::Sse(sse) => sse.send(message, &HeaderMap::new()).await,
             Transport::Child(child) => child.send(message).await,
             Transport::Memory(memory) => memory.send(&message),
         }
@@ -122,9 +129,12 @@ impl Peer {
                 self.cancel(id);
             }
         });
-        let sent = match self.http() {
-            Some(http) => http.exchange(id, message, headers::of_request(request, &params, &context.headers)).await,
-            None => self.tell(message).await,
+        let sent = match &self.transport {
+            Transport::Http(http) => {
+                http.exchange(id, message, headers::of_request(request, &params, &context.headers)).await
+            }
+            Transport::Sse(sse) => sse.send(message, &context.headers).await,
+            _ => self.tell(message).await,
         };
         if let Err(error) = sent {
             self.router.settle(id, Err(error));
@@ -182,6 +192,7 @@ impl Peer {
         self.router.end(ClientError::closed());
         match &self.transport {
             Transport::Http(http) => http.close().await,
+            Transport::Sse(sse) => sse.close(),
             Transport::Child(child) => child.close(patiently).await,
             Transport::Memory(memory) => memory.close(),
         }

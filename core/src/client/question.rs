@@ -5,7 +5,7 @@ use tokio::sync::oneshot;
 
 use super::operations::OperationContext;
 use super::{ClientError, ClientOptions, Event};
-use crate::protocol::InputRequest;
+use crate::protocol::{InputRequest, Revision, messages};
 use crate::schema::{Schema, check_answer};
 use crate::util::json::{self, Members};
 use crate::util::text::quoted;
@@ -14,6 +14,7 @@ use crate::util::text::quoted;
 #[derive(Debug)]
 pub struct Question {
     request: InputRequest,
+    revision: Revision,
     reply: Option<oneshot::Sender<Value>>,
 }
 
@@ -25,7 +26,12 @@ impl Question {
 
     /// Answers with the result of the request's method. An accepted form gets the defaults of the fields that it
     /// leaves out, and is repaired and checked as arguments are. If that fails, the question stays open.
+    ///
+    /// A model's answer needs only its `content`: text, a block, or a list of those.
     pub fn answer(&mut self, mut answer: Value) -> Result<(), String> {
+        if let (InputRequest::Sample { .. }, Value::Object(result)) = (&self.request, &mut answer) {
+            messages::complete_sampling_result(result, self.revision >= Revision::V2025_11_25)?;
+        }
         let form = self.request.form_schema().filter(|_| answer["action"] == "accept");
         for (name, field) in form.and_then(|form| form["properties"].as_object()).into_iter().flatten() {
             let content = &mut answer["content"];
@@ -64,6 +70,7 @@ pub(super) fn read(method: &str, params: Option<&str>, options: &ClientOptions) 
 /// Puts a question to whoever waits for `context`.
 pub(super) fn ask(
     request: InputRequest,
+    revision: Revision,
     context: Option<&OperationContext>,
     options: &ClientOptions,
 ) -> impl Future<Output = Result<Value, ClientError>> + use<> {
@@ -73,7 +80,7 @@ pub(super) fn ask(
         let _ = reply.send(json!({"roots": options.roots}));
     } else if let Some(context) = context {
         let bytes = serde_json::to_vec(&request).map_or(0, |text| text.len());
-        context.events.send(Event::Question(Question { request, reply: Some(reply) }), bytes);
+        context.events.send(Event::Question(Question { request, revision, reply: Some(reply) }), bytes);
     }
     async { answer.await.map_err(|_| unanswered) }
 }
@@ -92,7 +99,7 @@ pub(super) async fn answer_all<'a>(
     let _pause = context.clock.pause();
     let mut answers = json!({});
     for (key, request) in questions {
-        answers[key] = ask(request, Some(context), options).await?;
+        answers[key] = ask(request, Revision::LATEST, Some(context), options).await?;
     }
     Ok(answers)
 }

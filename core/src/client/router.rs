@@ -12,7 +12,7 @@ use super::operations::{OperationContext, Operations};
 use super::{Change, ClientError, ClientOptions, Event, Watch, question};
 use crate::config::Limits;
 use crate::protocol::jsonrpc::{self, Message, Payload, RequestId};
-use crate::protocol::{InputRequest, Params, RpcError, meta_keys};
+use crate::protocol::{InputRequest, Params, Revision, RpcError, meta_keys};
 use crate::util::json::{self, Json, Members};
 use crate::util::text::quoted;
 
@@ -43,6 +43,8 @@ pub(super) struct Router {
     pub(super) operations: Arc<Operations>,
     /// Counts the server's notices that its tools have changed.
     pub(super) tool_changes: AtomicU64,
+    /// That of an older server's session, once it is agreed.
+    pub(super) revision: Mutex<Option<Revision>>,
     last_id: AtomicU64,
     state: Mutex<State>,
     answers: mpsc::Sender<Vec<u8>>,
@@ -73,8 +75,8 @@ impl Router {
         operations: Arc<Operations>,
     ) -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
         let (answers, unsent) = mpsc::channel(MOST_UNSENT_ANSWERS);
-        let (tool_changes, last_id, state) = Default::default();
-        (Arc::new(Self { options, operations, tool_changes, last_id, state, answers }), unsent)
+        let (tool_changes, revision, last_id, state) = Default::default();
+        (Arc::new(Self { options, operations, tool_changes, revision, last_id, state, answers }), unsent)
     }
 
     pub(super) fn pending(
@@ -274,7 +276,8 @@ impl Router {
                 }
             },
         };
-        let answer = question::ask(request, context.as_deref(), &self.options);
+        let revision = self.revision.lock().unwrap_or(Revision::LATEST_LEGACY);
+        let answer = question::ask(request, revision, context.as_deref(), &self.options);
         tokio::spawn(async move {
             respond(answer.await.map_err(|_| RpcError::internal("The client could not answer")));
             drop(pauses);

@@ -39,6 +39,8 @@ pub struct Limits {
     pub max_watched_bytes: usize,
     /// HTTP sessions of older clients. 10,000.
     pub max_sessions: usize,
+    /// What is kept of older clients' streams so that they can be resumed, for one transport. 32 MiB.
+    pub max_replay_bytes: usize,
     /// Open connections to the HTTP listener; further ones wait in the backlog. 8,192.
     pub max_connections: usize,
     /// How long a request's headers may take, and how long a connection may idle. 30 s.
@@ -53,6 +55,9 @@ pub struct Limits {
     /// How long a session lasts without a request or an open stream. 1 hour.
     #[serde(deserialize_with = "seconds")]
     pub session_timeout: Duration,
+    /// How long an older client can take to resume a stream. 60 s.
+    #[serde(deserialize_with = "seconds")]
+    pub replay_timeout: Duration,
     /// How long a task is kept after its end. 24 hours.
     #[serde(deserialize_with = "seconds")]
     pub task_ttl: Duration,
@@ -83,11 +88,13 @@ impl Default for Limits {
             max_watched_resources: 1024,
             max_watched_bytes: 64 << 20,
             max_sessions: 10_000,
+            max_replay_bytes: 32 << 20,
             max_connections: 8192,
             header_timeout: Duration::from_secs(30),
             body_timeout: Duration::from_secs(30),
             input_timeout: Duration::from_secs(600),
             session_timeout: Duration::from_secs(3600),
+            replay_timeout: Duration::from_secs(60),
             task_ttl: Duration::from_secs(24 * 3600),
             replica_timeout: Duration::from_secs(10),
             keep_alive: Duration::from_secs(15),

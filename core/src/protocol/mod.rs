@@ -5,9 +5,13 @@ mod content;
 mod definitions;
 mod envelope;
 mod error;
+#[cfg(feature = "client")]
+pub(crate) mod extensions;
 pub(crate) mod headers;
 mod input;
 pub(crate) mod jsonrpc;
+#[cfg(feature = "client")]
+pub(crate) mod messages;
 mod principal;
 mod revision;
 mod scopes;

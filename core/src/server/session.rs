@@ -110,7 +110,8 @@ impl Session {
 
     fn new(channel: u64, revision: Revision, client: Arc<ClientProfile>) -> Self {
         let state = State {
-            log_level: LogLevel::Debug,
+            // The nearest to silence that a level can say.
+            log_level: LogLevel::Emergency,
             watched: UriSet::default(),
             charge: Charge::default(),
             stream: None,

@@ -167,7 +167,12 @@ impl Subscriptions {
     fn read_filter(&self, request: &Inbound<'_>, exchange: &mut Exchange) -> Result<Filter, RpcError> {
         let raw = request.params.get("notifications").filter(|raw| raw.starts_with('{'));
         let raw = raw.ok_or_else(|| RpcError::invalid_params(r#"params needs "notifications", an object"#))?;
-        let filter: Filter = params::read("notifications", raw)?;
+        let mut filter: Filter = params::read("notifications", raw)?;
+        // What the server does not offer is left out of the acknowledgement.
+        let offered = self.shared.features();
+        filter.prompts_list_changed.take_if(|_| !offered.prompts);
+        filter.resources_list_changed.take_if(|_| !offered.resources);
+        filter.resource_subscriptions.take_if(|_| !offered.resources);
         let (most, uris) =
             (self.shared.config.limits.max_watched_resources, filter.resource_subscriptions.iter().flatten());
         let weight =

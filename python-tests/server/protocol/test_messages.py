@@ -319,11 +319,11 @@ def test_logs_are_sent_only_from_the_level_that_the_request_names(server, caplog
 
 def test_a_subscription_hears_what_it_asked_for(server):
     wanted = {"toolsListChanged": True, "resourceSubscriptions": ["notes://today"]}
-    with piped(server) as pipe:
+    with piped(furnish(server)) as pipe:
         acknowledged = pipe.ask(request("subscriptions/listen", "s", notifications=wanted))
         assert acknowledged["method"] == "notifications/subscriptions/acknowledged"
         assert acknowledged["params"] == {"notifications": wanted, "_meta": {SUBSCRIPTION: "s"}}
-        furnish(server).notify_resource_updated("notes://other")
+        server.notify_resource_updated("notes://other")
         server.notify_resource_updated("notes://today")
         server.remove_tool("add")
         tagged = {"_meta": {SUBSCRIPTION: "s"}}

@@ -137,7 +137,7 @@ def test_a_session_from_start_to_end(server, url):
 def test_a_strict_server_has_no_sessions():
     with Server("strict", legacy_compat=False).start_http(port=0) as http:
         reply = post(http.url, initialize())
-        assert (reply.status, "mcp-session-id" in reply.headers) == (404, False)
+        assert (reply.status, "mcp-session-id" in reply.headers) == (400, False)
         assert post(http.url, headers={"mcp-session-id": "x"}, method="GET").status == 405
 
 

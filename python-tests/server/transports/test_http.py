@@ -375,6 +375,7 @@ def test_calls_and_subscriptions_past_their_limits_are_refused():
     server = Server("desk", limits={"max_calls_in_flight": 1, "max_subscriptions": 1, "max_watched_resources": 1})
     started, release = threading.Event(), threading.Event()
     server.register_tool(lambda: started.set() or release.wait(PATIENCE), name="slow")
+    server.register_resource(lambda: "", "a://1")
     with server.start_http(port=0) as http:
 
         def refusal(message):

@@ -28,19 +28,17 @@ def elicited_to_wire(answer: Any) -> dict[str, Any]:
 def sample_from_wire(params: dict[str, Any]) -> Sample:
     said = [(message["role"], block) for message in params["messages"] for block in as_list(message["content"])]
     options = {_snake_case(name): value for name, value in params.items() if name not in ("messages", "_meta")}
-    return Sample([Message(block_from_wire(block), role) for role, block in said], **options)
+    return Sample([Message(_sampling_block(block), role) for role, block in said], **options)
 
 
-def sampled_to_wire(answer: str | Block | Sampled) -> dict[str, Any]:
-    sampled = answer if isinstance(answer, Sampled) else Sampled([block_to_wire(answer)])
+def _sampling_block(block: dict[str, Any]) -> Block | dict[str, Any]:
+    return block if block["type"] in ("tool_use", "tool_result") else block_from_wire(block)
+
+
+def sampled_to_wire(answer: Any) -> dict[str, Any]:
+    sampled = answer if isinstance(answer, Sampled) else Sampled(as_list(answer))
     blocks = [block_to_wire(block) for block in as_list(sampled.content)]
-    return given(
-        role="assistant",
-        # Older revisions take only one block, and not in a list.
-        content=blocks[0] if len(blocks) == 1 else blocks,
-        model=sampled.model or "unknown",
-        stopReason=sampled.stop_reason,
-    )
+    return given(content=blocks, model=sampled.model or None, stopReason=sampled.stop_reason)
 
 
 def root_to_wire(root: Root | str | os.PathLike[str]) -> dict[str, Any]:

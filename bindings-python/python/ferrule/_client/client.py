@@ -64,7 +64,8 @@ class Client(_Connected):
 
     Args:
         target: A URL, a command line as a list, or a `Server` to reach in memory.
-        mode: "auto" finds out which era the server speaks. "modern", "legacy" or a revision's date pins it.
+        mode: "auto" finds out which era the server speaks. "modern", "legacy" or a revision's date pins it,
+            and "sse" chooses the HTTP+SSE transport of 2024.
         timeout: Seconds for each call, not counting the time that its questions wait for answers.
         headers: HTTP headers for every request.
         token: A bearer token for every request.
@@ -72,6 +73,9 @@ class Client(_Connected):
         cwd: Where a child process runs.
         on_elicit: Takes an `Elicit`, and gives the form's values, True, False or an `Answer`.
         on_sample: Takes a `Sample`, and gives text, a block or a `Sampled`.
+        sampling_tools: Whether `on_sample` takes requests that offer tools to the model.
+        tasks: Whether a call may become a task.
+        extensions: The extensions to declare: the settings of each, by its identifier.
         roots: The folders to name when the server asks.
         on_log: Takes each `LogMessage` of `log_level` or above.
         name: The name that the server sees, with `version`.
@@ -90,6 +94,9 @@ class Client(_Connected):
         cwd: Path | None = None,
         on_elicit: Callable[[Elicit], Any] | None = None,
         on_sample: Callable[[Sample], Any] | None = None,
+        sampling_tools: bool = False,
+        tasks: bool = True,
+        extensions: Mapping[str, Mapping[str, Any]] | None = None,
         roots: Sequence[Root | Path] | None = None,
         on_log: Callable[[LogMessage], Any] | None = None,
         log_level: str = "debug",
@@ -110,6 +117,9 @@ class Client(_Connected):
             token=token,
             elicitation=on_elicit is not None,
             sampling=on_sample is not None,
+            sampling_tools=sampling_tools,
+            tasks=tasks,
+            extensions=plain(dict(extensions or {})),
             roots=None if roots is None else [root_to_wire(root) for root in roots],
             log_level=None if on_log is None else log_level,
             name=name,

@@ -133,9 +133,9 @@ class EmbeddedResource(Block):
 
 @dataclass
 class Message:
-    """One message of a prompt or of a sampling request."""
+    """One message of a prompt or of a sampling request. The use of a tool, or its result, is a dict."""
 
-    content: str | Block
+    content: str | Block | dict[str, Any]
     role: Literal["user", "assistant"] = "user"
 
 

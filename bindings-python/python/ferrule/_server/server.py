@@ -283,7 +283,7 @@ class Server:
 
     def run(
         self,
-        transport: Literal["stdio", "http", "streamable-http"] = "stdio",
+        transport: Literal["stdio", "http", "streamable-http", "sse"] = "stdio",
         *,
         stdin: IO[Any] | int | None = None,
         stdout: IO[Any] | int | None = None,
@@ -294,8 +294,12 @@ class Server:
         On stdio, whatever else the process prints goes to standard error from now on. Streams that are given
         in place of the standard ones are left open. On the main thread, it raises `SystemExit(1)` if the stop cut
         a call short.
+
+        "sse" is "http" at `/sse`, where it also serves the HTTP+SSE transport of 2024.
         """
-        if transport in ("http", "streamable-http") and stdin is None and stdout is None:
+        if transport == "sse":
+            options = {"path": "/sse", **options, "sse": True}
+        if transport in ("http", "streamable-http", "sse") and stdin is None and stdout is None:
             return run_until_stopped(lambda: announced(bind(self._core, options), options), self._service())
         if transport != "stdio" or options:
             raise ValueError('use run(), with stdin= and stdout=, or run("http"), with host=, port= and so on')

@@ -36,6 +36,7 @@ class HttpOptions(TypedDict, total=False):
     unix_socket: str | os.PathLike[str] | None
     listener: socket | int | None
     path: str
+    sse: bool
     health_path: str | None
     origin_allow: Sequence[str]
     host_allow: Sequence[str]

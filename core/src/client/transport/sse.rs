@@ -13,6 +13,8 @@ pub(in crate::client) struct EventReader {
     pub(in crate::client) last_id: Option<Vec<u8>>,
     /// How long the server wants a client to wait before it resumes.
     pub(in crate::client) retry: Option<Duration>,
+    /// The data of the latest `endpoint` event, which only the HTTP+SSE transport has.
+    pub(in crate::client) endpoint: Option<Vec<u8>>,
     partial: Partial,
 }
 
@@ -23,7 +25,8 @@ struct Partial {
     after_cr: bool,
     data: Vec<u8>,
     id: Option<Vec<u8>>,
-    is_other_type: bool,
+    /// Empty for a message.
+    kind: Vec<u8>,
 }
 
 impl EventReader {
@@ -61,14 +64,19 @@ impl EventReader {
             }
             let mut data = std::mem::take(&mut event.data);
             data.pop();
-            return (!std::mem::take(&mut event.is_other_type) && !data.trim_ascii().is_empty()).then_some(data);
+            match &std::mem::take(&mut event.kind)[..] {
+                b"" | b"message" if !data.trim_ascii().is_empty() => return Some(data),
+                b"endpoint" => self.endpoint = Some(data),
+                _ => {}
+            }
+            return None;
         }
         let (field, value) = memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], &line[at + 1..]));
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
             b"data" => event.data.extend(value.iter().chain(b"\n")),
             b"id" => event.id = Some(value.into()),
-            b"event" => event.is_other_type = !matches!(value, b"" | b"message"),
+            b"event" => event.kind = value.into(),
             b"retry" => {
                 let millis = str::from_utf8(value).ok().and_then(|digits| digits.parse::<u32>().ok());
                 self.retry = millis.map(|millis| Duration::from_millis(millis.into())).or(self.retry);

@@ -34,7 +34,7 @@ const COURTESY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(in crate::client) struct Endpoint {
-    url: Uri,
+    pub(super) url: Uri,
     headers: HeaderMap,
 }
 
@@ -43,6 +43,10 @@ impl Endpoint {
         let mut headers = headers::of_client(options)?;
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("ferrule/", env!("CARGO_PKG_VERSION"))));
         Ok(Self { url: http_client::parse_url(url).map_err(ClientError::Invalid)?, headers })
+    }
+
+    pub(super) fn at(&self, url: Uri) -> Self {
+        Self { url, ..self.clone() }
     }
 }
 
@@ -80,9 +84,9 @@ impl Streamable {
         self.session.lock().insert(&PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()));
     }
 
-    /// Posts a notification or a response.
-    pub(in crate::client) async fn tell(&self, message: Vec<u8>) -> Result<(), ClientError> {
-        let response = self.send(Method::POST, message.into(), &HeaderMap::new()).await?;
+    /// Posts a message whose answer, if it has one, does not come in the response.
+    pub(in crate::client) async fn tell(&self, message: Vec<u8>, headers: &HeaderMap) -> Result<(), ClientError> {
+        let response = self.send(Method::POST, message.into(), headers).await?;
         if !response.status().is_success() {
             return Err(self.refusal(response, None).await);
         }
@@ -212,7 +216,11 @@ impl Streamable {
         Err(ClientError::Connection("the server hung up before it had answered".into()))
     }
 
-    async fn get_stream(&self, headers: &HeaderMap, after: Option<&[u8]>) -> Result<Response<Incoming>, ClientError> {
+    pub(super) async fn get_stream(
+        &self,
+        headers: &HeaderMap,
+        after: Option<&[u8]>,
+    ) -> Result<Response<Incoming>, ClientError> {
         let mut headers = headers.clone();
         if let Some(id) = after.and_then(|id| HeaderValue::from_bytes(id).ok()) {
             headers.insert("last-event-id", id);
@@ -311,6 +319,6 @@ fn finish_reading(mut body: Incoming) {
     tokio::spawn(timeout(COURTESY, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }
 
-fn excerpt(bytes: &[u8]) -> String {
+pub(super) fn excerpt(bytes: &[u8]) -> String {
     quoted(String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]).trim())
 }

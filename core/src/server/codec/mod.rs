@@ -24,6 +24,11 @@ impl Codec {
         error.code != RpcError::MISSING_CAPABILITY || !self.0.is_legacy()
     }
 
+    /// Whether an event that has only an id may open a stream. Earlier clients would try to read it as a message.
+    pub(crate) fn takes_empty_events(self) -> bool {
+        self.0 >= Revision::V2025_11_25
+    }
+
     pub(crate) fn check_batch(session: Option<Self>) -> Result<(), RpcError> {
         let refusal = || RpcError::invalid_request("Only revision 2025-03-26 takes batches");
         session.filter(|codec| codec.0.has_batches()).map(drop).ok_or_else(refusal)

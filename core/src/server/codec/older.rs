@@ -76,6 +76,18 @@ pub(super) fn shape_question(revision: Revision, id: &str, question: &InputReque
         params.entry("elicitationId").or_insert_with(|| id.into());
     } else if !revision.has_elicitation_modes() {
         params.shift_remove("mode");
+        let fields = params.get_mut("requestedSchema").and_then(|form| form.get_mut("properties")?.as_object_mut());
+        fields.into_iter().flat_map(Object::values_mut).for_each(title_choices_by_enum_names);
     }
     params
+}
+
+/// Before 2025-11-25, titled choices are two lists.
+fn title_choices_by_enum_names(field: &mut Value) {
+    let is_choice = |branch: &Value| branch["const"].is_string();
+    let Some(branches) = field["oneOf"].as_array().filter(|all| all.iter().all(is_choice)).cloned() else { return };
+    keep(field, |name| name != "oneOf");
+    field["enum"] = branches.iter().map(|branch| branch["const"].clone()).collect();
+    field["enumNames"] =
+        branches.iter().map(|branch| branch.get("title").unwrap_or(&branch["const"]).clone()).collect();
 }

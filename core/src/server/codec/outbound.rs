@@ -194,9 +194,7 @@ pub(crate) fn error(Codec(revision): Codec, id: &RequestId, mut error: RpcError)
 
 /// An error for a message that reached no method.
 pub(crate) fn refusal(id: Option<&RequestId>, error: &RpcError) -> (Vec<u8>, ReplyStatus) {
-    let status =
-        if error.code == RpcError::METHOD_NOT_FOUND { ReplyStatus::NoSuchMethod } else { ReplyStatus::Malformed };
-    (jsonrpc::error(id, error), status)
+    (jsonrpc::error(id, error), ReplyStatus::Malformed)
 }
 
 pub(crate) fn progress(

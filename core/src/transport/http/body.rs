@@ -84,6 +84,13 @@ pub(super) struct Awaited {
     /// The stream ends when this caller's token does. A call in progress is left to finish.
     pub(super) subscriber: Option<Arc<Principal>>,
     pub(super) _session: Option<SessionGuard>,
+    /// If present, this reads the outbox, and decides what becomes of it after a disconnect.
+    pub(super) source: Option<Box<dyn EventSource>>,
+}
+
+/// Gives the events of a stream, ready to be written.
+pub(super) trait EventSource: Send + Sync {
+    fn poll_event(&mut self, task: &mut Context<'_>) -> Poll<Option<Bytes>>;
 }
 
 impl Awaited {
@@ -99,7 +106,9 @@ impl Awaited {
 
 impl Drop for Awaited {
     fn drop(&mut self) {
-        self.outbox.close();
+        if self.source.is_none() {
+            self.outbox.close();
+        }
         if let Some(key) = &self.cancel {
             self.dispatcher.cancel(key);
         }
@@ -116,7 +125,7 @@ pub(super) enum Framing {
 }
 
 impl Framing {
-    fn message(self, bytes: Vec<u8>) -> Bytes {
+    pub(super) fn message(self, bytes: Vec<u8>) -> Bytes {
         match self {
             Self::Events => [b"event: message\ndata: ", &bytes[..], b"\n\n"].concat().into(),
             Self::Json => bytes.into(),
@@ -163,8 +172,13 @@ impl Body for ReplyBody {
                 None
             }
             Content::Stream { awaited, framing, first, keep_alive } => {
-                match first.take().map_or_else(|| awaited.outbox.poll_next(task), |first| Poll::Ready(Some(first))) {
-                    Poll::Ready(frame) => frame.map(|frame| framing.message(frame.bytes)),
+                let next = match (first.take(), &mut awaited.source) {
+                    (Some(first), _) => Poll::Ready(Some(framing.message(first.bytes))),
+                    (None, Some(source)) => source.poll_event(task),
+                    (None, None) => awaited.outbox.poll_next(task).map(|it| it.map(|it| framing.message(it.bytes))),
+                };
+                match next {
+                    Poll::Ready(chunk) => chunk,
                     Poll::Pending => {
                         ready!(keep_alive.as_mut().poll(task));
                         keep_alive.as_mut().reset(Instant::now() + awaited.dispatcher.config().limits.keep_alive);

@@ -15,12 +15,14 @@ use tokio::sync::watch;
 use super::bearer::Bearer;
 use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
+use super::http_sse::{self, SseStreams};
 use super::media::{Accepted, accepted, check_content_type};
+use super::replay::{Replay, Resumed, StreamKind};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
 use super::routes::{Routes, Target};
 use super::sessions::{SessionGuard, Sessions};
 use super::shared_sessions::SharedSessions;
-use super::{HttpOptions, probes};
+use super::{HttpOptions, location, probes};
 use crate::auth::Authenticator;
 use crate::handler::{Caller, Identity};
 use crate::host::reply_batcher::ReplyBatcher;
@@ -66,6 +68,9 @@ pub struct Endpoint {
     sessions: Arc<Sessions>,
     /// Present if other replicas serve the same sessions.
     shared_sessions: Option<SharedSessions>,
+    replay: Arc<Replay>,
+    /// Present if the HTTP+SSE transport is served.
+    sse: Option<Arc<SseStreams>>,
     /// Present if the futures are polled on the I/O thread.
     pub(super) batcher: Option<Arc<ReplyBatcher>>,
     is_drained: watch::Sender<bool>,
@@ -76,13 +81,19 @@ impl Endpoint {
         dispatcher.shared.authenticator.iter().try_for_each(Authenticator::check_ready)?;
         let guard = Guard::new(options, dispatcher.config().auth.as_ref())?;
         let sessions = Arc::new(Sessions::default());
-        let (swept, shared) = (sessions.clone(), dispatcher.shared.clone());
+        if options.sse && !dispatcher.config().legacy_compat {
+            return Err(Error::Invalid("sse is a transport of the older revisions, so it needs legacy_compat".into()));
+        }
+        let sse = options.sse.then(|| SseStreams::new(dispatcher.clone()));
+        let replay = Replay::new(dispatcher.config(), dispatcher.runtime.clone());
+        let (swept, replayed, shared) = (sessions.clone(), replay.clone(), dispatcher.shared.clone());
         dispatcher.runtime.spawn(async move {
             loop {
                 // While this timer is due first, a host's thread can set a call's timer without waking ours.
                 tokio::time::sleep(shared.config.limits.keep_alive.clamp(SHORTEST_SWEEP_PAUSE, LONGEST_SWEEP_PAUSE))
                     .await;
                 swept.forget_expired(&shared.config.limits);
+                replayed.forget_expired();
             }
         });
         let routes = Routes::new(options, dispatcher.config());
@@ -93,6 +104,8 @@ impl Endpoint {
             routes,
             sessions,
             shared_sessions,
+            replay,
+            sse,
             batcher: None,
             is_drained: watch::Sender::new(false),
         })
@@ -133,6 +146,7 @@ impl Endpoint {
     /// Ends streams, and waits for calls in flight until `grace_over`.
     pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
         self.sessions.end_streams();
+        self.sse.iter().for_each(|streams| streams.end_all());
         self.dispatcher.drain(grace_over).await;
         self.is_drained.send_replace(true);
     }
@@ -192,6 +206,19 @@ impl Endpoint {
         };
         let headers = Arc::new(headers);
         let caller = Caller { headers: Some(headers.clone()), identity, tag: info.tag };
+        if let Some(streams) = self.sse.as_ref().filter(|_| !is_modern(&headers)) {
+            match (&head.method, http_sse::stream_named(head.uri.query())) {
+                (&Method::POST, Some(id)) => {
+                    check_content_type(&headers)?;
+                    return streams.post(id, &body::read(body, &self.dispatcher).await?, caller);
+                }
+                (&Method::GET, _) if self.session_id(&headers).is_none() && accepted(&headers).events => {
+                    let path = location::public_path(&headers, info, self.path());
+                    return streams.open(&path, self.new_outbox(true), &caller).map_err(unavailable);
+                }
+                _ => {}
+            }
+        }
         match (head.method, self.session_id(&headers)) {
             (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
             (Method::GET, Some(id)) => self.open_stream(id, &headers, caller).await,
@@ -212,8 +239,7 @@ impl Endpoint {
     /// The session that a request names. A request of revision 2026-07-28 has none, whatever it sends.
     fn session_id<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
         let id = headers.get(&headers::SESSION_ID).filter(|_| self.dispatcher.config().legacy_compat)?;
-        let is_modern = named_version(headers).and_then(Revision::parse).is_some_and(|named| !named.is_legacy());
-        (!is_modern).then(|| id.to_str().unwrap_or_default())
+        (!is_modern(headers)).then(|| id.to_str().unwrap_or_default())
     }
 
     async fn use_session(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<SessionGuard, Refusal> {
@@ -271,10 +297,11 @@ impl Endpoint {
         }
 
         let cancel = key.filter(|_| in_use.is_none());
-        let mut awaited = Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _session: in_use };
+        let mut awaited =
+            Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _session: in_use, source: None };
         let mut response = match awaited.first().await {
             // Proxies and clients give up on a response that is silent for long.
-            Err(_) if takes_events => events(awaited, None),
+            Err(_) if takes_events => self.request_stream(awaited, None),
             Err(_) => response::late_json(awaited),
             // A request that was cancelled meanwhile ends as a stream with nothing in it.
             Ok(None) if expects_reply && takes_events => events(awaited, None),
@@ -283,12 +310,19 @@ impl Endpoint {
                 awaited.cancel = None;
                 reply(status, bytes, headers, bearer)
             }
-            Ok(first) => events(awaited, first),
+            Ok(first) => self.request_stream(awaited, first),
         };
         if let Some(id) = new_id.and_then(|id| HeaderValue::try_from(id).ok()) {
             response.headers_mut().insert(&headers::SESSION_ID, id);
         }
         Ok(response)
+    }
+
+    /// In a session, the stream can be resumed.
+    fn request_stream(&self, mut awaited: Awaited, first: Option<Frame>) -> Response<ReplyBody> {
+        let Some(session) = &awaited._session else { return events(awaited, first) };
+        awaited.source = Some(Box::new(self.replay.open(StreamKind::Request, session, awaited.outbox.clone(), first)));
+        events(awaited, None)
     }
 
     fn new_outbox(&self, streams: bool) -> Arc<Outbox> {
@@ -309,16 +343,30 @@ impl Endpoint {
         if !accepted(headers).events {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
         }
-        if let Some(shared) = &self.shared_sessions {
-            shared.claim_stream(id, &in_use).await.map_err(unavailable)?;
-        }
-        let outbox = self.new_outbox(true);
-        if !self.dispatcher.calls.shutdown.has_begun() {
-            in_use.set_filter(NotificationFilter::new(&self.dispatcher.shared, &caller));
-            in_use.attach(outbox.slot(), &self.dispatcher.shared.hub);
-        }
-        let (dispatcher, subscriber) = (self.dispatcher.clone(), caller.identity.principal().cloned());
-        Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _session: Some(in_use) }, None))
+        in_use.set_filter(NotificationFilter::new(&self.dispatcher.shared, &caller));
+        let last_event = headers.get("last-event-id").and_then(|id| id.to_str().ok());
+        let (kind, outbox, reader) = match last_event.map_or(Resumed::Afresh, |id| self.replay.resume(&in_use, id)) {
+            Resumed::Stream(kind, outbox, reader) => (kind, outbox, reader),
+            // This tells a reader of events not to come back.
+            Resumed::Finished => return Ok(empty(StatusCode::NO_CONTENT)),
+            Resumed::Lost => {
+                let text = "That stream is not kept here any more (replay_timeout, max_replay_bytes)";
+                return Err(refusal(StatusCode::GONE, text));
+            }
+            Resumed::Afresh => {
+                if let Some(shared) = &self.shared_sessions {
+                    shared.claim_stream(id, &in_use).await.map_err(unavailable)?;
+                }
+                let outbox = self.new_outbox(true);
+                if !self.dispatcher.calls.shutdown.has_begun() {
+                    in_use.attach(outbox.slot(), &self.dispatcher.shared.hub);
+                }
+                (StreamKind::Session, outbox.clone(), self.replay.open(StreamKind::Session, &in_use, outbox, None))
+            }
+        };
+        let subscriber = caller.identity.principal().filter(|_| kind == StreamKind::Session).cloned();
+        let (dispatcher, source) = (self.dispatcher.clone(), Some(Box::new(reader) as _));
+        Ok(events(Awaited { dispatcher, outbox, cancel: None, subscriber, _session: Some(in_use), source }, None))
     }
 }
 
@@ -330,6 +378,10 @@ fn path_of(head: &Parts) -> &str {
 
 fn unavailable(error: RpcError) -> Refusal {
     (StatusCode::SERVICE_UNAVAILABLE, error)
+}
+
+fn is_modern(headers: &HeaderMap) -> bool {
+    named_version(headers).and_then(Revision::parse).is_some_and(|named| !named.is_legacy())
 }
 
 fn named_version(headers: &HeaderMap) -> Option<&str> {

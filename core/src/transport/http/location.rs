@@ -13,8 +13,7 @@ const NOT_IN_PATHS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'\\').add(b'?
 
 /// `path` is the endpoint's own, without a final slash.
 pub(super) fn public_url(headers: &HeaderMap, info: &ConnectionInfo, path: &str) -> String {
-    // Each proxy appends to a list, so the first item is nearest to the client.
-    let first = |name: &str| headers.get(name)?.to_str().ok()?.split(',').next().map(str::trim_ascii);
+    let first = |name: &str| first_of(headers, name);
     let forwarded = |wanted: &str| {
         let mut pairs = first("forwarded")?.split(';').filter_map(|pair| pair.trim_ascii().split_once('='));
         pairs.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim_matches('"'))
@@ -26,16 +25,21 @@ pub(super) fn public_url(headers: &HeaderMap, info: &ConnectionInfo, path: &str)
     let host = hosts.into_iter().flatten().find(is_host).unwrap_or("localhost").to_ascii_lowercase();
     let (scheme, default_port) = if secure { ("https", ":443") } else { ("http", ":80") };
 
+    format!("{scheme}://{}{}", host.strip_suffix(default_port).unwrap_or(&host), public_path(headers, info, path))
+}
+
+/// The path of that URL.
+pub(super) fn public_path(headers: &HeaderMap, info: &ConnectionInfo, path: &str) -> String {
     let root = info.root_path.trim_end_matches('/');
-    let stripped = first("x-forwarded-prefix").filter(|prefix| prefix.starts_with('/')).unwrap_or_default();
+    let stripped = first_of(headers, "x-forwarded-prefix").filter(|prefix| prefix.starts_with('/')).unwrap_or_default();
     // A host that was told its proxy's prefix has it in `root_path` already.
     let stripped = Some(stripped.trim_end_matches('/')).filter(|&prefix| !is_within(root, prefix)).unwrap_or_default();
-    let path = format!("{stripped}{root}{path}");
-    format!(
-        "{scheme}://{}{}",
-        host.strip_suffix(default_port).unwrap_or(&host),
-        utf8_percent_encode(&path, NOT_IN_PATHS)
-    )
+    utf8_percent_encode(&format!("{stripped}{root}{path}"), NOT_IN_PATHS).to_string()
+}
+
+/// Each proxy appends to a list, so the first item is nearest to the client.
+fn first_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()?.split(',').next().map(str::trim_ascii)
 }
 
 fn is_within(path: &str, prefix: &str) -> bool {

@@ -41,6 +41,13 @@ fn specificity(range: &[u8], media_type: &str) -> Option<u8> {
 
 /// A web page can send a form or plain text to any address without asking first, but not JSON.
 pub(super) fn check_content_type(headers: &HeaderMap) -> Result<(), Refusal> {
+    if let Some(coding) = headers.get(header::CONTENT_ENCODING)
+        && !(coding.is_empty() || coding.as_bytes().eq_ignore_ascii_case(b"identity"))
+    {
+        let sent = quoted(&String::from_utf8_lossy(coding.as_bytes()));
+        let text = format!("The body must not be compressed, but its Content-Encoding is {sent}");
+        return Err(refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, text));
+    }
     let Some(value) = headers.get(header::CONTENT_TYPE) else { return Ok(()) };
     let name = value.as_bytes().split(|byte| *byte == b';').next().unwrap_or_default();
     if name.trim_ascii().eq_ignore_ascii_case(JSON.as_bytes()) {

@@ -4,10 +4,12 @@ mod bearer;
 mod body;
 mod endpoint;
 mod guard;
+mod http_sse;
 mod listener;
 mod location;
 mod media;
 mod probes;
+mod replay;
 mod response;
 mod routes;
 mod sessions;
@@ -44,6 +46,8 @@ pub struct HttpOptions {
     pub health_path: Option<String>,
     /// The endpoint's path. `/mcp` by default.
     pub path: String,
+    /// Whether that path also serves the HTTP+SSE transport of 2024, for clients that have no other.
+    pub sse: bool,
     /// Web origins that may call, besides those on loopback: `https://app.example`, `http://lab:*` or `*`.
     pub origin_allow: Vec<String>,
     /// Names that the `Host` header may have, besides loopback's: `mcp.example`, `mcp.example:8443` or `*`.
@@ -74,6 +78,7 @@ impl Default for HttpOptions {
             listener_fd: None,
             health_path: Some("/health".into()),
             path: "/mcp".into(),
+            sse: false,
             origin_allow: Vec::new(),
             host_allow: Vec::new(),
             allow_unauthenticated: false,
