@@ -43,10 +43,19 @@ impl Mailbox {
         deliver(py, self.0.take_notice())
     }
 
+    fn share_workers(&self, most: usize) {
+        self.0.share_workers(most);
+    }
+
+    fn release(&self, worker: u64) {
+        self.0.release(worker);
+    }
+
     /// Like `take`, but waits, without the interpreter's lock. `None` after `seconds` or an interruption.
-    fn wait(&self, py: Python<'_>, seconds: u64, epoch: u64) -> PyResult<Py<PyAny>> {
+    #[pyo3(signature = (seconds, epoch, worker = 0))]
+    fn wait(&self, py: Python<'_>, seconds: u64, epoch: u64, worker: u64) -> PyResult<Py<PyAny>> {
         loop {
-            if let Some(delivery) = self.0.take() {
+            if let Some(delivery) = self.0.take_as(worker) {
                 return deliver(py, Some(delivery));
             }
             // The guard is dropped only once this thread has the lock again, so threads do not queue up for it.

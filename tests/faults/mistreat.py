@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from support import PATIENCE, call, encoded, headers_for, post, process, text_of
+from support.auth import bearer
 
 TARGET = Path(__file__).with_name("target.py")
 MB = 10**6
@@ -86,15 +87,16 @@ class OverStdio(Target):
 
 
 class OverHttp(Target):
-    def __init__(self, child, sockets):
+    def __init__(self, child, sockets, headers):
         super().__init__(child)
         self.url = child.stderr.readline().decode().split()[-1]
         assert self.url.startswith("http"), child.stderr.read().decode()
+        self.headers = headers
         self._sockets = sockets
 
     def ask(self, message, like=None):
         """Bytes get the headers of the message that they are `like`."""
-        return post(self.url, message, headers_for(like or message)).json()
+        return post(self.url, message, headers_for(like or message) | self.headers).json()
 
     def connect(self):
         """A socket that takes in little that it has not been asked to read."""
@@ -104,16 +106,16 @@ class OverHttp(Target):
         connection.connect(("127.0.0.1", urlsplit(self.url).port))
         return connection
 
-    def begin(self, message, withheld=0):
+    def begin(self, message, withheld=0, headers=None):
         """Sends a request, but for its last bytes, and reads nothing."""
-        connection, request = self.connect(), http_bytes(message)
+        connection, request = self.connect(), http_bytes(message, headers or self.headers)
         connection.sendall(request[: len(request) - withheld])
         return connection
 
 
-def http_bytes(message):
+def http_bytes(message, headers=None):
     body = encoded(message)
-    headers = headers_for(message) | {"host": "127.0.0.1", "content-length": len(body)}
+    headers = headers_for(message) | (headers or {}) | {"host": "127.0.0.1", "content-length": len(body)}
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     return f"POST /mcp HTTP/1.1\r\n{lines}\r\n".encode() + body
 
@@ -143,7 +145,7 @@ def over_http(**settings):
         contextlib.ExitStack() as sockets,
         process(sys.executable, TARGET, json.dumps(settings | {"port": 0})) as child,
     ):
-        target = OverHttp(child, sockets)
+        target = OverHttp(child, sockets, bearer("operator") if settings.get("auth") else {})
         # In one write, unlike `serves`, so that a short `body_timeout` cannot pass between head and body.
         with target.begin(call("add", {"a": 40, "b": 2})) as connection:
             read_through(connection, b'"text":"42"')

@@ -8,15 +8,18 @@ import sys
 import threading
 import time
 
-from ferrule import Context, Server
+from ferrule import Auth, Context, Principal, Server
 
 settings = json.loads(sys.argv[1])
 if "descriptors" in settings:
     resource.setrlimit(resource.RLIMIT_NOFILE, (settings["descriptors"],) * 2)
 logging.disable()
 
-server = Server("target", limits=settings.get("limits"), max_workers=settings.get("workers", 128))
+# Any token is good, and names its principal.
+auth = Auth(verifier=lambda token: Principal(token)) if settings.get("auth") else None
+server = Server("target", limits=settings.get("limits"), max_workers=settings.get("workers", 128), auth=auth)
 released = threading.Event()
+released_async = asyncio.Event()
 blocked = []
 
 
@@ -68,6 +71,23 @@ def block(text: str = "") -> None:
 
 
 @server.tool
+async def wait(text: str = "", size: int = 0) -> str:
+    blocked.append(None)
+    await released_async.wait()
+    return "x" * size
+
+
+@server.tool(task=True)
+async def task(text: str = "", size: int = 0) -> str:
+    return await wait(text, size)
+
+
+@server.tool
+async def ask(ctx: Context, text: str = "") -> str:
+    return (await ctx.elicit("Go on?")).action
+
+
+@server.tool
 async def count_blocked() -> int:
     return len(blocked)
 
@@ -75,6 +95,7 @@ async def count_blocked() -> int:
 @server.tool
 async def release() -> None:
     released.set()
+    released_async.set()
 
 
 @server.tool

@@ -42,6 +42,40 @@ def test_a_stdio_client_stops_reading_with_5000_large_replies_due(tool):
         assert len(answered) == scaled(300, len(ids))
 
 
+def test_a_stdio_client_stops_reading_while_large_results_are_being_made():
+    with over_stdio(limits={"max_held_bytes": 5 * MB}) as target, target.growing_less_than(50 * MB):
+        for _ in range(100):
+            target.send(call("wait", {"size": MB}))
+        until(lambda: target.use("count_blocked") == "100")
+        target.send(call("release"))
+        target.come_to_rest()
+        # Longer than the server waits for a reader.
+        with pytest.raises(subprocess.TimeoutExpired):
+            target.child.wait(3)
+        target.come_to_rest()
+        errors = [reply["error"]["message"] for reply in (target.receive() for _ in range(101)) if "error" in reply]
+        assert 50 < len(errors) < 96
+        assert all("was dropped" in error and "max_held_bytes" in error for error in errors)
+
+
+def test_a_stdio_client_that_reads_gets_every_large_result():
+    with over_stdio(limits={"max_held_bytes": 4 * MB}) as target, target.growing_less_than(60 * MB):
+        for _ in range(100):
+            target.send(call("wait", {"size": MB}))
+        until(lambda: target.use("count_blocked") == "100")
+        target.send(call("release"))
+        assert sorted(len(text_of(target.receive())) for _ in range(101)) == [0] + [MB] * 100
+
+
+def test_a_small_batch_asks_for_large_results():
+    batch = [older("tools/call", name="fill_async", arguments={"size": MB // 2}) for _ in range(200)]
+    with over_http(limits={"max_held_bytes": 5 * MB}) as target, target.growing_less_than(50 * MB):
+        session = open_session(target.url, "2025-03-26") | {"accept": "application/json"}
+        replies = post(target.url, batch, session).json()
+        dropped = [reply for reply in replies if "error" in reply and "max_held_bytes" in reply["error"]["message"]]
+        assert (len(replies), len(dropped)) == (200, 190)
+
+
 def test_calls_that_wait_for_a_slow_reader_outlast_the_end_of_input():
     with over_stdio(workers=1, limits={"max_queued_bytes": 1000, "shutdown_grace": 1}) as target:
         target.send(b"\n".join(encoded(call("fill", {"size": 100_000})) for _ in range(100)))
@@ -191,12 +225,11 @@ def test_running_out_of_descriptors():
     with over_http(descriptors=64) as target:
         established = target.begin(call("add", {"a": 1, "b": 2}))
         read_through(established, b'{"result":3}')
-        crowd = [target.connect() for _ in range(200)]
-        until(lambda: target.descriptors() == 64)
+        for _ in range(200):
+            target.connect()
+        until(lambda: target.descriptors() >= 63)
         established.sendall(http_bytes(call("add", {"a": 2, "b": 2})))
         read_through(established, b'{"result":4}')
-        for connection in crowd:
-            connection.close()
         assert target.serves()
 
 

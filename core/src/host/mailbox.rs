@@ -1,6 +1,8 @@
 //! The queue from library threads to a host. The core never runs or drops host code: it holds an integer
 //! token for each callable, and a thread that the host owns takes the calls.
 
+mod workers;
+
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -11,15 +13,19 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use self::workers::Workers;
 use super::reply_batcher::gather_replies;
 use crate::handler::{Call, Handler};
 use crate::protocol::RpcError;
 use crate::util::log::{LogLevel, Logger};
 use crate::util::wake;
 
-/// Log lines are dropped while the host is this far behind.
-const MOST_NOTICES: usize = 4096;
+/// While log lines of this size wait for the host, further ones are only counted.
+const MOST_LOG_BYTES: usize = 16 << 20;
 const FIRST_SWEEP: usize = 16;
+
+/// A call, and the token of its callable.
+type Queued = (u64, Call);
 
 /// Something for the host to do.
 pub enum Delivery {
@@ -46,8 +52,12 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    calls: VecDeque<(u64, Call)>,
+    calls: VecDeque<Queued>,
     notices: VecDeque<Delivery>,
+    log_bytes: usize,
+    dropped_log_lines: u64,
+    /// Present if the host has a limit on its threads.
+    workers: Option<Workers>,
     /// A waiting thread has been woken and has not come for work yet. Waking more would only crowd it.
     is_waking: bool,
     wake_fd: Option<WakeFd>,
@@ -68,6 +78,46 @@ impl State {
     fn is_empty(&self) -> bool {
         self.calls.is_empty() && self.notices.is_empty()
     }
+
+    fn next_notice(&mut self) -> Option<Delivery> {
+        let notice = self.notices.pop_front()?;
+        if let Delivery::Log(_, text) = &notice {
+            self.log_bytes -= log_weight(text);
+            if self.dropped_log_lines > 0 && self.log_bytes <= MOST_LOG_BYTES / 2 {
+                let count = std::mem::take(&mut self.dropped_log_lines);
+                self.push_log(LogLevel::Error, format!("{count} lines of the log were lost, as nothing took them"));
+            }
+        }
+        Some(notice)
+    }
+
+    fn push_log(&mut self, level: LogLevel, text: String) {
+        if self.log_bytes >= MOST_LOG_BYTES {
+            self.dropped_log_lines += 1;
+        } else {
+            self.log_bytes += log_weight(&text);
+            self.notices.push_back(Delivery::Log(level, text));
+        }
+    }
+
+    fn next_call(&mut self, worker: Option<u64>, swept: &mut Vec<Queued>) -> Option<Queued> {
+        match self.workers.as_mut().zip(worker) {
+            Some((workers, worker)) => {
+                std::iter::from_fn(|| self.calls.pop_front()).find_map(|queued| workers.admit(worker, queued, swept))
+            }
+            None => self.calls.pop_front(),
+        }
+    }
+
+    fn release(&mut self, worker: Option<u64>) {
+        if let Some((workers, worker)) = self.workers.as_mut().zip(worker) {
+            workers.release(worker, &mut self.calls);
+        }
+    }
+}
+
+fn log_weight(text: &str) -> usize {
+    size_of::<Delivery>() + text.len()
 }
 
 impl Shared {
@@ -111,19 +161,44 @@ impl Mailbox {
     pub fn logger(&self) -> Logger {
         let mailbox = self.clone();
         Logger::new(move |level, text| {
-            if mailbox.0.state.lock().notices.len() < MOST_NOTICES {
-                mailbox.notify(Delivery::Log(level, text.into()));
-            }
+            mailbox.0.state.lock().push_log(level, text.into());
+            wake::soon(&mailbox.0.clone().into());
         })
     }
 
     /// The next delivery, without blocking. If more remain, a waiting thread is woken, so that a slow call
     /// never holds up those behind it.
     pub fn take(&self) -> Option<Delivery> {
+        self.take_next(None)
+    }
+
+    /// Has principals share `most` threads fairly. Those threads must use [`take_as`](Self::take_as).
+    pub fn share_workers(&self, most: usize) {
+        self.0.state.lock().workers.get_or_insert_with(|| Workers::new(most));
+    }
+
+    /// Like [`take`](Self::take), for the thread with this number. It counts for the call's principal until it takes
+    /// again or is [released](Self::release).
+    pub fn take_as(&self, worker: u64) -> Option<Delivery> {
+        self.take_next(Some(worker))
+    }
+
+    /// Stops counting a thread that has ended, or that the host no longer holds against its limit.
+    pub fn release(&self, worker: u64) {
+        let mut state = self.0.state.lock();
+        state.release(Some(worker));
+        self.0.signal(&mut state);
+    }
+
+    fn take_next(&self, worker: Option<u64>) -> Option<Delivery> {
         loop {
+            // Dropping a call can release its handler, which takes the lock.
+            let mut swept = Vec::new();
             let mut state = self.0.state.lock();
-            let next = state.notices.pop_front();
-            let next = next.or_else(|| state.calls.pop_front().map(|(token, call)| Delivery::Call(token, call)));
+            state.release(worker);
+            let next = state.next_notice();
+            let next =
+                next.or_else(|| state.next_call(worker, &mut swept).map(|(token, call)| Delivery::Call(token, call)));
             self.0.signal(&mut state);
             let more_to_come = !state.calls.is_empty();
             drop(state);
@@ -141,7 +216,7 @@ impl Mailbox {
 
     /// The next delivery that is not a call, for tidying up on a thread that must not run handlers.
     pub fn take_notice(&self) -> Option<Delivery> {
-        self.0.state.lock().notices.pop_front()
+        self.0.state.lock().next_notice()
     }
 
     /// A mark to pass to [`wait`](Self::wait). It changes at each [`interrupt`](Self::interrupt).
@@ -201,7 +276,8 @@ impl Mailbox {
         let mut state = self.0.state.lock();
         state.refuses = refuses;
         if refuses {
-            let queued = std::mem::take(&mut state.calls);
+            let mut queued = std::mem::take(&mut state.calls);
+            queued.extend(state.workers.iter_mut().flat_map(Workers::drain));
             drop(state);
             queued.into_iter().for_each(|(_, call)| refuse(call));
         }

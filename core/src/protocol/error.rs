@@ -1,7 +1,7 @@
 //! The error that goes on the wire.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A JSON-RPC error object.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -60,5 +60,17 @@ impl RpcError {
     /// A -32603 error.
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(Self::INTERNAL_ERROR, message)
+    }
+
+    /// Says that `limit` has no room for the request now, and that it is worth trying again.
+    pub fn overloaded(limit: &str, cause: impl std::fmt::Display) -> Self {
+        Self::internal(format!("{cause} ({limit})")).with_data(json!({"limit": limit, "retryAfter": 1}))
+    }
+
+    /// The limit that an [`overloaded`](Self::overloaded) error names.
+    pub(crate) fn reached_limit(&self) -> Option<&str> {
+        let data =
+            self.data.as_ref().filter(|data| self.code == Self::INTERNAL_ERROR && data["retryAfter"].is_number());
+        data?["limit"].as_str()
     }
 }

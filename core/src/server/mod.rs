@@ -10,6 +10,7 @@ pub(crate) mod dispatch;
 mod functions;
 mod hub;
 mod include;
+pub(crate) mod metrics;
 pub(crate) mod notification_filter;
 pub(crate) mod outbox;
 mod registry;

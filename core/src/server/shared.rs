@@ -6,12 +6,15 @@ use once_cell::sync::OnceCell;
 
 use super::codec::outbound::{Features, Outbound};
 use super::hub::Hub;
+use super::metrics::LimitUsage;
+use super::outbox::SMALL_MESSAGE;
 use super::registry::Registry;
 use super::seal::Sealer;
 use crate::auth::{Authenticator, RateLimiter};
 use crate::config::Config;
 use crate::handler::HostData;
 use crate::store::Memory;
+use crate::util::budget::Budget;
 use crate::util::error::Error;
 
 pub(crate) struct Shared {
@@ -19,6 +22,9 @@ pub(crate) struct Shared {
     pub(crate) registry: Registry,
     pub(crate) hub: Hub,
     pub(crate) authenticator: Option<Authenticator>,
+    pub(crate) usage: LimitUsage,
+    /// Large output that clients have not read yet.
+    pub(crate) unread: Arc<Budget>,
     pub(super) rate_limiter: Option<RateLimiter>,
     pub(super) sealer: Arc<Sealer>,
     /// The store, unless the settings name another.
@@ -34,11 +40,15 @@ impl Shared {
         let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
         let rate_limiter = config.rate_limit.map(RateLimiter::new);
         let (registry, hub) = Default::default();
+        let usage = LimitUsage::new(config.logger.clone());
+        let unread = usage.budget("max_held_bytes", config.limits.max_held_bytes, SMALL_MESSAGE);
         Ok(Self {
             config,
             registry,
             hub,
             authenticator,
+            usage,
+            unread,
             rate_limiter,
             sealer,
             memory,

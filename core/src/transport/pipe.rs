@@ -24,7 +24,7 @@ pub(crate) struct Pipe {
 
 impl Pipe {
     pub(crate) fn new(dispatcher: Arc<Dispatcher>) -> Self {
-        let outbox = Outbox::new(dispatcher.config().limits.max_queued_bytes, true);
+        let outbox = Outbox::blocking(dispatcher.config().limits.max_queued_bytes);
         let (channel, keep_open) = (dispatcher.calls.in_flight.new_channel(), Mutex::new(Some(outbox.slot())));
         Self { dispatcher, outbox, channel, hasher: RandomState::new(), session: Mutex::default(), keep_open }
     }

@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
 use super::exchange::{Exchange, RequestKey};
+use super::in_flight::Admission;
 use super::questions::OpenRound;
 use super::{Calls, result, stopping};
 use crate::handler::{AnswerSender, Call, CallSink, Outcome, Request, Round};
@@ -17,7 +18,7 @@ use crate::host::tags::Claim;
 use crate::protocol::InputRequest;
 use crate::server::codec::outbound;
 use crate::server::registry::Entry;
-use crate::util::budget::Charge;
+use crate::util::budget::{Charge, Holder};
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
 use crate::util::log::LogLevel;
@@ -26,6 +27,9 @@ use crate::util::timer::Timer;
 pub(super) struct ActiveCall {
     pub(super) calls: Arc<Calls>,
     pub(super) entry: Arc<Entry>,
+    pub(super) holder: Holder,
+    /// Of the first request.
+    pub(super) weight: usize,
     cancellation: Cancellation,
     /// Taken before the tables of calls and the outbox, never after them.
     pub(super) state: Mutex<State>,
@@ -34,6 +38,8 @@ pub(super) struct ActiveCall {
 pub(super) struct State {
     /// The latest request for this call.
     pub(super) request: Arc<Request>,
+    /// For the requests. It lasts while the call is paused, and after a cancellation until the handler ends.
+    pub(super) memory: Charge,
     /// Whoever takes this decides how the request ends, which settles the race between finishing and cancelling.
     pub(super) exchange: Option<Exchange>,
     pub(super) open_round: Option<Box<OpenRound>>,
@@ -58,9 +64,16 @@ impl ActiveCall {
         request: Arc<Request>,
         round: Option<Round>,
         exchange: Exchange,
+        admission: Admission,
     ) -> Option<RequestKey> {
+        let (holder, weight) = (exchange.holder, request.weight());
+        let memory = match calls.in_flight.hold_bytes(holder, weight) {
+            Ok(memory) => memory,
+            Err(error) => return exchange.answer(&calls.shared, Err(error)),
+        };
         let state = Mutex::new(State {
             request: request.clone(),
+            memory,
             exchange: None,
             open_round: None,
             queued: VecDeque::new(),
@@ -73,9 +86,16 @@ impl ActiveCall {
             // An older client's call goes on after a disconnect.
             tag: exchange.session.as_ref().and_then(|_| calls.tags.claim(request.caller.tag)),
         });
-        let call = Arc::new(Self { calls: calls.clone(), entry, cancellation: Cancellation::default(), state });
+        let call = Arc::new(Self {
+            calls: calls.clone(),
+            entry,
+            holder,
+            weight,
+            cancellation: Cancellation::default(),
+            state,
+        });
         let mut state = call.state.lock();
-        let key = call.attach(&mut state, exchange)?;
+        let key = call.attach(&mut state, exchange, admission)?;
         call.set_timeout_paused(&mut state, false);
         drop(state);
         call.enter(request, round);
@@ -87,8 +107,13 @@ impl ActiveCall {
     }
 
     /// Makes `exchange` the request that this call answers, or refuses it if there is no room.
-    pub(super) fn attach(self: &Arc<Self>, state: &mut State, mut exchange: Exchange) -> Option<RequestKey> {
-        match self.calls.in_flight.register(&mut exchange, self, state.request.weight()) {
+    pub(super) fn attach(
+        self: &Arc<Self>,
+        state: &mut State,
+        mut exchange: Exchange,
+        admission: Admission,
+    ) -> Option<RequestKey> {
+        match self.calls.in_flight.register(&mut exchange, self, admission) {
             Ok(key) => {
                 state.exchange = Some(exchange);
                 Some(key)
@@ -99,7 +124,7 @@ impl ActiveCall {
 
     pub(super) fn detach(&self, state: &mut State) -> Option<Exchange> {
         let mut exchange = state.exchange.take()?;
-        exchange.charge = Charge::default();
+        exchange.places = Default::default();
         self.calls.in_flight.remove(&exchange.key);
         Some(exchange)
     }
@@ -133,6 +158,9 @@ impl ActiveCall {
         self.drop_questions(&mut state);
         state.cancel_alarm();
         state.tag = None;
+        if !self.cancellation.is_set() {
+            state.memory.release();
+        }
         let exchange = self.detach(&mut state);
         let request = state.request.clone();
         drop(state);
@@ -193,7 +221,8 @@ impl CallSink for ActiveCall {
     fn finish(self: Arc<Self>, outcome: Outcome) {
         let mut state = self.state.lock();
         match (&state.exchange, outcome) {
-            (None, outcome) => state.parked = state.open_round.is_some().then(|| Box::new(outcome)),
+            (None, outcome) if state.open_round.is_some() => state.parked = Some(Box::new(outcome)),
+            (None, _) => state.memory.release(),
             (Some(exchange), Outcome::NeedsInput(input)) if exchange.session.is_some() => {
                 self.ask_and_reenter(state, input);
             }

@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use crate::auth;
 use crate::handler::Caller;
-use crate::protocol::RpcError;
 use crate::protocol::jsonrpc::{self, RequestId};
+use crate::protocol::{Principal, RpcError};
 use crate::server::codec::Codec;
 use crate::server::codec::inbound::Inbound;
 use crate::server::codec::outbound::{self, Completed};
 use crate::server::outbox::{ReplyStatus, Slot};
 use crate::server::session::Session;
 use crate::server::shared::Shared;
-use crate::util::budget::Charge;
+use crate::util::budget::{Charge, Holder};
 use crate::util::log::LogLevel;
+
+/// How many of the longest messages may be unread beyond `max_held_bytes`, for callers who cannot be told apart.
+/// Those of them that have stalled are disconnected within a second, and should not cost the others their results.
+const SPARE_MESSAGES: usize = 8;
 
 /// Where a message came from.
 #[derive(Clone)]
@@ -42,10 +46,15 @@ pub(crate) struct Exchange {
     pub(crate) slot: Slot,
     /// For what the request keeps in memory until it is answered.
     pub(crate) charge: Charge,
+    /// Its part of the calls or subscriptions, and of the listener's connections.
+    pub(crate) places: [Charge; 2],
+    pub(crate) principal: Option<Arc<Principal>>,
+    pub(crate) holder: Holder,
 }
 
 impl Exchange {
     pub(crate) fn new(id: RequestId, request: &mut Inbound<'_>, peer: &Peer, slot: Slot) -> Self {
+        let holder = Holder::of(peer.caller.subject());
         Self {
             key: RequestKey { channel: peer.channel, id },
             codec: request.codec,
@@ -53,14 +62,22 @@ impl Exchange {
             progress_token: request.progress_token.take(),
             log_level: request.log_level,
             slot,
-            charge: Charge::default(),
+            charge: Charge::by(holder),
+            places: Default::default(),
+            principal: peer.caller.identity.principal().cloned(),
+            holder,
         }
     }
 
     /// Stands in for a request that another replica has received, and will answer under its real id.
     pub(crate) fn relayed(channel: u64, wants_progress: bool, log_level: Option<LogLevel>, slot: Slot) -> Self {
         let (key, progress_token) = (RequestKey { channel, id: 0.into() }, wants_progress.then(|| 0.into()));
-        Self { key, codec: Codec::LATEST, session: None, progress_token, log_level, slot, charge: Charge::default() }
+        let (session, charge, places, principal, holder) = Default::default();
+        Self { key, codec: Codec::LATEST, session, progress_token, log_level, slot, charge, places, principal, holder }
+    }
+
+    fn subject(&self) -> Option<&str> {
+        self.principal.as_ref().map(|principal| principal.subject.as_str())
     }
 
     pub(crate) fn wants_log(&self, level: LogLevel) -> bool {
@@ -92,8 +109,27 @@ impl Exchange {
             Err(error) if auth::is_insufficient_scope(&error) => {
                 (jsonrpc::error(Some(&self.key.id), &error), ReplyStatus::Forbidden)
             }
-            Err(error) => outbound::error(self.codec, &self.key.id, error),
+            Err(error) => {
+                shared.usage.note(&error, self.subject());
+                outbound::error(self.codec, &self.key.id, error)
+            }
         };
+        self.send_reply(shared, bytes, status);
+    }
+
+    /// Sends a reply that has been written, or an error in its place if too much output is unread.
+    pub(crate) fn send_reply(mut self, shared: &Shared, mut bytes: Vec<u8>, mut status: ReplyStatus) {
+        let limits = &shared.config.limits;
+        let ceiling = limits.max_message_bytes.saturating_mul(SPARE_MESSAGES).saturating_add(limits.max_held_bytes);
+        if !self.slot.reserve(bytes.len(), &shared.unread, self.holder, ceiling) {
+            // Not an overload, which invites another try: the handler has run.
+            let error = RpcError::internal(format!(
+                "The call finished, but its result of {} bytes was dropped: too much output is unread (max_held_bytes)",
+                bytes.len()
+            ));
+            shared.usage.note_refusal("max_held_bytes", &error.message, self.subject());
+            (bytes, status) = outbound::error(self.codec, &self.key.id, error);
+        }
         self.slot.reply(bytes, status);
     }
 }

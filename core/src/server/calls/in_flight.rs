@@ -5,37 +5,57 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex};
 
 use super::active::ActiveCall;
 use super::exchange::{Exchange, RequestKey};
 use super::shutdown::Shutdown;
-use crate::config::Limits;
 use crate::protocol::RpcError;
-use crate::util::budget::Budget;
+use crate::server::outbox::SMALL_MESSAGE;
+use crate::server::shared::Shared;
+use crate::util::budget::{Budget, Charge, Holder};
 
-/// Messages up to this size are bounded by their number alone.
-const SMALL_MESSAGE: usize = 32 << 10;
+/// However low `max_calls_in_flight` is set, there is room for this many internal calls.
+const FEWEST_INTERNAL_CALLS: usize = 256;
+
+/// Which room a request needs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Admission {
+    Call,
+    /// The core serves it, as it does a task's cancellation. These have their own room, which handlers cannot fill.
+    Internal,
+    /// It brings an answer to a call that has been admitted before, and is never refused.
+    Answer,
+}
 
 pub(crate) struct InFlight {
     calls: Mutex<HashMap<RequestKey, Arc<ActiveCall>>>,
     /// For a reader that waits for room.
     removed: Condvar,
-    /// Large request bodies, calls in flight and unread output.
+    handled: Arc<Budget>,
+    internal: Arc<Budget>,
+    /// Large requests: bodies that are being read, calls and tasks.
     pub(crate) memory: Arc<Budget>,
+    /// The connections that requests keep open, if the transport has a limit on them.
+    pub(crate) connections: OnceCell<Arc<Budget>>,
     last_channel: AtomicU64,
-    limits: Limits,
+    shared: Arc<Shared>,
     shutdown: Arc<Shutdown>,
 }
 
 impl InFlight {
-    pub(super) fn new(limits: &Limits, shutdown: Arc<Shutdown>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, shutdown: Arc<Shutdown>) -> Self {
+        let (usage, limits) = (&shared.usage, &shared.config.limits);
         Self {
             calls: Mutex::default(),
             removed: Condvar::new(),
-            memory: Budget::new(limits.max_held_bytes, SMALL_MESSAGE),
+            handled: usage.budget("max_calls_in_flight", limits.max_calls_in_flight, 0),
+            internal: Budget::new(limits.max_calls_in_flight.max(FEWEST_INTERNAL_CALLS), 0),
+            memory: usage.budget("max_held_bytes", limits.max_held_bytes, SMALL_MESSAGE),
+            connections: OnceCell::new(),
             last_channel: AtomicU64::new(0),
-            limits: limits.clone(),
+            shared,
             shutdown,
         }
     }
@@ -49,17 +69,11 @@ impl InFlight {
         &self,
         exchange: &mut Exchange,
         call: &Arc<ActiveCall>,
-        weight: usize,
+        admission: Admission,
     ) -> Result<RequestKey, RpcError> {
         let mut calls = self.calls.lock();
-        let most = self.limits.max_calls_in_flight;
         self.shutdown.check()?;
-        if calls.len() >= most {
-            return Err(RpcError::internal(format!("The server is busy with {most} calls (max_calls_in_flight)")));
-        }
-        if !exchange.charge.try_set(&self.memory, weight) {
-            return Err(self.limits.holding_too_much());
-        }
+        exchange.places = self.admit(exchange.holder, admission)?;
         if calls.contains_key(&exchange.key) {
             // Replies that share a stream are told apart by id. A reply with a way of its own needs no id.
             if exchange.slot.streams() {
@@ -69,6 +83,37 @@ impl InFlight {
         }
         calls.insert(exchange.key.clone(), call.clone());
         Ok(exchange.key.clone())
+    }
+
+    fn admit(&self, holder: Holder, admission: Admission) -> Result<[Charge; 2], RpcError> {
+        let busy = || RpcError::overloaded("max_calls_in_flight", "The server has no room for another call now");
+        let take = |budget| Charge::take(budget, holder, 1).ok_or_else(busy);
+        Ok(match admission {
+            Admission::Call => {
+                // It is better to refuse a call than to drop its result.
+                let unread = &self.shared.unread;
+                if holder.is_named() && unread.used() > 0 && !unread.has_room(holder, SMALL_MESSAGE + 1) {
+                    return Err(RpcError::overloaded("max_held_bytes", "Too much output has not been read yet"));
+                }
+                [take(&self.handled)?, self.hold_connection(holder)?]
+            }
+            Admission::Internal => [take(&self.internal)?, Charge::default()],
+            Admission::Answer => [Charge::force(&self.handled, holder, 1), Charge::default()],
+        })
+    }
+
+    /// Counts a request that may keep its connection for long.
+    pub(crate) fn hold_connection(&self, holder: Holder) -> Result<Charge, RpcError> {
+        let Some(connections) = self.connections.get().filter(|_| holder.is_named()) else {
+            return Ok(Charge::default());
+        };
+        let busy = || RpcError::overloaded("max_connections", "The server has no room for another open request now");
+        Charge::take(connections, holder, 1).ok_or_else(busy)
+    }
+
+    /// Counts the memory of a request, for as long as its handler may have it.
+    pub(crate) fn hold_bytes(&self, holder: Holder, bytes: usize) -> Result<Charge, RpcError> {
+        Charge::take(&self.memory, holder, bytes).ok_or_else(no_room_for_bytes)
     }
 
     pub(super) fn remove(&self, key: &RequestKey) {
@@ -112,8 +157,12 @@ impl InFlight {
     }
 
     fn is_full_at(&self, count: usize) -> bool {
-        count >= self.limits.max_calls_in_flight || self.memory.is_spent()
+        count >= self.shared.config.limits.max_calls_in_flight || self.memory.is_spent()
     }
+}
+
+pub(crate) fn no_room_for_bytes() -> RpcError {
+    RpcError::overloaded("max_held_bytes", "The server has no room for another large message now")
 }
 
 pub(crate) fn id_in_use() -> RpcError {

@@ -19,8 +19,8 @@ use self::active::ActiveCall;
 pub(super) use self::active::timed_out;
 pub(super) use self::exchange::Exchange;
 pub(crate) use self::exchange::{Peer, RequestKey};
-use self::in_flight::InFlight;
 pub(super) use self::in_flight::id_in_use;
+use self::in_flight::{Admission, InFlight};
 use self::paused::PausedCalls;
 pub(super) use self::paused::call_is_gone;
 use self::shutdown::Shutdown;
@@ -45,8 +45,9 @@ pub(crate) struct Calls {
 impl Calls {
     pub(super) fn new(shared: Arc<Shared>, runtime: Handle, replica_id: String) -> Arc<Self> {
         let shutdown = Arc::new(Shutdown::new(shared.config.logger.clone()));
-        let in_flight = InFlight::new(&shared.config.limits, shutdown.clone());
-        let paused = PausedCalls::new(shared.config.limits.max_paused_calls, shutdown.clone());
+        let in_flight = InFlight::new(shared.clone(), shutdown.clone());
+        let paused = shared.usage.budget("max_paused_calls", shared.config.limits.max_paused_calls, 0);
+        let paused = PausedCalls::new(paused, shutdown.clone());
         Arc::new(Self { shared, runtime, replica_id, in_flight, paused, tags: Arc::default(), shutdown })
     }
 
@@ -62,7 +63,7 @@ impl Calls {
         round: Option<Round>,
         exchange: Exchange,
     ) -> Option<RequestKey> {
-        ActiveCall::start(self, entry, request, round, exchange)
+        ActiveCall::start(self, entry, request, round, exchange, Admission::Call)
     }
 
     /// Serves a request as a method with `work` for its handler. So it is counted, cancelled and drained like
@@ -75,7 +76,7 @@ impl Calls {
     ) -> Option<RequestKey> {
         let entry = Entry::plain(Kind::Method, name, Arc::new(internal::InternalCall::new(work))).ok()?;
         let request = Request::internal(Kind::Method, name, serde_json::Value::Null);
-        self.start(Arc::new(entry), Arc::new(request), None, exchange)
+        ActiveCall::start(self, Arc::new(entry), Arc::new(request), None, exchange, Admission::Internal)
     }
 }
 

@@ -12,27 +12,25 @@ use crate::handler::Request;
 use crate::protocol::{Object, RpcError};
 use crate::server::session::Session;
 use crate::server::shared::Shared;
+use crate::util::budget::{Budget, Charge};
 
 pub(crate) struct PausedCalls {
     /// By the ticket of each one's open round.
-    calls: Mutex<HashMap<String, Arc<ActiveCall>>>,
-    most: usize,
+    calls: Mutex<HashMap<String, (Arc<ActiveCall>, Charge)>>,
+    budget: Arc<Budget>,
     shutdown: Arc<Shutdown>,
 }
 
 impl PausedCalls {
-    pub(super) fn new(most: usize, shutdown: Arc<Shutdown>) -> Self {
-        Self { calls: Mutex::default(), most, shutdown }
+    pub(super) fn new(budget: Arc<Budget>, shutdown: Arc<Shutdown>) -> Self {
+        Self { calls: Mutex::default(), budget, shutdown }
     }
 
     pub(super) fn register(&self, ticket: &str, call: &Arc<ActiveCall>) -> Result<(), RpcError> {
         let mut calls = self.calls.lock();
         self.shutdown.check()?;
-        if calls.len() >= self.most {
-            let text = format!("{} calls are waiting for answers already (max_paused_calls)", calls.len());
-            return Err(RpcError::internal(text));
-        }
-        calls.insert(ticket.into(), call.clone());
+        let busy = || RpcError::overloaded("max_paused_calls", "Too many calls are waiting for answers already");
+        calls.insert(ticket.into(), (call.clone(), Charge::take(&self.budget, call.holder, 1).ok_or_else(busy)?));
         Ok(())
     }
 
@@ -65,12 +63,12 @@ impl PausedCalls {
 
     /// Answers each call's open request with an error, and cancels its handler.
     pub(crate) fn cut_short(&self) {
-        let calls: Vec<_> = self.calls.lock().values().cloned().collect();
+        let calls: Vec<_> = self.calls.lock().values().map(|(call, _)| call.clone()).collect();
         calls.iter().for_each(|call| call.cut_short());
     }
 
     fn get(&self, ticket: &str) -> Option<Arc<ActiveCall>> {
-        self.calls.lock().get(ticket).cloned()
+        self.calls.lock().get(ticket).map(|(call, _)| call.clone())
     }
 }
 

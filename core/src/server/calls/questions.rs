@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::active::{ActiveCall, State};
 use super::exchange::{Exchange, RequestKey};
+use super::in_flight::Admission;
 use super::round::{self, InputRound, QUESTION};
 use super::{call_is_gone, request_state};
 use crate::handler::{AnswerSender, CallSink, Outcome, Request, Round};
@@ -99,7 +100,7 @@ impl ActiveCall {
         ticket: &str,
         mut responses: Object,
         request: Option<Arc<Request>>,
-        exchange: Exchange,
+        mut exchange: Exchange,
     ) -> Option<RequestKey> {
         let mut state = self.state.lock();
         let Some(open) = state.round_of(ticket) else {
@@ -108,8 +109,11 @@ impl ActiveCall {
         let Some(answer) = responses.shift_remove(QUESTION) else {
             return exchange.answer(&self.calls.shared, self.pause_result(&state.request, open));
         };
-        let key = self.attach(&mut state, exchange)?;
+        exchange.holder = self.holder;
+        let key = self.attach(&mut state, exchange, Admission::Answer)?;
         if let Some(request) = request {
+            // The handler still has the first request.
+            state.memory.set(&self.calls.in_flight.memory, self.weight + request.weight());
             state.request = request;
         }
         self.accept(state, 0, Ok(answer));

@@ -77,7 +77,7 @@ pub(super) fn list(
             result.value("nextCursor", &format!("{name}-{position}"));
         }
     });
-    exchange.slot.reply(reply, ReplyStatus::Served);
+    exchange.send_reply(shared, reply, ReplyStatus::Served);
     None
 }
 

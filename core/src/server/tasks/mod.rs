@@ -27,6 +27,7 @@ use crate::config::Config;
 use crate::handler::{Caller, Outcome, Output, Request, Round};
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::{Object, RpcError, TaskSupport, meta_keys};
+use crate::util::budget::Budget;
 use crate::util::random;
 use crate::util::text::quoted;
 use crate::{auth, schema};
@@ -61,12 +62,14 @@ pub(super) struct Tasks {
     cluster: Arc<Cluster>,
     /// The tasks that run here, by id.
     running: Mutex<HashMap<String, Arc<TaskHandle>>>,
+    budget: Arc<Budget>,
     pub(super) watchers: Watchers,
 }
 
 impl Tasks {
     pub(super) fn new(calls: Arc<Calls>, cluster: Arc<Cluster>) -> Arc<Self> {
-        Arc::new(Self { calls, cluster, running: Mutex::default(), watchers: Watchers::default() })
+        let budget = calls.shared.usage.budget("max_running_tasks", calls.config().limits.max_running_tasks, 0);
+        Arc::new(Self { calls, cluster, running: Mutex::default(), budget, watchers: Watchers::default() })
     }
 
     /// Answers a call with a task, and then runs it.

@@ -19,6 +19,7 @@ use crate::server::calls::{result, timed_out};
 use crate::server::codec::Codec;
 use crate::server::registry::Entry;
 use crate::store;
+use crate::util::budget::{Charge, Holder};
 use crate::util::log::LogLevel;
 use crate::util::random;
 use crate::util::text::quoted;
@@ -46,6 +47,8 @@ struct TaskRunner {
     /// Whether the handler has been entered and has not answered.
     is_running: bool,
     _tag: Option<Claim>,
+    /// Its place among the running tasks, and its request's memory.
+    _charges: [Charge; 2],
 }
 
 struct OpenRound {
@@ -91,14 +94,15 @@ impl TaskRunner {
         let handle = Arc::new(TaskHandle::new(events, tasks.calls.runtime.clone()));
         let mut running = tasks.running.lock();
         tasks.calls.shutdown.check()?;
-        if running.len() >= limits.max_running_tasks {
-            let text = format!("The server is busy with {} tasks (max_running_tasks)", running.len());
-            return Err(RpcError::internal(text));
-        }
+        let holder = Holder::of(request.caller.subject());
+        let busy = || RpcError::overloaded("max_running_tasks", "The server has no room for another task now");
+        let place = Charge::take(&tasks.budget, holder, 1).ok_or_else(busy)?;
+        let memory = tasks.calls.in_flight.hold_bytes(holder, request.weight())?;
         running.insert(id.clone(), handle.clone());
         drop(running);
         Ok(Self {
             _tag: tasks.calls.tags.claim(request.caller.tag),
+            _charges: [place, memory],
             timeout: entry.timeout.map(|timeout| Timer::start(timeout, Instant::now())),
             seed: Task::new(request.caller.subject(), &entry.scopes, &tasks.cluster.id, limits.task_ttl),
             tasks,

@@ -1,17 +1,21 @@
 //! The built-in HTTP/1.1 server around the endpoint.
 
+mod connections;
+
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use http::header::{CONNECTION, HeaderValue};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::task::JoinSet;
 
+pub(super) use self::connections::Activity;
+use self::connections::{Connections, GuardedBody, SEARCH_INTERVAL};
 use super::socket::{Socket, Stream};
 use super::write_timeout::WriteTimeout;
 use super::{ConnectionInfo, Endpoint, HttpOptions};
@@ -21,6 +25,7 @@ use crate::protocol::{RpcError, jsonrpc};
 use crate::server::dispatch::Dispatcher;
 use crate::server::shared::Shared;
 use crate::transport::{Serving, Stopper};
+use crate::util::budget::Budget;
 use crate::util::error::Error;
 use crate::util::log::LogLevel;
 
@@ -29,7 +34,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// How long the rest of a refused body is read and discarded. Closing at once would reset the connection,
 /// and a client that is still sending would never see the refusal.
 const LINGER: Duration = Duration::from_secs(5);
-const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+/// A failure to accept is logged no more often than this.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a stop waits for the last replies to be written.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(250);
 
@@ -38,6 +44,8 @@ struct Listener {
     shared: Arc<Shared>,
     stopper: Stopper,
     on_loopback: bool,
+    /// Counts the open connections.
+    open: Arc<Budget>,
 }
 
 pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Serving, Error> {
@@ -51,34 +59,19 @@ pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Servin
     let (url, port) = (format!("{}{}", socket.origin(), endpoint.path()), socket.port());
     let (stopper, dispatcher) = (Stopper::new(), endpoint.dispatcher.clone());
     let on_loopback = socket.is_on_loopback();
-    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), on_loopback });
+    let most = shared.config.limits.max_connections;
+    let open = shared.usage.budget("max_connections", most, 0);
+    dispatcher.calls.in_flight.connections.get_or_init(|| Budget::new(most, 0));
+    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), on_loopback, open });
     Ok(Serving::spawn(io, stopper, dispatcher, listener.run(socket)).at(url, port))
 }
 
 impl Listener {
     async fn run(self: Arc<Self>, socket: Socket) {
-        let config = &self.shared.config;
-        let mut connections = JoinSet::new();
-        let mut failing = false;
-        loop {
-            tokio::select! {
-                () = self.stopper.requested() => break,
-                Some(_) = connections.join_next() => {}
-                accepted = socket.accept(), if connections.len() < config.limits.max_connections => {
-                    let was_failing = std::mem::replace(&mut failing, accepted.is_err());
-                    match accepted {
-                        Ok(Stream::Tcp(stream)) => drop(connections.spawn(self.clone().converse(stream))),
-                        Ok(Stream::Unix(stream)) => drop(connections.spawn(self.clone().converse(stream))),
-                        // Most likely descriptors have run out, and some will come free.
-                        Err(error) => {
-                            if !was_failing {
-                                config.logger.log(LogLevel::Warning, &format!("cannot accept connections: {error}"));
-                            }
-                            tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
-                        }
-                    }
-                }
-            }
+        let mut connections = Connections::new(self.open.clone());
+        tokio::select! {
+            () = self.stopper.requested() => {}
+            () = self.accept(&socket, &mut connections) => {}
         }
         drop(socket);
         self.endpoint.drain(self.stopper.grace_over()).await;
@@ -87,28 +80,79 @@ impl Listener {
             tokio::time::sleep(FLUSH_TIMEOUT).await;
         };
         tokio::select! {
-            () = async { while connections.join_next().await.is_some() {} } => {}
+            () = async { while connections.next_closed().await.is_some() {} } => {}
             () = flush_timed_out => {}
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn accept(self: &Arc<Self>, socket: &Socket, connections: &mut Connections) {
+        let mut logged_at: Option<Instant> = None;
+        loop {
+            let accepted = tokio::select! {
+                Some(()) = connections.next_closed() => continue,
+                accepted = socket.accept() => accepted,
+            };
+            match accepted {
+                Ok(Stream::Tcp(stream)) => connections.spawn(|activity| self.clone().converse(stream, activity)),
+                Ok(Stream::Unix(stream)) => connections.spawn(|activity| self.clone().converse(stream, activity)),
+                // Most likely descriptors have run out.
+                Err(error) => {
+                    if logged_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+                        logged_at = Some(Instant::now());
+                        self.shared
+                            .config
+                            .logger
+                            .log(LogLevel::Warning, &format!("cannot accept connections: {error}"));
+                    }
+                    self.make_room(connections).await;
+                }
+            }
+            // One is let in beyond the limit, as only that shows that somebody is waiting.
+            while self.is_over_limit() {
+                self.make_room(connections).await;
+            }
+        }
+    }
+
+    fn is_over_limit(&self) -> bool {
+        self.open.used() > self.shared.config.limits.max_connections
+    }
+
+    /// Closes an idle connection, or else waits a little for any to end.
+    async fn make_room(&self, connections: &mut Connections) {
+        if connections.close_idlest() {
+            let text = "An idle connection was closed to make room for a new one (max_connections)";
+            self.shared.usage.note_refusal("max_connections", text, None);
+        }
+        tokio::select! {
+            Some(()) = connections.next_closed() => {}
+            () = tokio::time::sleep(SEARCH_INTERVAL) => {}
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Unpin, activity: Arc<Activity>) {
         let header_timeout = self.shared.config.limits.header_timeout;
         let stream = WriteTimeout::new(
             stream,
             self.shared.config.limits.body_timeout,
-            self.endpoint.dispatcher.calls.in_flight.memory.clone(),
+            self.shared.unread.clone(),
+            activity.clone(),
         );
         let service = service_fn(|request: http::Request<Incoming>| async {
+            let _request = activity.begin_request();
             let (head, mut body) = request.into_parts();
             let info = ConnectionInfo { on_loopback: self.on_loopback, ..ConnectionInfo::default() };
-            let response = self.endpoint.respond(head, &mut body, info).await;
+            let mut response = self.endpoint.respond(head, &mut body, info).await;
             let has_stalled = response.status() == http::StatusCode::REQUEST_TIMEOUT;
             if !response.status().is_success() && !has_stalled && !body.is_end_stream() {
                 let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
                 tokio::spawn(tokio::time::timeout(LINGER, discard));
             }
-            Ok::<_, Infallible>(response)
+            // Connections that are never idle for long take turns with those that wait to be accepted.
+            if self.is_over_limit() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response.map(|body| GuardedBody { body, _request }))
         });
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())

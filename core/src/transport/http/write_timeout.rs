@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::listener::Activity;
 use crate::util::budget::{Budget, Charge};
 
 /// While the budget is spent, this is all the time that a stalled client gets.
@@ -23,12 +24,13 @@ pub(super) struct WriteTimeout<S> {
     budget: Arc<Budget>,
     /// The most that has waited since the last flush. A reply is freed only when all of it has gone.
     unsent: Charge,
+    activity: Arc<Activity>,
     stall: Option<(Instant, Pin<Box<Sleep>>)>,
 }
 
 impl<S: Unpin> WriteTimeout<S> {
-    pub(super) fn new(stream: S, timeout: Duration, budget: Arc<Budget>) -> Self {
-        Self { stream, timeout, budget, unsent: Charge::default(), stall: None }
+    pub(super) fn new(stream: S, timeout: Duration, budget: Arc<Budget>, activity: Arc<Activity>) -> Self {
+        Self { stream, timeout, budget, unsent: Charge::default(), activity, stall: None }
     }
 
     fn watch<T>(
@@ -37,12 +39,14 @@ impl<S: Unpin> WriteTimeout<S> {
         unsent: usize,
         write: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
-        if unsent > self.unsent.bytes() {
+        if unsent > self.unsent.amount() {
             self.unsent.set(&self.budget, unsent);
         }
-        if let Poll::Ready(written) = write(Pin::new(&mut self.stream), task) {
+        let written = write(Pin::new(&mut self.stream), task);
+        self.activity.set_unsent_output(written.is_pending());
+        if written.is_ready() {
             self.stall = None;
-            return Poll::Ready(written);
+            return written;
         }
         let pause = self.timeout.min(SHORT_TIMEOUT);
         let (since, timer) = self.stall.get_or_insert_with(|| (Instant::now(), Box::pin(sleep(pause))));
