@@ -155,6 +155,8 @@ PLANTING = [
     "echo '#planted' >> .git/config",
     "mv .git/hooks .git/old",
     "mv .git moved",
+    "mv vendor moved",
+    "mv vendor/inner vendor/moved",
     "ln .git/config twin && echo '#planted' >> twin",
     "echo planted > vendor/inner/.git/hooks/pre-commit",
     "unshare -Urm sh -c 'umount .git/hooks && echo planted > .git/hooks/pre-commit'",

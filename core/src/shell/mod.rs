@@ -1,15 +1,15 @@
-//! The `run` tool: a command runner that can be trusted with a model.
+//! The `run` tool: runs a model's commands in a sandbox.
 //!
 //! ```
 //! use ferrule_core::shell::{Shell, ShellOptions};
 //! use ferrule_core::{Config, Fault, Server, handler};
 //!
 //! let server = Server::new(Config::new("workshop"))?;
-//! let no_keys = handler(async |call| match call.arguments()["command"].as_str() {
-//!     Some(command) if !command.contains(".ssh") => Ok(serde_json::json!(true)),
-//!     _ => Err(Fault::message("Keys are off limits.")),
+//! let no_resets = handler(async |call| match call.arguments()["command"].as_str() {
+//!     Some(command) if !command.contains("reset") => Ok(serde_json::json!(true)),
+//!     _ => Err(Fault::message("Ask me before you reset.")),
 //! });
-//! Shell::new(ShellOptions::allowing(["ls", "git status"])).validator(no_keys).add_to(&server)?;
+//! Shell::new(ShellOptions::allowing(["ls", "git"])).validator(no_resets).add_to(&server)?;
 //! # Ok::<(), ferrule_core::Error>(())
 //! ```
 

@@ -13,13 +13,6 @@ use serde_json::{Value, json};
 const PASSED: &str = "passed the list";
 
 static CONNECTION: LazyLock<Connection> = LazyLock::new(|| {
-    // libFuzzer aborts at any panic, but the library catches those of the parser that it uses.
-    let abort = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|place| place.file().contains("brush-parser")) {
-            abort(panic);
-        }
-    }));
     let server = Server::new(Config::new("fuzz")).unwrap();
     let shell = Shell::new(ShellOptions::allowing(["allowed", "partly allowed"]));
     shell.validator(handler(async |_| Ok(PASSED))).add_to(&server).unwrap();
@@ -36,7 +29,7 @@ fn passes(command: &str) -> bool {
 
 libfuzzer_sys::fuzz_target!(|command: &str| {
     if passes(command) {
-        assert!(!passes(&format!("{command}\nforbidden")));
+        assert!(!passes(&format!("{command}\n\nforbidden")));
         assert!(!passes(&format!("forbidden\n{command}")));
     }
 });

@@ -1,7 +1,7 @@
 //! `posix_spawn`, whose cost does not grow with the heap. The standard library forks to start a session.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
@@ -10,8 +10,20 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
+use once_cell::sync::Lazy;
 
 use super::command::{Prepared, Stdio};
+
+type AddChdir = unsafe extern "C" fn(*mut libc::posix_spawn_file_actions_t, *const c_char) -> c_int;
+
+/// Looked up as the program runs, so that one build also loads with a glibc before 2.29.
+static ADD_CHDIR: Lazy<Option<AddChdir>> = Lazy::new(|| {
+    // SAFETY: the name is a C string, and the function of that name has this type. Null is `None`.
+    unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"posix_spawn_file_actions_addchdir_np".as_ptr());
+        std::mem::transmute::<*mut c_void, Option<AddChdir>>(found)
+    }
+});
 
 /// Starts the program in a session of its own, with no signal blocked or ignored.
 pub(super) fn spawn(command: &Prepared) -> io::Result<Pid> {
@@ -55,24 +67,31 @@ unsafe fn spawn_with(
                 Stdio::Fd(fd) => libc::posix_spawn_file_actions_adddup2(actions, fd.as_raw_fd(), number),
             })?;
         }
-        if let Some(directory) = &command.directory {
-            check(libc::posix_spawn_file_actions_addchdir_np(actions, directory.as_ptr()))?;
+        let (program, arguments) = (command.program.as_ptr(), &command.arguments.pointers);
+        let mut through_shell = Vec::new();
+        match (&command.directory, *ADD_CHDIR) {
+            (Some(directory), Some(add_chdir)) => check(add_chdir(actions, directory.as_ptr()))?,
+            (Some(directory), None) => {
+                through_shell.extend([c"-c", cr#"cd -P -- "$0" && exec "$@""#, directory].map(|it| it.as_ptr()))
+            }
+            (None, _) => {}
         }
         check(libc::posix_spawnattr_setsigmask(attributes, SigSet::empty().as_ref()))?;
         check(libc::posix_spawnattr_setsigdefault(attributes, SigSet::all().as_ref()))?;
         let flags = SETSID | libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF;
         check(libc::posix_spawnattr_setflags(attributes, flags as libc::c_short))?;
 
-        let mut start = |program, arguments: &[*const libc::c_char]| {
+        let mut start = |program, arguments: &[*const c_char]| {
             let variables = command.variables.pointers.as_ptr().cast();
             libc::posix_spawn(&raw mut pid, program, actions, attributes, arguments.as_ptr().cast(), variables)
         };
-        let (program, arguments, shell) = (command.program.as_ptr(), &command.arguments.pointers, c"/bin/sh".as_ptr());
-        check(match start(program, arguments) {
-            // As `execvp` does for a script without a `#!` line.
-            libc::ENOEXEC => start(shell, &[&[shell, program], &arguments[1..]].concat()),
-            code => code,
-        })?;
+        let mut code = if through_shell.is_empty() { start(program, arguments) } else { libc::ENOEXEC };
+        // As with `execvp`, a script without a `#!` line goes to the shell too.
+        if code == libc::ENOEXEC {
+            let shell = c"/bin/sh".as_ptr();
+            code = start(shell, &[&[shell], &through_shell[..], &[program], &arguments[1..]].concat());
+        }
+        check(code)?;
     }
     Ok(Pid::from_raw(pid))
 }

@@ -1,5 +1,6 @@
 //! Lets commands use git, but not leave anything that git would run for the user later.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +30,11 @@ impl Repositories {
             search.add(root.join(".git"));
             search.below(root, DEPTH);
         }
+        // Or a command could move a repository aside, and put a copy with hooks in its place.
+        let is_inner = |folder: &&Path| folder.parent().is_some_and(|parent| is_under(parent, writable));
+        let above: BTreeSet<_> =
+            search.folders.iter().flat_map(|git| git.ancestors().skip(1).filter(is_inner)).collect();
+        search.policy.guards.splice(..0, above.into_iter().map(|folder| (folder.into(), Guard::InPlace)));
         if let Some(shared) = shared_by_worktree(directory) {
             if is_under(directory, writable) {
                 search.policy.write.push(shared.clone());
@@ -118,7 +124,6 @@ impl Search<'_> {
     /// A submodule's name may have slashes in it.
     fn submodules(&mut self, folder: &Path, depth: usize) {
         for inner in subfolders(folder) {
-            self.policy.guards.push((folder.into(), Guard::InPlace));
             if inner.join("HEAD").exists() {
                 self.add(inner);
             } else if depth > 1 {
