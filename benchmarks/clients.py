@@ -113,6 +113,7 @@ def echo(size: int) -> Question:
 class Stdio:
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin and process.stdout
+        self.pid = process.pid
         self._to_server, self._from_server = process.stdin.fileno(), process.stdout.fileno()
         self._ids = itertools.count(1)
         self._poll = select.poll()
@@ -221,8 +222,8 @@ class Http:
 
 
 @contextlib.contextmanager
-def over_stdio(server: str, **settings: object) -> Iterator[Stdio]:
-    with running(CONTENDERS[server].command, CORES, **settings) as process:
+def over_stdio(server: str, *flags: str, **settings: object) -> Iterator[Stdio]:
+    with running([*CONTENDERS[server].command, *flags], CORES, **settings) as process:
         yield Stdio(process)
 
 

@@ -62,6 +62,7 @@ GAINS = [
     *(Gain(work.title + " (held out)" * (name in held_out.WORKS), name, work.target) for name, work in WORKS.items()),
 ]
 
+RUNNERS = ["cli", "shell"]
 GOALS = [
     Goal("HTTP calls/s, to mcp's", "http", ["mcp"], at_least=25, servers=["def"]),
     Goal("the same with `async def`", "http", ["mcp"], at_least=22, servers=["async"]),
@@ -94,7 +95,9 @@ GOALS = [
     Goal("CPU of the client over HTTP, to mcp's", "client-http", ["mcp"], at_most=1 / 8),
     Goal("calls/s mounted in FastAPI, to mcp's", "uvicorn", ["mcp"], at_least=3),
     Goal("calls/s with Redis as the store, to without", "store", base="no-store", at_least=0.95),
-    Goal("time to run `true`, to asyncio's", "run", ["asyncio"], at_most=1, servers=["shell"]),
+    Goal("time to run `true`, to asyncio's", "run", ["asyncio"], at_most=1, servers=RUNNERS),
     Goal("the same in a 1 GB process", "run-heap", ["asyncio"], at_most=1, servers=["shell"]),
-    Goal("ms that the sandbox adds", "run-sandbox", base="run", at_most=1, servers=["shell"], compare=operator.sub),
+    Goal("server CPU to run `true`, to asyncio's", "run-cpu", ["asyncio"], at_most=1, servers=RUNNERS),
+    Goal("that CPU in a 1 GB process", "run-heap-cpu", ["asyncio"], at_most=1, servers=["shell"]),
+    Goal("ms that the sandbox adds", "run-sandbox", base="run", at_most=1, servers=RUNNERS, compare=operator.sub),
 ]

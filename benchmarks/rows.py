@@ -39,6 +39,8 @@ FIGURES = {
     "run": "`run` of `true`, no sandbox, ms",
     "run-heap": "the same in a 1 GB process, ms",
     "run-sandbox": "`run` of `true` in the sandbox, ms",
+    "run-cpu": "`run` of `true`, no sandbox, server CPU ms",
+    "run-heap-cpu": "the same in a 1 GB process, server CPU ms",
 }
 
 
@@ -163,9 +165,23 @@ def _echo(server: str) -> Iterator[Sampler]:
         }
 
 
-@row("run", "shell", "asyncio")
+@row("run", "cli", "shell", "asyncio")
 def _run(server: str) -> Iterator[Sampler]:
-    settings = {"run": {}, "run-heap": {"heap": 10**9}} | ({"run-sandbox": {"sandbox": 1}} if server == "shell" else {})
+    starts = {"run": over_stdio(server, "--no-sandbox")}
+    if server != "cli":
+        starts["run-heap"] = over_stdio(server, "--no-sandbox", heap=10**9)
+    if server != "asyncio":
+        starts["run-sandbox"] = over_stdio(server)
     with contextlib.ExitStack() as stack:
-        clients = {name: stack.enter_context(over_stdio(server, **each)) for name, each in settings.items()}
-        yield lambda seconds: {name: median_time(client, RUN_TRUE, seconds) * 1e3 for name, client in clients.items()}
+        clients = {name: stack.enter_context(start) for name, start in starts.items()}
+
+        def sample(seconds: int) -> dict[str, float]:
+            figures = {}
+            for name, client in clients.items():
+                before = cpu_seconds(client.pid)
+                times = [client.time(RUN_TRUE) for _ in range(100 * seconds)]
+                figures[f"{name}-cpu"] = (cpu_seconds(client.pid) - before) / len(times) * 1e3
+                figures[name] = statistics.median(times) * 1e3
+            return figures
+
+        yield sample

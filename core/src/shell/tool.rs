@@ -201,8 +201,9 @@ impl Runner {
     }
 
     async fn admit(self: &Arc<Self>, arguments: Arguments, call: &Context) -> Result<Invocation, Fault> {
-        // Only a look at the disk, or parsing, is worth a trip to another thread.
-        let checked = if self.list.is_none() && arguments.working_directory.is_none() && self.interpreter.is_bash() {
+        // Checking a short command takes less than the trip to another thread.
+        let is_short = arguments.command.as_ref().is_none_or(|command| command.len() <= 1024);
+        let checked = if is_short && arguments.working_directory.is_none() {
             self.check(arguments)
         } else {
             let runner = self.clone();

@@ -76,7 +76,8 @@ impl Sweeper {
             self.0.iter().map(|folder| folder.join("commondir")).filter(|file| file.symlink_metadata().is_ok());
         // Through a link, it could be a worktree's, somewhere else.
         let is_in_place = |folder: &Path| folder.canonicalize().is_ok_and(|real| real == folder);
-        planted.filter(|file| file.parent().is_some_and(is_in_place) && fs::remove_file(file).is_ok()).last()
+        let removed = planted.filter(|file| file.parent().is_some_and(is_in_place) && fs::remove_file(file).is_ok());
+        removed.collect::<Vec<_>>().pop()
     }
 }
 
