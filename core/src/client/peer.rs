@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::operation::AbortOnDrop;
@@ -34,6 +35,8 @@ pub(super) enum Transport {
 pub(super) struct Peer {
     pub(super) router: Arc<Router>,
     pub(super) transport: Transport,
+    /// The client's capabilities and info, which every request repeats.
+    description: Mutex<Option<(Revision, Json, Json)>>,
     _answering: AbortOnDrop,
 }
 
@@ -87,7 +90,7 @@ impl Peer {
                     }
                 }
             });
-            Self { router, transport, _answering: AbortOnDrop(answering.abort_handle()) }
+            Self { router, transport, description: Mutex::default(), _answering: AbortOnDrop(answering.abort_handle()) }
         }))
     }
 
@@ -173,8 +176,13 @@ impl Peer {
         }
         if !revision.is_legacy() {
             meta.value(meta_keys::PROTOCOL_VERSION, &revision);
-            meta.value(meta_keys::CLIENT_CAPABILITIES, &options.capabilities(revision));
-            meta.value(meta_keys::CLIENT_INFO, &options.info());
+            let mut known = self.description.lock();
+            known.take_if(|(written_for, ..)| *written_for != revision);
+            let describe =
+                || (revision, Json::from(&options.capabilities(revision).into()), Json::from(&options.info()));
+            let (_, capabilities, info) = known.get_or_insert_with(describe);
+            meta.raw(meta_keys::CLIENT_CAPABILITIES, capabilities.as_str());
+            meta.raw(meta_keys::CLIENT_INFO, info.as_str());
             options.log_level.inspect(|level| meta.value(meta_keys::LOG_LEVEL, level));
         }
     }

@@ -7,10 +7,9 @@ use std::sync::atomic::Ordering;
 use http::HeaderMap;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::operations::OperationContext;
-use super::rounds::amended;
 use super::router::Reply;
 use super::session::Session;
 use super::{ClientError, headers};
@@ -154,8 +153,11 @@ impl Session {
             None if self.remembered(name).is_some() => self.look_up_afresh(context, name).await?,
             None => self.look_up(context, name).await?,
         };
-        let mut request = self.request("tools/call", &json!({"name": name}));
-        request.params = amended(&request.params, &[("arguments", Some(arguments.as_str()))]);
+        let mut request = self.request("tools/call", &Value::Null);
+        request.params = Json::object(|params| {
+            params.value("name", name);
+            params.raw("arguments", arguments.as_str());
+        });
         request.mirrored = definition.mirror(name, arguments)?;
         let result = match self.answer_rounds(context, &mut request).await {
             Err(error) if error.has_code(RpcError::HEADER_MISMATCH) && self.uses_headers() => {

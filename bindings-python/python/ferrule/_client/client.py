@@ -175,7 +175,9 @@ class Client(_Connected):
         """
 
         def start(core: _native.Client, settings: dict[str, Any]) -> _native.Operation:
-            return core.call_tool(name, plain(arguments or {}), {**settings, "definition": plain(definition)})
+            if definition is not None:
+                settings["definition"] = plain(definition)
+            return core.call_tool(name, plain(arguments or {}), settings)
 
         return await self._run(start, options, ToolResult.from_wire)
 
@@ -262,15 +264,8 @@ class Client(_Connected):
         options: RequestOptions,
         read: Callable[[Any], T],
     ) -> T:
-        if unknown := options.keys() - RequestOptions.__annotations__.keys():
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}; a tool's arguments go in one dict")
+        settings = _settings_of(options) if options else {}
         connection = self._require_open()
-        settings = {
-            "timeout": options.get("timeout"),
-            "headers": list((options.get("headers") or {}).items()),
-            "meta": plain(options.get("meta") or {}),
-            "progress": options.get("on_progress") is not None,
-        }
         operation = start(connection.core, settings)
         result = await connection.driver.result(operation, options.get("on_progress"), options.get("on_status"))
         with well_formed("result"):
@@ -311,6 +306,17 @@ class _Connection:
                 self._reference.release()
             elif self._reference is not None:
                 await self._reference.release_async()
+
+
+def _settings_of(options: RequestOptions) -> dict[str, Any]:
+    if unknown := options.keys() - RequestOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}; a tool's arguments go in one dict")
+    return {
+        "timeout": options.get("timeout"),
+        "headers": list((options.get("headers") or {}).items()),
+        "meta": plain(options.get("meta") or {}),
+        "progress": options.get("on_progress") is not None,
+    }
 
 
 def _release(core: _native.Client, tag: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import json
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -41,13 +41,18 @@ def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("this client was opened by `async with`, so its methods must be awaited")
 
 
-@contextlib.contextmanager
-def well_formed(what: str) -> Iterator[None]:
+class well_formed:
     """Blames the server, rather than this package, for a message that lacks what it must have."""
-    try:
-        yield
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise ClientError(f"the server's {what} is malformed: {error!r}") from None
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is not None and isinstance(error, KeyError | TypeError | ValueError | AttributeError):
+            raise ClientError(f"the server's {self._what} is malformed: {error!r}") from None
 
 
 class Driver:
@@ -129,11 +134,12 @@ class Driver:
     async def settled(self, pending: _native.Pending) -> Any:
         if self._blocking:
             return wait(pending)
-        from ferrule._runtime import loop_adapter
+        if (adapter := self._adapter) is None or adapter.loop is not running_loop():
+            from ferrule._runtime import loop_adapter
 
-        adapter = self._adapter = self._adapter or loop_adapter.LoopAdapter(_native.Mailbox())
-        if adapter.loop is not running_loop():
-            return await loop_adapter.settled(pending)
+            if adapter is not None:
+                return await loop_adapter.settled(pending)
+            adapter = self._adapter = loop_adapter.LoopAdapter(_native.Mailbox())
         self._waiting += 1
         try:
             return await adapter.settled(pending)
