@@ -30,12 +30,19 @@ impl Content {
 
     /// An image.
     pub fn image(bytes: &[u8], mime_type: &str) -> Self {
-        Self(Block::Other(json!({"type": "image", "data": base64_text(bytes), "mimeType": mime_type})))
+        Self::media("image", bytes, mime_type)
     }
 
     /// A sound.
     pub fn audio(bytes: &[u8], mime_type: &str) -> Self {
-        Self(Block::Other(json!({"type": "audio", "data": base64_text(bytes), "mimeType": mime_type})))
+        Self::media("audio", bytes, mime_type)
+    }
+
+    fn media(kind: &str, bytes: &[u8], mime_type: &str) -> Self {
+        // `json!` would copy the data.
+        let mut block = json!({"type": kind, "data": null, "mimeType": mime_type});
+        block["data"] = base64_text(bytes).into();
+        Self(Block::Other(block))
     }
 
     /// A link to a resource that the client may read.
@@ -50,8 +57,9 @@ impl Content {
 
     /// The bytes of a resource, in place.
     pub fn embedded_bytes(uri: &str, mime_type: &str, bytes: &[u8]) -> Self {
-        let resource = json!({"uri": uri, "mimeType": mime_type, "blob": base64_text(bytes)});
-        Self(Block::Other(json!({"type": "resource", "resource": resource})))
+        let mut block = json!({"type": "resource", "resource": {"uri": uri, "mimeType": mime_type}});
+        block["resource"]["blob"] = base64_text(bytes).into();
+        Self(Block::Other(block))
     }
 }
 
