@@ -1,11 +1,12 @@
 //! One call, as the Python package sees it.
 
-use ferrule_core::{Context, Failure, Identity, Kind, Outcome, Output, Principal, RpcError};
+use ferrule_core::host::UncheckedArguments;
+use ferrule_core::{Context, Failure, Identity, Json, Kind, Outcome, Output, Principal, RpcError};
 use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyBytes, PyDict, PyString};
 
 use crate::convert::{from_python, object_to_python, protocol_error, to_json, to_python, try_json, value_error};
 use crate::mailbox::Mailbox;
@@ -24,6 +25,10 @@ pub(crate) struct Call {
 impl Call {
     pub(crate) fn new(token: u64, call: ferrule_core::Call) -> Self {
         Self { token, context: call.context().clone(), unanswered: Mutex::new(Some(call)) }
+    }
+
+    fn unchecked(&self) -> PyResult<UncheckedArguments<'_>> {
+        self.context.unchecked_arguments().ok_or_else(|| PyRuntimeError::new_err("the core has checked the arguments"))
     }
 
     fn finish(&self, outcome: impl Into<Outcome>) {
@@ -57,8 +62,27 @@ impl Call {
         to_python(py, self.context.arguments())
     }
 
-    fn arguments_json(&self) -> String {
-        self.context.arguments_json().to_string()
+    #[getter]
+    fn refuses_unknown_arguments(&self) -> PyResult<bool> {
+        Ok(self.unchecked()?.refuses_unknown())
+    }
+
+    fn arguments_as_sent(&self) -> PyResult<&[u8]> {
+        Ok(self.unchecked()?.as_sent().as_bytes())
+    }
+
+    /// The repaired arguments as bytes, or as a string what is wrong with them even then.
+    fn repaired_arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let arguments = self.unchecked()?;
+        match py.detach(|| arguments.repaired()) {
+            Ok(repaired) => repaired.as_str().as_bytes().into_bound_py_any(py),
+            Err(problems) => problems.into_bound_py_any(py),
+        }
+    }
+
+    fn argument_problems_as_listed(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        let arguments = self.unchecked()?;
+        Ok(py.detach(|| arguments.problems_as_listed()))
     }
 
     /// Answers with a value that is made of JSON's own types. False, and no answer, for any other.
@@ -76,8 +100,14 @@ impl Call {
         output.map(|output| self.finish(output)).is_some()
     }
 
+    /// Answers with data: a value that is made of JSON's own types, or its text in bytes.
     fn finish_data(&self, data: &Bound<'_, PyAny>) -> PyResult<()> {
-        to_json(data).map(|data| self.finish(Output::Data(data)))
+        let data = match data.cast_exact::<PyBytes>() {
+            Ok(text) => Json::from_serializer(std::str::from_utf8(text.as_bytes()).map_err(value_error)?)
+                .map_err(|_| value_error("JSON has no NaN or infinity, and nests at most 512 deep")),
+            Err(_) => to_json(data),
+        };
+        data.map(|data| self.finish(Output::Data(data)))
     }
 
     fn finish_bytes(&self, data: &[u8]) {

@@ -199,7 +199,7 @@ def test_a_class_that_is_defined_after_the_tool(server, monkeypatch):
     server.register_tool(returning(ROW, "OnlyForTypeCheckers"), name="unknown")
     monkeypatch.setitem(globals(), "Later", Public)
     assert server.call_tool("give").structured_content == PUBLIC
-    assert server.call_tool("unknown").structured_content == ROW
+    assert server.call_tool("unknown").is_error
 
 
 class Both(BaseModel):

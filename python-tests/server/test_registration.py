@@ -79,14 +79,14 @@ def subschemas(schema):
 def test_generated_schemas_are_ones_that_every_client_loads(server):
     server.register_tool(everything)
     schema = server.find_tool("everything")["inputSchema"]
-    assert schema.keys() == {"type", "properties", "required", "additionalProperties"}
+    assert schema.keys() == {"type", "properties", "required"}
     for part in subschemas(schema):
         assert isinstance(part, dict) and part
         assert not part.keys() & {"$ref", "$defs", "$schema", "discriminator", "oneOf"}
         assert part.get("type") != "array" or "items" in part
         assert "enum" not in part or "type" in part
     properties = schema["properties"]
-    assert properties["note"] == {"type": "string"}
+    assert properties["note"] == {"anyOf": [{"type": "string"}, {"type": "null"}], "default": None}
     assert properties["limit"] == {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 7}
     assert properties["count"] == {"type": "integer", "minimum": 1, "description": "How many."}
     assert properties["level"] == {"type": "integer", "enum": [1, 2]}

@@ -162,7 +162,7 @@ def test_arguments_are_typed_by_the_schema(url, words, expected):
     ("words", "status", "message"),
     [
         (["call", "echo", "n=many"], 2, 'n: expected integer, got "many"'),
-        (["call", "echo", "m=1"], 2, "m"),
+        (["call", "echo", "m=1"], 1, 'unknown name "m"'),
         (["call", "echo", "n"], 2, 'expected NAME=VALUE, not "n"'),
         (["call", "echo", "n=1", "n=2"], 2, "n is given more than once"),
         (["call", "ecko"], 1, "(error -32602); the server lists echo, fail, order"),
@@ -327,13 +327,23 @@ def test_check_reports_schemas_that_clients_reject():
     assert "tools/call" not in mock.methods()
 
 
+def test_check_warns_without_failing_of_what_only_some_clients_reject():
+    schema = {"type": "object", "properties": {"a": {"type": "string"}}, "additionalProperties": False}
+    with Mock({"tools/list": {"tools": [{"name": "find", "inputSchema": schema}]}}) as mock:
+        status, output, _ = ferrule("check", mock.url)
+        found = json.loads(ferrule("check", mock.url, "--json")[1])
+    assert (status, output.splitlines()[-1]) == (0, "Checked 1 definition: 0 problems, 1 warning.")
+    assert output.startswith('warning: tool "find": its inputSchema has additionalProperties: false at # (google-genai')
+    assert found["problems"] == [] and "google-genai" in found["warnings"][0]["reason"]
+
+
 def test_check_reports_stray_text_up_to_the_servers_exit(tmp_path):
     status, output, _ = ferrule("check", shlex.join(scripted("noisy", tmp_path)))
     lines = output.splitlines()
     assert (status, lines[0], lines[2:]) == (
         1,
-        'stdout: stray text: "Starting up"',
-        ['stdout: stray text: "Goodbye"', "Checked 1 definition: 3 problems."],
+        'stdout: stray text: "Starting up" (clients read each line as JSON-RPC)',
+        ['stdout: stray text: "Goodbye" (clients read each line as JSON-RPC)', "Checked 1 definition: 3 problems."],
     )
 
 

@@ -11,7 +11,7 @@ use super::target::TargetArguments;
 use super::terminal::{inert_line, print, print_json};
 use super::{Action, Host, Problem};
 use crate::client::{Client, ClientError, header_problem};
-use crate::schema::{Schema, portability_problems};
+use crate::schema::{Schema, lint};
 use crate::{Json, List};
 
 /// Report what known clients would reject in a server. It calls no tool
@@ -25,8 +25,24 @@ pub(super) struct Arguments {
 #[derive(Serialize)]
 struct Finding {
     subject: String,
-    problem: String,
+    #[serde(flatten)]
+    flaw: Flaw,
 }
+
+#[derive(Serialize)]
+struct Flaw {
+    problem: String,
+    /// Why it matters.
+    reason: &'static str,
+    #[serde(skip)]
+    is_warning: bool,
+}
+
+fn flaw(problem: impl Into<String>, reason: &'static str) -> Flaw {
+    Flaw { problem: problem.into(), reason, is_warning: false }
+}
+
+const REQUIRED: &str = "the specification requires it";
 
 /// Each list, with the word for one of its items and the member that identifies it.
 const LISTS: [(List, &str, &str); 4] = [
@@ -49,21 +65,26 @@ impl Arguments {
                         findings.extend(examine(&items, list, kind, key));
                     }
                     Err(error @ (ClientError::Rpc(_) | ClientError::Protocol(_))) => {
-                        findings.push(Finding { subject: format!("the list of {kind}s"), problem: error.to_string() });
+                        let flaw = flaw(error.to_string(), "a client cannot use what it cannot list");
+                        findings.push(Finding { subject: format!("the list of {kind}s"), flaw });
                     }
                     Err(error) => return Err(error.into()),
                 }
             }
             // A buffered print comes out only when the server exits.
             session.close();
-            let stray = |line| Finding { subject: "stdout".into(), problem: format!("stray text: {line:?}") };
+            let stray = |line| Finding {
+                subject: "stdout".into(),
+                flaw: flaw(format!("stray text: {line:?}"), "clients read each line as JSON-RPC"),
+            };
             findings.extend(session.stray_lines.take().into_iter().flatten().map(stray));
+            let (warnings, problems): (Vec<_>, Vec<_>) = findings.into_iter().partition(|it| it.flaw.is_warning);
             if session.json {
-                print_json(&Json::from(&json!({"checked": checked, "problems": findings})))?;
+                print_json(&Json::from(&json!({"checked": checked, "problems": problems, "warnings": warnings})))?;
             } else {
-                print(&report(&findings, checked))?;
+                print(&report(&problems, &warnings, checked))?;
             }
-            Ok(findings.is_empty())
+            Ok(problems.is_empty())
         })
     }
 }
@@ -72,40 +93,50 @@ fn examine(items: &[Value], list: List, kind: &str, key: &str) -> Vec<Finding> {
     let (mut findings, mut seen) = (Vec::new(), HashSet::new());
     for item in items {
         let absent = [key, "name"].into_iter().find(|member| !item[member].is_string());
-        let mut problems: Vec<_> = absent.map(|member| format!("it has no {member}")).into_iter().collect();
+        let mut problems: Vec<_> =
+            absent.map(|member| flaw(format!("it has no {member}"), REQUIRED)).into_iter().collect();
         if item[key].as_str().is_some_and(|name| !seen.insert(name)) {
-            problems.push("it is listed twice".into());
+            problems.push(flaw("it is listed twice", "a client can use only one of them"));
         }
         if list == List::Tools {
             problems.extend(tool_problems(item));
         }
         let subject = format!("{kind} {}", item[key]);
-        findings.extend(problems.into_iter().map(|problem| Finding { subject: subject.clone(), problem }));
+        findings.extend(problems.into_iter().map(|flaw| Finding { subject: subject.clone(), flaw }));
     }
     findings
 }
 
-fn tool_problems(tool: &Value) -> Vec<String> {
+fn tool_problems(tool: &Value) -> Vec<Flaw> {
     let mut problems = Vec::new();
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
     if tool["name"].as_str().is_some_and(|name| !(1..=128).contains(&name.len()) || !name.bytes().all(is_allowed)) {
-        problems.push("its name is not 1 to 128 of A-Z, a-z, 0-9, _, - and .".into());
+        problems.push(flaw("its name is not 1 to 128 of A-Z, a-z, 0-9, _, - and .", "model APIs refuse other names"));
     }
     if tool.get("inputSchema").is_none() {
-        problems.push("it has no inputSchema".into());
+        problems.push(flaw("it has no inputSchema", REQUIRED));
     }
     for member in ["inputSchema", "outputSchema"] {
         let Some(schema) = tool.get(member) else { continue };
-        problems.extend(Schema::compile(schema.clone()).err().map(|why| format!("its {member} is invalid: {why}")));
-        problems.extend(portability_problems(schema).iter().map(|part| format!("its {member} has {part}")));
+        let invalid = |why| flaw(format!("its {member} is invalid: {why}"), "a client that validates cannot use it");
+        problems.extend(Schema::compile(schema.clone()).err().map(invalid));
+        problems.extend(lint(schema, member == "inputSchema").into_iter().map(|found| Flaw {
+            problem: format!("its {member} has {}", found.part),
+            reason: found.reason,
+            is_warning: found.is_warning,
+        }));
     }
-    problems.extend(header_problem(&tool["inputSchema"]));
+    problems.extend(header_problem(&tool["inputSchema"]).map(|problem| flaw(problem, "HTTP clients drop the tool")));
     problems
 }
 
-fn report(findings: &[Finding], checked: usize) -> String {
+fn report(problems: &[Finding], warnings: &[Finding], checked: usize) -> String {
     let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    let lines = findings.iter().map(|Finding { subject, problem }| inert_line(&format!("{subject}: {problem}")));
-    let summary = format!("Checked {}: {}.", count(checked, "definition"), count(findings.len(), "problem"));
+    let lines = problems.iter().chain(warnings).map(|Finding { subject, flaw }| {
+        let label = if flaw.is_warning { "warning: " } else { "" };
+        inert_line(&format!("{label}{subject}: {} ({})", flaw.problem, flaw.reason))
+    });
+    let warned = if warnings.is_empty() { String::new() } else { format!(", {}", count(warnings.len(), "warning")) };
+    let summary = format!("Checked {}: {}{warned}.", count(checked, "definition"), count(problems.len(), "problem"));
     lines.chain([summary]).collect::<Vec<_>>().join("\n")
 }

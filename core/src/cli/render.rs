@@ -46,6 +46,12 @@ pub(super) fn messages(messages: &Value) -> String {
 pub(super) fn parameters(schema: &Value) -> String {
     let parameters = schema["properties"].as_object().into_iter().flatten().map(|(name, property)| {
         let mark = if items(&schema["required"]).iter().any(|each| each == name) { "" } else { "?" };
+        // The mark says all that a default of null does.
+        if let (Some(Value::Null), [only, null]) = (property.get("default"), items(&property["anyOf"]))
+            && null["type"] == "null"
+        {
+            return format!("{name}{mark}: {}", type_of(only));
+        }
         let default = property.get("default").map(|default| format!(" = {default}")).unwrap_or_default();
         format!("{name}{mark}: {}{default}", type_of(property))
     });

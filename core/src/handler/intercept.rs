@@ -40,8 +40,7 @@ impl Context {
             let sink = Arc::new(InnerSink { outcome: Mutex::new(Some(sender)), outer: self.sink.clone() });
             let mut context = Self { sink, next: None, ..self.clone() };
             if *self.arguments() != arguments {
-                let request = Arc::make_mut(&mut context.request);
-                (request.arguments, request.exact_arguments) = (arguments, None);
+                Arc::make_mut(&mut context.request).arguments = arguments.into();
             }
             next.call(Call { context, finished: false, proves_rounds: false });
         }

@@ -1,5 +1,6 @@
 //! The one shape of handler: it receives a [`Call`] and finishes it once, now or later.
 
+mod arguments;
 mod detached;
 mod identity;
 mod intercept;
@@ -17,6 +18,8 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+pub use arguments::UncheckedArguments;
+pub(crate) use arguments::{Admitted, Arguments};
 pub use detached::invoke;
 pub use identity::Identity;
 pub use intercept::intercept;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::Value;
 
-use super::Identity;
+use super::{Arguments, Identity, UncheckedArguments};
 use crate::protocol::jsonrpc::RequestId;
 use crate::protocol::{Object, Principal, meta_keys};
 use crate::util::json::{self, Json, Members};
@@ -73,8 +73,7 @@ pub struct Request {
     pub(crate) kind: Kind,
     pub(crate) target: String,
     pub(crate) id: RequestId,
-    pub(crate) arguments: Value,
-    pub(crate) exact_arguments: Option<Json>,
+    pub(crate) arguments: Arguments,
     /// Raw JSON, since few handlers look at it.
     pub(crate) meta: Option<Box<str>>,
     /// Absent when the request describes its client in `meta`.
@@ -86,7 +85,7 @@ impl Request {
     /// A request that the library makes of a handler itself.
     pub(crate) fn internal(kind: Kind, target: &str, arguments: Value) -> Self {
         let (target, id, caller) = (target.into(), 0.into(), Caller::default());
-        Self { kind, target, id, arguments, exact_arguments: None, meta: None, client: None, caller }
+        Self { kind, target, id, arguments: arguments.into(), meta: None, client: None, caller }
     }
 
     /// What the request is for.
@@ -106,17 +105,22 @@ impl Request {
 
     /// The arguments: an object that has passed its schema.
     pub fn arguments(&self) -> &Value {
-        &self.arguments
+        &self.arguments.admitted().value
     }
 
     /// The arguments as text, with every digit of a number that is too big for [`arguments`](Self::arguments).
     pub fn arguments_json(&self) -> Json {
-        self.exact_arguments.clone().unwrap_or_else(|| Json::from(&self.arguments))
+        self.arguments.to_json()
     }
 
     /// Whether only [`arguments_json`](Self::arguments_json) is exact.
     pub fn has_big_numbers(&self) -> bool {
-        self.exact_arguments.is_some()
+        self.arguments.admitted().exact.is_some()
+    }
+
+    /// For a binding whose schema has said that the handler checks the arguments itself. `None` for any other.
+    pub fn unchecked_arguments(&self) -> Option<UncheckedArguments<'_>> {
+        self.arguments.unchecked()
     }
 
     /// The request's `_meta`, without the fields that only carry the protocol's envelope.
@@ -165,8 +169,7 @@ impl Request {
 
     /// About the bytes of memory that this takes.
     pub(crate) fn weight(&self) -> usize {
-        let texts = [Some(self.id.as_json()), self.meta.as_deref(), self.exact_arguments.as_ref().map(Json::as_str)];
-        json::weight(&self.arguments) + self.target.len() + texts.into_iter().flatten().map(str::len).sum::<usize>()
+        self.arguments.weight() + self.target.len() + self.id.as_json().len() + self.meta.as_deref().map_or(0, str::len)
     }
 
     fn meta_field(&self, key: &str) -> Option<Value> {

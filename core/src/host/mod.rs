@@ -8,6 +8,6 @@ pub(crate) mod tags;
 
 pub use self::mailbox::{Delivery, Mailbox, WakeGuard};
 pub use self::reply_batcher::gather_replies;
-pub use crate::handler::{HostData, Includer};
+pub use crate::handler::{HostData, Includer, UncheckedArguments};
 pub use crate::os::io_thread::block_on;
 pub use crate::util::net::is_loopback;

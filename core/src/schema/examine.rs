@@ -44,6 +44,8 @@ pub(super) struct Examiner<'a> {
     /// The outermost of `entered` that was taken to hold because it came back to itself, or else `usize::MAX`.
     assumed: usize,
     is_too_deep: bool,
+    /// Whether the problems of a value that a hook will see are left out.
+    pub(super) trusts_hooks: bool,
     /// The readings of strings that `findings` may point into, by the string's address.
     readings: HashMap<Address, Option<Rc<Value>>>,
     entered: Vec<(PartId, Address)>,
@@ -96,6 +98,7 @@ impl<'a> Examiner<'a> {
             provisional: Vec::new(),
             assumed: usize::MAX,
             is_too_deep: false,
+            trusts_hooks: true,
             readings: HashMap::new(),
             entered: Vec::new(),
             nesting: 0,
@@ -214,7 +217,7 @@ impl<'a> Examiner<'a> {
 
     /// Tries the other reading of a value that is of the wrong kind.
     fn reread(&mut self, id: PartId, value: &Value, mode: Mode) -> Option<Finding> {
-        if mode != Mode::Repair {
+        if mode != Mode::Repair || self.graph[id].is_strict {
             return None;
         }
         let address = std::ptr::from_ref(value);
@@ -264,14 +267,23 @@ impl<'a> Examiner<'a> {
                 }
                 let mut found = self.examine(inner, member, mode);
                 let says_nothing = member.is_null() || (member == "null" && found.fit == Fit::WrongKind);
-                let is_optional = || part.properties.contains_key(name) && !part.requires(name);
+                let is_optional =
+                    || part.properties.contains_key(name) && !part.requires(name) && !self.graph[inner].is_strict;
                 if mode == Mode::Repair && says_nothing && !found.is_valid() && is_optional() {
                     found = Finding { edit: Some(Edit::Remove), needs_edit: true, ..Finding::default() };
                 }
-                children.add(position, found);
+                children.add(position, self.unless_hooked(inner, found));
             }
         }
         children.finish(id)
+    }
+
+    /// What a hook will see is repaired where it can be, but is the hook's to refuse.
+    fn unless_hooked(&self, id: PartId, mut found: Finding) -> Finding {
+        if self.trusts_hooks && !found.is_valid() && self.graph.is_hooked(id) {
+            found.problems.clear();
+        }
+        found
     }
 
     /// A name is no value that lasts, so nothing may be remembered by its address.
@@ -285,7 +297,8 @@ impl<'a> Examiner<'a> {
         let (part, mut children) = (&self.graph[id], Children::default());
         for (position, item) in items.iter().enumerate() {
             let Some(inner) = part.for_item(position).filter(|_| !children.has_enough(mode)) else { break };
-            children.add(position, self.examine(inner, item, mode));
+            let found = self.examine(inner, item, mode);
+            children.add(position, self.unless_hooked(inner, found));
         }
         if let Some(contains) = part.contains.as_ref().filter(|_| mode != Mode::Valid) {
             let mode = if children.finding.needs_edit { Mode::Repair } else { Mode::Check };

@@ -13,8 +13,11 @@ pub(super) const UNEXPLAINED: &str = "it does not fit the schema";
 const LONGEST_FIELD: usize = 400;
 const LONGEST_VALUE: usize = 120;
 
-pub(super) fn problems(graph: &Graph, problems: &[Problem], value: &Value) -> String {
-    let mut lines = lines(graph, problems, "", value);
+/// Writes a value that is of the wrong kind.
+pub(super) type Show = fn(&Value) -> String;
+
+pub(super) fn problems(graph: &Graph, problems: &[Problem], value: &Value, show: Show) -> String {
+    let mut lines = lines(graph, problems, "", value, show);
     if lines.len() > MOST_PROBLEMS {
         lines.truncate(MOST_PROBLEMS);
         lines.push("and more".into());
@@ -22,13 +25,13 @@ pub(super) fn problems(graph: &Graph, problems: &[Problem], value: &Value) -> St
     if lines.is_empty() { UNEXPLAINED.into() } else { lines.join("; ") }
 }
 
-fn lines(graph: &Graph, problems: &[Problem], field: &str, value: &Value) -> Vec<String> {
-    let all = problems.iter().flat_map(|problem| describe(graph, problem, field.into(), value));
+fn lines(graph: &Graph, problems: &[Problem], field: &str, value: &Value, show: Show) -> Vec<String> {
+    let all = problems.iter().flat_map(|problem| describe(graph, problem, field.into(), value, show));
     all.collect::<IndexSet<_>>().into_iter().collect()
 }
 
 /// `field` is the name of `value`, as in `items[2].name`.
-fn describe(graph: &Graph, mut problem: &Problem, mut field: String, mut value: &Value) -> Vec<String> {
+fn describe(graph: &Graph, mut problem: &Problem, mut field: String, mut value: &Value, show: Show) -> Vec<String> {
     while let Problem::Inside { position, problem: inner, .. } = problem {
         problem = inner;
         if let Some((name, member)) = member_at(value, *position) {
@@ -39,7 +42,7 @@ fn describe(graph: &Graph, mut problem: &Problem, mut field: String, mut value: 
     }
     let field = without_middle(field);
     let at = if field.is_empty() { String::new() } else { format!("{field}: ") };
-    let mismatch = |ids: &[PartId]| format!("expected {}, got {}", expectation(graph, ids, value), brief(value));
+    let mismatch = |ids: &[PartId]| format!("expected {}, got {}", expectation(graph, ids, value), show(value));
     let text = match problem {
         Problem::Kind(id) => mismatch(&[*id]),
         Problem::Kinds(ids) => mismatch(ids),
@@ -47,13 +50,13 @@ fn describe(graph: &Graph, mut problem: &Problem, mut field: String, mut value: 
         Problem::UnknownNames(id, positions) => unknown_names(&graph[*id], positions, value),
         Problem::Name(position, problem) => {
             let name = member_at(value, *position).map_or("", |(name, _)| name);
-            format!("invalid name: {}", describe(graph, problem, String::new(), &name.into()).join(", "))
+            format!("invalid name: {}", describe(graph, problem, String::new(), &name.into(), show).join(", "))
         }
         Problem::Contains(id) => match graph[*id].contains.as_ref().filter(|contains| contains.most < u64::MAX) {
             Some(contains) => format!("{} to {} items must fit \"contains\"", contains.least, contains.most),
             None => "too few items fit \"contains\"".into(),
         },
-        Problem::NoForm(forms) => match lines(graph, forms, &field, value) {
+        Problem::NoForm(forms) => match lines(graph, forms, &field, value, show) {
             same if same.len() == 1 => return same,
             forms => format!("fits none of the allowed forms ({})", cut(forms.join(" | "), 4 * LONGEST_FIELD)),
         },
@@ -130,7 +133,11 @@ fn without_middle(field: String) -> String {
     }
 }
 
-fn brief(value: &Value) -> String {
+pub(super) fn with_type(value: &Value) -> String {
+    if value.is_null() { "null".into() } else { format!("{} {}", super::walk::type_of(value), brief(value)) }
+}
+
+pub(super) fn brief(value: &Value) -> String {
     if let Value::String(text) = value {
         return quoted(text);
     }

@@ -3,7 +3,7 @@
 //! The validator says quickly whether a value is valid, but its errors grow exponentially with the depth of nested
 //! unions. So it is asked for errors only about the keywords that hold no further schema, and the rest is walked here.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 use jsonschema::{Draft, Registry, Validator};
@@ -11,7 +11,7 @@ use once_cell::sync::OnceCell;
 use serde_json::{Value, json};
 
 use super::patterns::Pattern;
-use super::walk;
+use super::{marks, walk};
 use crate::protocol::Object;
 
 /// The keywords that say what kind of value is wanted.
@@ -46,12 +46,19 @@ pub(super) struct Graph {
     parts: Vec<Part>,
     /// Whether any part turns `7.0` into `7`.
     pub(super) has_integers: bool,
+    pub(super) has_hooks: bool,
+    /// The names under which a member may have to be an integer. `None` if any may.
+    integer_names: Option<BTreeSet<String>>,
 }
 
 /// One subschema.
 #[derive(Default)]
 pub(super) struct Part {
     pub(super) is_false: bool,
+    /// See [`marks::STRICT`].
+    pub(super) is_strict: bool,
+    /// See [`marks::HOOKED`].
+    is_hooked: bool,
     pub(super) kind: Keywords,
     pub(super) bounds: Keywords,
     pub(super) types: Vec<String>,
@@ -138,7 +145,7 @@ impl Part {
     }
 
     pub(super) fn wants_integer(&self) -> bool {
-        self.has_type("integer") && !self.has_type("number")
+        self.has_type("integer") && !self.has_type("number") && !self.is_strict
     }
 
     pub(super) fn requires(&self, name: &str) -> bool {
@@ -195,6 +202,8 @@ impl Part {
         Self {
             unions: [("anyOf", false), ("oneOf", true)].into_iter().filter_map(union).collect(),
             is_false: *schema == false,
+            is_strict: schema[marks::STRICT] == true,
+            is_hooked: schema[marks::HOOKED] == true,
             kind: Keywords::new(copy(&KIND), draft),
             bounds: Keywords::new(bounds, draft),
             types: listed("type").chain(get("type")).filter_map(Value::as_str).map(String::from).collect(),
@@ -285,13 +294,48 @@ impl Graph {
                 return None;
             }
         }
-        let mut graph = Self { has_integers: parts.iter().any(Part::wants_integer), parts };
+        let (has_integers, has_hooks) = (parts.iter().any(Part::wants_integer), parts.iter().any(|it| it.is_hooked));
+        let mut graph = Self { has_integers, has_hooks, integer_names: None, parts };
+        graph.integer_names = graph.find_integer_names();
         for id in 0..graph.parts.len() {
             for index in 0..graph[id].unions.len() {
                 graph.parts[id].unions[index].tag = graph.tag_of(&graph[id].unions[index].branches);
             }
         }
         Some(graph)
+    }
+
+    /// False if no part wants an integer for a member of that name.
+    pub(super) fn may_want_integer(&self, name: &str) -> bool {
+        self.integer_names.as_ref().is_none_or(|names| names.contains(name))
+    }
+
+    fn find_integer_names(&self) -> Option<BTreeSet<String>> {
+        let wants_integer = |id: PartId| self.any_for_same_value(id, Part::wants_integer);
+        let mut for_any_name = self.parts.iter().flat_map(|part| {
+            let matching = part.pattern_properties.iter().map(|(_, id)| *id);
+            matching.chain(part.additional_properties).chain(part.unevaluated_properties)
+        });
+        let named = self.parts.iter().flat_map(|part| &part.properties).filter(|(_, id)| wants_integer(**id));
+        (!for_any_name.any(wants_integer)).then(|| named.map(|(name, _)| name.clone()).collect())
+    }
+
+    /// Whether a hook may see a value that this part describes.
+    pub(super) fn is_hooked(&self, id: PartId) -> bool {
+        self.has_hooks && self.any_for_same_value(id, |part| part.is_hooked)
+    }
+
+    /// Whether a part, or one that it may apply to its own value, passes `test`.
+    fn any_for_same_value(&self, id: PartId, test: impl Fn(&Part) -> bool) -> bool {
+        let (mut found, mut next) = (IndexSet::from([id]), 0);
+        while let Some(part) = found.get_index(next).map(|id| &self[*id]) {
+            if test(part) {
+                return true;
+            }
+            found.extend(part.for_same_value());
+            next += 1;
+        }
+        false
     }
 
     /// Whether some part can come back to itself on one value.

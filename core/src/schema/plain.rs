@@ -5,6 +5,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::marks;
+
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 /// A plain schema may be compiled on a host's thread, whose stack can be small.
 const DEEPEST: usize = 8;
@@ -19,16 +21,29 @@ fn is_plain_within(schema: &Value, depth: usize) -> bool {
     keywords.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
         ("type", Value::String(name)) => TYPES.contains(&name.as_str()),
         ("title" | "description" | "format", Value::String(_))
-        | ("minimum" | "maximum", Value::Number(_))
+        | ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Value::Number(_))
         | ("additionalProperties", Value::Bool(_)) => true,
-        ("default", value) => !value.is_object() && !value.is_array(),
+        ("minLength" | "maxLength" | "minItems" | "maxItems", count) => count.is_u64(),
+        ("default", value) => is_flat(value),
+        ("anyOf", Value::Array(branches)) => {
+            !branches.is_empty() && branches.iter().all(|it| is_plain_within(it, depth))
+        }
         ("required" | "enum", Value::Array(names)) => are_distinct_strings(names),
-        ("items", item) => is_plain_within(item, depth),
+        ("items" | "additionalProperties", item) => is_plain_within(item, depth),
         ("properties", Value::Object(properties)) => properties.values().all(|each| is_plain_within(each, depth)),
-        _ => false,
+        (keyword, value) => keyword.starts_with(marks::PREFIX) && is_flat(value),
     })
 }
 
 fn are_distinct_strings(values: &[Value]) -> bool {
     values.iter().filter_map(Value::as_str).collect::<HashSet<_>>().len() == values.len()
+}
+
+/// Whether a value holds nothing that could be taken for a schema.
+fn is_flat(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(|item| !item.is_object() && !item.is_array()),
+        Value::Object(members) => members.is_empty(),
+        _ => true,
+    }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::marks;
 use super::walk::{self, change_children};
 use crate::config::UnknownArguments;
 use crate::protocol::Object;
@@ -9,19 +10,19 @@ use crate::protocol::Object;
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     /// To be listed.
-    Arguments(UnknownArguments),
+    Arguments,
     /// To be validated against.
     Checking(UnknownArguments),
     Output,
 }
 
 /// The schema of a tool's arguments, as it is listed.
-pub(crate) fn input_schema(generated: &Value, unknown: UnknownArguments) -> Value {
-    arguments(generated, Use::Arguments(unknown))
+pub(crate) fn input_schema(generated: &Value) -> Value {
+    arguments(generated, Use::Arguments)
 }
 
-/// The same, but with null wherever the type has it: to a model that is patched, null is not "left out".
-pub(crate) fn checking_schema(generated: &Value, unknown: UnknownArguments) -> Value {
+/// The same, with what clients are not shown: that unknown names are refused, and the [`marks`].
+pub(super) fn checking_schema(generated: &Value, unknown: UnknownArguments) -> Value {
     arguments(generated, Use::Checking(unknown))
 }
 
@@ -56,7 +57,7 @@ pub(crate) fn output_schema(generated: &Value) -> (Value, bool) {
 
 /// Turns a schema that was generated from a type into the flat schema of an elicitation form.
 pub fn form_schema(generated: &Value) -> Value {
-    let schema = input_schema(generated, UnknownArguments::Ignore);
+    let schema = input_schema(generated);
     let mut form = json!({"type": "object", "properties": schema["properties"]});
     for field in form["properties"].as_object_mut().into_iter().flat_map(|all| all.values_mut()) {
         drop_null_branch(field);
@@ -155,33 +156,105 @@ impl Inliner<'_> {
 
 fn simplify(schema: &mut Value, purpose: Use) {
     let Some(keywords) = schema.as_object_mut() else { return };
-    // Generated unions never overlap, and more clients know `anyOf`. A discriminator's `$ref`s have gone.
-    keywords.shift_remove("discriminator");
+    // Generated unions never overlap, and more clients know `anyOf`.
     if let Some(branches) = keywords.shift_remove("oneOf") {
         keywords.insert("anyOf".into(), branches);
     }
+    replace_discriminator(keywords, purpose);
     give_choices_a_type(keywords);
-    let closed = matches!(purpose, Use::Arguments(UnknownArguments::Reject) | Use::Checking(UnknownArguments::Reject));
-    if closed && keywords.contains_key("properties") {
+    if purpose == Use::Checking(UnknownArguments::Reject) && keywords.contains_key("properties") {
         keywords.entry("additionalProperties").or_insert(false.into());
     }
-    if keywords.get("additionalProperties").is_some_and(|allowed| allowed == true) {
+    // google-genai fails on a boolean here, so unknown names are refused without saying so.
+    if keywords.get("additionalProperties").is_some_and(|it| it == true || (it == false && purpose == Use::Arguments)) {
         keywords.shift_remove("additionalProperties");
+    }
+    if matches!(purpose, Use::Checking(_)) {
+        add_aliases(keywords);
+        // A set takes the same item twice.
+        keywords.shift_remove("uniqueItems");
+    } else {
+        keywords.retain(|keyword, _| !keyword.starts_with(marks::PREFIX));
     }
     if walk::has_type(schema, "array") && schema.get("items").is_none() {
         schema["items"] = tuple_items(schema);
     }
     change_children(schema, |keyword, child| {
-        // Some clients stumble over the union, and leaving the argument out says the same.
-        if keyword == "properties" && matches!(purpose, Use::Arguments(_)) && child.get("default") == Some(&Value::Null)
-        {
-            drop_null_branch(child);
-        }
         simplify(child, purpose);
         if matches!(keyword, "properties" | "items" | "prefixItems" | "anyOf") {
             spell_out_any(child);
         }
+        if keyword == "properties" && purpose == Use::Arguments {
+            list_null(child);
+        }
     });
+}
+
+/// A discriminator's `$ref`s have gone. What remains of it is that the tag must be sent, even if it has a default.
+fn replace_discriminator(keywords: &mut Object, purpose: Use) {
+    let Some(discriminator) = keywords.shift_remove("discriminator").filter(|_| purpose != Use::Output) else { return };
+    let tag = &discriminator["propertyName"];
+    for branch in keywords.get_mut("anyOf").and_then(Value::as_array_mut).into_iter().flatten() {
+        let Some(property) = branch.get_mut("properties").zip(tag.as_str()).and_then(|(all, name)| all.get_mut(name))
+        else {
+            continue;
+        };
+        property.as_object_mut().map(|property| property.shift_remove("default"));
+        match &mut branch["required"] {
+            Value::Array(required) if required.contains(tag) => {}
+            Value::Array(required) => required.insert(0, tag.clone()),
+            absent => *absent = json!([tag]),
+        }
+    }
+}
+
+/// Makes a property of each alias. Whether a field has come under any of its names is left to the handler.
+fn add_aliases(keywords: &mut Object) {
+    let Some(properties) = keywords.get_mut("properties").and_then(Value::as_object_mut) else { return };
+    let (mut aliased, mut added) = (Vec::new(), Vec::new());
+    // Under another name, a value would get past the check of its header.
+    for (name, property) in properties.iter_mut().filter(|(_, it)| it.get(marks::ALIASES).is_some() && !has_header(it))
+    {
+        let aliases = property.as_object_mut().and_then(|it| it.shift_remove(marks::ALIASES)).unwrap_or_default();
+        for alias in aliases.as_array().into_iter().flatten() {
+            added.extend(alias.as_str().map(|alias| (alias.to_owned(), property.clone())));
+            added.extend(alias[0].as_str().map(|first| (first.to_owned(), json!({}))));
+        }
+        aliased.push(Value::from(name.as_str()));
+    }
+    added.into_iter().for_each(|(name, property)| _ = properties.entry(name).or_insert(property));
+    if let Some(Value::Array(required)) = keywords.get_mut("required") {
+        required.retain(|name| !aliased.contains(name));
+    }
+}
+
+fn has_header(schema: &Value) -> bool {
+    walk::uses_any(schema, &["x-mcp-header"])
+}
+
+/// Strict modes make every property required, so a model can leave one out only if null is listed for it.
+fn list_null(property: &mut Value) {
+    let is_optional = property.get("default") == Some(&Value::Null);
+    if is_optional && has_header(property) {
+        // The specification wants a single type there.
+        return drop_null_branch(property);
+    }
+    let Some(keywords) = property.as_object_mut() else { return };
+    if is_optional && keywords.get("type").is_some_and(|kind| kind.is_string() && kind != "null") {
+        let is_outer = |(keyword, _): &(String, Value)| matches!(keyword.as_str(), "default" | "description" | "title");
+        let (outer, inner): (Object, Object) = std::mem::take(keywords).into_iter().partition(is_outer);
+        keywords.insert("anyOf".into(), json!([inner, {"type": "null"}]));
+        keywords.extend(outer);
+    }
+    // google-genai replaces such a union by its first branch.
+    if let Some(description) = keywords.get("description").cloned()
+        && let Some([Value::Object(only), null]) =
+            keywords.get_mut("anyOf").and_then(Value::as_array_mut).map(|it| &mut it[..])
+        && null["type"] == "null"
+        && !only.contains_key("$ref")
+    {
+        only.insert("description".into(), description);
+    }
 }
 
 fn give_choices_a_type(keywords: &mut Object) {

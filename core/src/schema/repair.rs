@@ -86,10 +86,13 @@ impl Edit {
     }
 }
 
-pub(super) fn has_whole_float(value: &Value) -> bool {
+/// A member that is such a float counts only if `matters` says so of its name.
+pub(super) fn has_whole_float(value: &Value, matters: &impl Fn(&str) -> bool) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(has_whole_float),
-        Value::Object(members) => members.values().any(has_whole_float),
+        Value::Array(items) => items.iter().any(|item| has_whole_float(item, matters)),
+        Value::Object(members) => members
+            .iter()
+            .any(|(name, member)| has_whole_float(member, matters) && (!member.is_number() || matters(name))),
         scalar => whole_float(scalar).is_some(),
     }
 }

@@ -210,12 +210,15 @@ struct Forward {
 impl Handler for Forward {
     fn call(&self, call: Call) {
         self.to.call(call.through(self.includer, self.host_data.clone(), |request| {
-            let completes_prompt = request.kind == Kind::Completion && request.arguments["ref"]["type"] == "ref/prompt";
+            let completes_prompt =
+                request.kind == Kind::Completion && request.arguments()["ref"]["type"] == "ref/prompt";
             if completes_prompt || matches!(request.kind, Kind::Tool | Kind::Prompt) {
                 request.target.drain(..self.prefix_length);
             }
             if completes_prompt {
-                request.arguments["ref"]["name"] = request.target.as_str().into();
+                let mut arguments = request.arguments().clone();
+                arguments["ref"]["name"] = request.target.as_str().into();
+                request.arguments = arguments.into();
             }
         }));
     }

@@ -79,7 +79,8 @@ pub(super) fn tool(runner: &Runner) -> Tool {
         "required": ["timed_out", "truncated", "stdout", "stderr"],
     });
     let (output_schema, scopes) = (Some(output_schema), options.scopes.clone());
-    Tool { input_schema, output_schema, scopes, ..Tool::new(&options.tool_name, description) }
+    // As a generated schema, it refuses unknown names without listing the keyword that google-genai fails on.
+    Tool { input_schema, generated_input: true, output_schema, scopes, ..Tool::new(&options.tool_name, description) }
 }
 
 fn sandbox(options: &ShellOptions) -> String {

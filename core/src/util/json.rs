@@ -30,6 +30,13 @@ impl Json {
         serde_json::to_string(value).map(Self)
     }
 
+    /// Takes what a serialiser has written without white space. It is parsed only if it may hold `NaN` or `Infinity`,
+    /// which some write although JSON has neither.
+    pub fn from_serializer(text: &str) -> serde_json::Result<Self> {
+        let has = |word: &str| memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_some();
+        if has("NaN") || has("Infinity") { Self::parse(text) } else { Ok(Self(text.into())) }
+    }
+
     /// The text.
     pub fn as_str(&self) -> &str {
         &self.0

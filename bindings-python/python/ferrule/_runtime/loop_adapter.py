@@ -89,7 +89,7 @@ class LoopAdapter:
     async def _run(self, token: int, call: Call, runner: Runner, executor: Executor) -> None:
         try:
             value = await runner.invoke(call, executor)
-            if runner.dump is not None or not call.finish_plain(value):
+            if (runner.dump is not None and type(value) is not runner.scalar) or not call.finish_plain(value):
                 runner.finish(call, value)
         except BaseException as error:
             # Even SystemExit ends only the call: raised from a task, it would stop the loop.

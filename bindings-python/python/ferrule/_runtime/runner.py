@@ -45,8 +45,10 @@ class Executor(Protocol):
 
 class Runner:
     is_async = False
-    # Serialises a result as the function's return annotation says.
+    # Writes a result as the function's return annotation says: as JSON text in bytes, or in the types that JSON has.
     dump: Callable[[Any], Any] | None = None
+    # The number or boolean that the annotation names, whose instances need no `dump`.
+    scalar: type | None = None
 
     def invoke(self, call: Call, executor: Executor) -> Any:
         """What the call returns, which may have to be awaited."""
@@ -56,7 +58,7 @@ class Runner:
         """Serves a call on a worker thread."""
         try:
             value = self.invoke(call, executor)
-            if self.dump is None and call.finish_plain(value):
+            if (self.dump is None or type(value) is self.scalar) and call.finish_plain(value):
                 return
             if is_pending(value):
                 executor.finish_on_loop(call, _Awaiting(value, self))
@@ -66,7 +68,7 @@ class Runner:
             fail(call, error)
 
     def finish(self, call: Call, value: Any) -> None:
-        if self.dump is not None and _is_data(value):
+        if self.dump is not None and (_is_data(value) or (self.scalar is not None and type(value) is str)):
             call.finish_data(self.dump(value))
         elif not call.finish_plain(value):
             _finish_rich(call, value, self.dump)
@@ -77,7 +79,7 @@ class _Awaiting(Runner):
 
     def __init__(self, awaitable: Any, origin: Runner) -> None:
         self._awaitable = awaitable
-        self.dump = origin.dump
+        self.dump, self.scalar = origin.dump, origin.scalar
 
     def invoke(self, call: Call, executor: Executor) -> Any:
         return self._awaitable
@@ -126,7 +128,8 @@ def _as_block(item: Any, dump: Callable[[Any], Any] | None) -> Any:
     """Data among blocks becomes text."""
     if isinstance(item, str) or is_block_type(type(item)):
         return item
-    return plain_json(plain(item) if dump is None else dump([item])[0])
+    written = [plain(item)] if dump is None else dump([item])
+    return written[1:-1].decode() if isinstance(written, bytes) else plain_json(written[0])
 
 
 def _prompt_result(value: Any) -> dict[str, Any]:

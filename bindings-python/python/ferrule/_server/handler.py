@@ -20,9 +20,9 @@ class Handler(Runner):
     ) -> None:
         self.is_async = signature.is_async
         self.read = read
-        self.dump = signature.dump
-        self._function = function
+        self.dump, self.scalar = signature.returns.dump, signature.returns.scalar
         self._callee = signature.callee(function)
+        self._function = self._callee.function
         self._is_plain = signature.context_name is None and not signature.positional and not signature.dependencies
         self.injector: Injector | None = None
         if signature.dependencies:

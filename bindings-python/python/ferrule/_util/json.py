@@ -21,7 +21,11 @@ def plain(value: Any, *, exclude_none: bool = False) -> Any:
             return value.to_wire()
         from pydantic_core import to_jsonable_python
 
-        return to_jsonable_python(value, by_alias=True, exclude_none=exclude_none, inf_nan_mode="constants")
+        from ferrule._util.arrays import written
+
+        return to_jsonable_python(
+            value, by_alias=True, exclude_none=exclude_none, inf_nan_mode="constants", fallback=written
+        )
     return value
 
 

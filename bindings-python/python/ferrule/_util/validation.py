@@ -9,6 +9,7 @@ from typing import Any
 
 import typing_extensions
 from pydantic import ValidationError
+from typing_extensions import NotRequired, Required
 
 MOST_PROBLEMS = 8
 
@@ -36,12 +37,27 @@ def accepting(hint: Any, namespace: dict[str, Any]) -> Any:
     return hint
 
 
+def keys_of(typed_dict: Any, namespace: dict[str, Any]) -> dict[str, tuple[Any, bool]]:
+    """The type of each key, and whether it is required. The class itself may not know, if its annotations are text."""
+    scope = {**namespace, **vars(sys.modules[typed_dict.__module__])}
+    keys = {}
+    for name, hint in typing_extensions.get_type_hints(typed_dict, scope, include_extras=True).items():
+        is_required = name in typed_dict.__required_keys__
+        while (mark := typing.cast(Any, typing.get_origin(hint))) in (
+            Required,
+            NotRequired,
+            typing_extensions.ReadOnly,
+        ):
+            hint, is_required = typing.get_args(hint)[0], mark is Required or (is_required and mark is not NotRequired)
+        keys[name] = hint, is_required
+    return keys
+
+
 def _add_twin(original: Any, fields: dict[str, Any]) -> None:
-    required, optional = typing_extensions.Required, typing_extensions.NotRequired
     marked = {
         name: hint
-        if typing.get_origin(hint) in (required, optional) or name in original.__required_keys__
-        else optional[hint]
+        if typing.get_origin(hint) in (Required, NotRequired) or name in original.__required_keys__
+        else NotRequired[hint]
         for name, hint in fields.items()
     }
     twin = typing.cast(Any, typing_extensions.TypedDict)(original.__name__, marked)

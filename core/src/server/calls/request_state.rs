@@ -91,7 +91,7 @@ fn interim_result(
 
 fn binding(shared: &Shared, request: &Request) -> Binding {
     let (server, principal) = (&shared.config.name, request.caller.subject());
-    Binding::new(server, principal, request.kind.as_str(), &request.target, &request.arguments)
+    Binding::new(server, principal, request.kind.as_str(), &request.target, request.arguments())
 }
 
 fn unusable_state(why: Unopened) -> RpcError {

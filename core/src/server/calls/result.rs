@@ -42,10 +42,14 @@ pub(crate) fn shape(
             let config = &shared.config;
             let what = format!("{} {} failed", entry.kind.as_str(), quoted(&request.target));
             if !logged {
-                config.logger.log(LogLevel::Error, &format!("{what} (reference {reference}): {}", text.escape_debug()));
+                let one_line = text.escape_debug().to_string().replace("\\\"", "\"");
+                config.logger.log(LogLevel::Error, &format!("{what} (reference {reference}): {one_line}"));
             }
-            let detail = if config.mask_errors { String::new() } else { format!(": {text}") };
-            again(Outcome::ToolError(format!("The {what} with an internal error (reference {reference}){detail}")))
+            again(Outcome::ToolError(if config.mask_errors {
+                format!("The {what} with an internal error (reference {reference})")
+            } else {
+                format!("The {what} (reference {reference}): {text}")
+            }))
         }
     }
 }
@@ -107,9 +111,13 @@ fn tool_result(entry: &Entry, output: Output) -> Result<Completed, String> {
         Output::Empty if entry.wraps_output || is_bare() => {
             result(Vec::new(), Some(structure(Json::from(&Value::Null))))
         }
+        Output::Empty if entry.output.is_some() => return Err(misfit("expected object, got null")),
         Output::Empty => result(Vec::new(), None),
         Output::Text(text) if entry.wraps_output || is_bare() => {
             result(vec![Content::text(&text)], Some(structure(Json::from(&text.into()))))
+        }
+        Output::Text(text) if entry.output.is_some() => {
+            return Err(misfit(&format!("expected object, got string {}", quoted(&text))));
         }
         Output::Text(text) => result(vec![Content::text(text)], None),
         Output::Data(data) => result(vec![Content::text(data.as_str())], Some(structure(data))),
@@ -139,16 +147,20 @@ fn tool_result(entry: &Entry, output: Output) -> Result<Completed, String> {
         (None, _) => Ok(()),
         (Some(_), None) if is_error => Ok(()),
         (Some(_), None) => Err("there is no structured content".into()),
-        (Some(schema), Some(data)) => read("structured content", data.as_str()).and_then(|value| schema.check(&value)),
+        (Some(schema), Some(data)) => schema.check_result(data),
     };
     match checked {
         // Some clients validate even an error's structured content, and would hide its text.
         Err(_) if is_error => result.structured = None,
-        Err(why) => return Err(format!("the result does not fit the outputSchema: {why}")),
+        Err(why) => return Err(misfit(&why)),
         Ok(()) => {}
     }
     result.is_error = Some(is_error);
     Ok(result)
+}
+
+fn misfit(why: &str) -> String {
+    format!("the result does not fit the outputSchema: {why}")
 }
 
 fn resource_result(entry: &Entry, uri: &str, output: Output) -> Result<Completed, String> {

@@ -1,25 +1,27 @@
 //! Finds the entry that a request names, and checks the request's arguments for it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::handler::{Caller, Kind, Request};
-use crate::protocol::{Object, RpcError};
+use crate::handler::{Admitted, Arguments, Caller, Kind, Request};
+use crate::protocol::{RpcError, TaskSupport};
 use crate::server::calls::{Exchange, result};
 use crate::server::codec::headers;
 use crate::server::codec::inbound::Inbound;
 use crate::server::codec::outbound::Completed;
 use crate::server::codec::params::{read, required_string};
 use crate::server::registry::{Collection, Entry, Registry};
-use crate::util::json::{self, Json, Members};
+use crate::util::json::{Json, Members};
 use crate::util::text::quoted;
 
 /// A handler, and what it is to be called with.
-pub(super) struct Target {
+pub(super) struct Target<'a> {
     entry: Arc<Entry>,
     name: String,
-    arguments: Value,
+    /// A JSON object.
+    arguments: Cow<'a, str>,
     /// What is being completed, whose scopes count in place of the handler's.
     about: Option<Arc<Entry>>,
 }
@@ -45,30 +47,31 @@ impl Refusal {
     }
 }
 
-impl Target {
+impl<'a> Target<'a> {
     /// A tool or a prompt.
-    pub(super) fn named(collection: &Collection, kind: Kind, params: &Members<'_>) -> Result<Self, RpcError> {
+    pub(super) fn named(collection: &Collection, kind: Kind, params: &Members<'a>) -> Result<Self, RpcError> {
         let name = required_string(params, "name")?;
         let unknown = || RpcError::invalid_params(format!("Unknown {}: {}", kind.as_str(), quoted(&name)));
         let entry = collection.get(&name).ok_or_else(unknown)?;
         let arguments = match params.given("arguments") {
-            None => json!({}),
-            Some(raw) if raw.starts_with('{') => read("arguments", raw)?,
+            None => "{}",
+            Some(raw) if raw.starts_with('{') => raw,
             Some(_) => return Err(RpcError::invalid_params("arguments must be an object")),
         };
-        Ok(Self { entry, name, arguments, about: None })
+        Ok(Self { entry, name, arguments: arguments.into(), about: None })
     }
 
     pub(super) fn resource(registry: &Registry, params: &Members<'_>) -> Result<Self, RpcError> {
         let uri = required_string(params, "uri")?;
         let found = registry.find_resource(&uri)?;
         let (entry, variables) = found.ok_or_else(|| result::resource_not_found(&uri))?;
-        Ok(Self { entry, name: uri, arguments: variables.into(), about: None })
+        Ok(Self { entry, name: uri, arguments: Value::from(variables).to_string().into(), about: None })
     }
 
     pub(super) fn completion(registry: &Registry, params: &Members<'_>) -> Result<Self, RpcError> {
-        let arguments = whole_params(params)?;
-        let (reference, argument) = (&arguments["ref"], &arguments["argument"]);
+        let arguments = whole_params(params);
+        let asked: Value = read("params", &arguments)?;
+        let (reference, argument) = (&asked["ref"], &asked["argument"]);
         let (name, known) = match (reference["type"].as_str(), reference["name"].as_str(), reference["uri"].as_str()) {
             (Some("ref/prompt"), Some(name), _) => (name, registry.prompts.get(name)),
             (Some("ref/resource"), _, Some(uri)) => {
@@ -91,7 +94,7 @@ impl Target {
     /// A method of the server's own.
     pub(super) fn method(registry: &Registry, method: &str, params: &Members<'_>) -> Result<Self, RpcError> {
         let entry = registry.methods.get(method).ok_or_else(|| no_such_method(method))?;
-        Ok(Self { entry, name: method.into(), arguments: whole_params(params)?, about: None })
+        Ok(Self { entry, name: method.into(), arguments: whole_params(params), about: None })
     }
 
     /// What a caller needs.
@@ -106,22 +109,36 @@ impl Target {
         exchange: &Exchange,
         caller: &Caller,
     ) -> Result<(Arc<Entry>, Arc<Request>), Refusal> {
-        let Self { entry, name, mut arguments, .. } = self;
-        let mirrored = caller.headers.as_deref().filter(|_| inbound.mirrors_arguments());
-        if let Some(headers) = mirrored {
-            headers::check_params(headers, &entry.header_params, &arguments)?;
-        }
-        if let Err(problems) = entry.admit(&mut arguments) {
-            return Err(Refusal::Arguments { kind: entry.kind, name, problems });
-        }
-        if let Some(headers) = mirrored {
-            headers::check_repaired(headers, &entry.header_params, &arguments)?;
-        }
+        let Self { entry, name, arguments: text, .. } = self;
+        let mirrored =
+            caller.headers.as_deref().filter(|_| inbound.mirrors_arguments() && !entry.header_params.is_empty());
+        let typed = entry.parameters.as_ref().filter(|parameters| parameters.are_typed);
+        let admit = || {
+            let sent = read(if entry.kind == Kind::Method { "params" } else { "arguments" }, &text)?;
+            mirrored.map(|headers| headers::check_params(headers, &entry.header_params, &sent)).transpose()?;
+            let mut admitted = Admitted::new(&text, sent, entry.parameters.as_deref());
+            if let Some(problems) = admitted.problems.take() {
+                return Err(Refusal::Arguments { kind: entry.kind, name: name.clone(), problems });
+            }
+            mirrored
+                .map(|headers| headers::check_repaired(headers, &entry.header_params, &admitted.value))
+                .transpose()?;
+            Ok(admitted)
+        };
+        let arguments = match typed {
+            None => Arguments::Admitted(admit()?),
+            Some(parameters) => {
+                // Headers must agree with the arguments, and a call that is sure to be refused should start no task.
+                if mirrored.is_some() || entry.task != TaskSupport::Never {
+                    admit()?;
+                }
+                Arguments::sent(text.into(), parameters.clone())
+            }
+        };
         let request = Request {
             kind: entry.kind,
             target: name,
             id: exchange.key.id.clone(),
-            exact_arguments: exact_arguments(entry.kind, &arguments, &inbound.params),
             arguments,
             meta: inbound.meta.map(Box::from),
             client: exchange.session.as_ref().map(|session| session.client.clone()),
@@ -135,21 +152,7 @@ pub(super) fn no_such_method(method: &str) -> RpcError {
     RpcError::new(RpcError::METHOD_NOT_FOUND, format!("Method not found: {}", quoted(method)))
 }
 
-fn whole_params(params: &Members<'_>) -> Result<Value, RpcError> {
+fn whole_params(params: &Members<'_>) -> Cow<'static, str> {
     let members = params.iter().filter(|(name, _)| *name != "_meta");
-    members.map(|(name, raw)| Ok((name.into(), read("params", raw)?))).collect::<Result<Object, _>>().map(Value::from)
-}
-
-/// The text of the arguments that were admitted, if parsing has rounded a number in them.
-fn exact_arguments(kind: Kind, admitted: &Value, params: &Members<'_>) -> Option<Json> {
-    if !json::has_rounded_number(admitted) {
-        return None;
-    }
-    let sent = if kind == Kind::Method { params } else { &Members::parse(params.given("arguments")?).ok()? };
-    let members = sent.iter().filter_map(|(name, raw)| {
-        let value = admitted.get(name)?;
-        let text = if json::has_rounded_number(value) { raw.into() } else { value.to_string() };
-        Some(format!("{}:{text}", json!(name)))
-    });
-    Some(Json::compact(&format!("{{{}}}", members.collect::<Vec<_>>().join(","))))
+    Json::object(|object| members.for_each(|(name, raw)| object.raw(name, raw))).to_string().into()
 }

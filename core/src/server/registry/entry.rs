@@ -11,7 +11,7 @@ use crate::protocol::uri_template::Parameter;
 use crate::protocol::{
     CacheScope, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool, UriTemplate, check_scopes,
 };
-use crate::schema::{self, HeaderParam, Schema};
+use crate::schema::{self, HeaderParam, Parameters, Schema};
 use crate::util::error::Error;
 use crate::util::log::LogLevel;
 
@@ -39,8 +39,7 @@ pub(crate) struct Entry {
     /// How the newest revision lists it.
     pub(crate) definition: Value,
     pub(crate) handler: Arc<dyn Handler>,
-    pub(crate) arguments: Option<Schema>,
-    pub(crate) drops_unknown_arguments: bool,
+    pub(crate) parameters: Option<Arc<Parameters>>,
     pub(crate) header_params: Vec<HeaderParam>,
     pub(crate) output: Option<Schema>,
     /// Whether `output` describes `{"result": value}` rather than the value.
@@ -67,8 +66,7 @@ impl Entry {
             origin: String::new(),
             definition: Value::Null,
             handler,
-            arguments: None,
-            drops_unknown_arguments: false,
+            parameters: None,
             header_params: Vec::new(),
             output: None,
             wraps_output: false,
@@ -95,12 +93,6 @@ impl Entry {
         if tool.input_schema["type"] != "object" {
             return Err(invalid(r#"inputSchema must have "type": "object""#.into()));
         }
-        let mut checked_input = None;
-        if tool.generated_input {
-            checked_input = Some(schema::checking_schema(&tool.input_schema, config.unknown_arguments));
-            entry.drops_unknown_arguments = drops_unknown(&tool.input_schema, config);
-            tool.input_schema = schema::input_schema(&tool.input_schema, config.unknown_arguments);
-        }
         if let Some(generated) = tool.output_schema.as_mut().filter(|_| tool.generated_output) {
             (*generated, entry.wraps_output) = schema::output_schema(generated);
         }
@@ -109,16 +101,23 @@ impl Entry {
             if !source.is_object() {
                 return Err(invalid(format!("{name} must be an object")));
             }
-            let problems = if generated { Vec::new() } else { schema::portability_problems(source) };
+            let problems = if generated { Vec::new() } else { schema::lint(source, name == "inputSchema") };
+            let problems: Vec<_> = problems.into_iter().filter(|it| !it.is_warning).map(|it| it.part).collect();
             if !problems.is_empty() {
                 warn(format!("some clients reject its {name}, which has {}", problems.join("; ")));
             }
             Ok(compiled)
         };
-        let checked_input = checked_input.as_ref().unwrap_or(&tool.input_schema);
-        entry.arguments = Some(compile("inputSchema", checked_input, tool.generated_input)?);
+        entry.parameters = Some(Arc::new(if tool.generated_input {
+            let parameters = Parameters::generated(&tool.input_schema, config.unknown_arguments);
+            tool.input_schema = schema::input_schema(&tool.input_schema);
+            parameters.map_err(|why| invalid(format!("invalid inputSchema: {why}")))?
+        } else {
+            Parameters::written(compile("inputSchema", &tool.input_schema, false)?)
+        }));
         if let Some(source) = &tool.output_schema {
-            entry.output = Some(compile("outputSchema", source, tool.generated_output)?);
+            let schema = compile("outputSchema", source, tool.generated_output)?;
+            entry.output = Some(if tool.generated_output { schema.checking_formats() } else { schema });
         }
         entry.header_params = schema::header_params(&tool.input_schema).map_err(invalid)?;
         if tool.name.len() > 128 || !tool.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
@@ -136,15 +135,16 @@ impl Entry {
         if !resource.uri.contains(':') {
             return Err(invalid("a URI needs a scheme, as in notes://today".into()));
         }
-        let source = resource.argument_schema.as_ref().map(|it| schema::input_schema(it, UnknownArguments::Ignore));
+        let source = resource.argument_schema.as_ref().map(schema::input_schema);
         if resource.uri.contains(['{', '}']) {
             let parameter = |name: &str| source.as_ref().map(|source| parameter(source, name)).unwrap_or_default();
             entry.template = Some(UriTemplate::parse_for(&resource.uri, parameter).map_err(invalid)?);
         }
-        if let Some((generated, source)) = resource.argument_schema.as_ref().zip(source) {
+        if let Some(generated) = &resource.argument_schema {
             let variables: Vec<_> = entry.template.iter().flat_map(UriTemplate::variables).collect();
             check_variables(&variables, generated).map_err(invalid)?;
-            entry.arguments = Some(Schema::compile(source).map_err(invalid)?);
+            let parameters = Parameters::generated(generated, UnknownArguments::Ignore).map_err(invalid)?;
+            entry.parameters = Some(Arc::new(parameters.in_text_fields()));
         }
         entry.cache = Some(CacheHint {
             ttl: resource.cache_ttl.unwrap_or(config.cache_ttl),
@@ -161,8 +161,7 @@ impl Entry {
     pub(crate) fn prompt(mut prompt: Prompt, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
         let mut entry = Self::plain(Kind::Prompt, &prompt.name, handler)?.needing(&prompt.scopes)?;
         let generated = prompt.argument_schema.take().unwrap_or_else(|| prompt.schema_of_arguments());
-        entry.drops_unknown_arguments = drops_unknown(&generated, config);
-        let source = schema::input_schema(&generated, config.unknown_arguments);
+        let source = schema::input_schema(&generated);
         if prompt.arguments.is_empty() {
             let properties = source["properties"].as_object().into_iter().flatten();
             let argument = |(name, property): (&String, &Value)| PromptArgument {
@@ -173,7 +172,9 @@ impl Entry {
             };
             prompt.arguments = properties.map(argument).collect();
         }
-        entry.arguments = Some(Schema::compile(source).map_err(|why| invalid(Kind::Prompt, &prompt.name, why))?);
+        let parameters = Parameters::generated(&generated, config.unknown_arguments);
+        let parameters = parameters.map_err(|why| invalid(Kind::Prompt, &prompt.name, why))?;
+        entry.parameters = Some(Arc::new(parameters.in_text_fields()));
         entry.definition = json!(prompt);
         Ok(entry)
     }
@@ -181,9 +182,8 @@ impl Entry {
     pub(crate) fn method(method: &Method, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
         let mut entry = Self::plain(Kind::Method, &method.name, handler)?.needing(&method.scopes)?;
         if let Some(generated) = &method.argument_schema {
-            entry.drops_unknown_arguments = drops_unknown(generated, config);
-            let source = schema::input_schema(generated, config.unknown_arguments);
-            entry.arguments = Some(Schema::compile(source).map_err(|why| invalid(Kind::Method, &method.name, why))?);
+            let parameters = Parameters::generated(generated, config.unknown_arguments);
+            entry.parameters = Some(Arc::new(parameters.map_err(|why| invalid(Kind::Method, &method.name, why))?));
         }
         Ok(entry)
     }
@@ -192,26 +192,6 @@ impl Entry {
     pub(crate) fn completer(handler: Arc<dyn Handler>) -> Result<Self, Error> {
         Ok(Self { key: String::new(), ..Self::plain(Kind::Completion, "completion/complete", handler)? })
     }
-
-    /// Repairs and validates arguments in place.
-    pub(crate) fn admit(&self, arguments: &mut Value) -> Result<(), String> {
-        let (Some(schema), Some(members)) = (&self.arguments, arguments.as_object_mut()) else {
-            return Ok(());
-        };
-        let properties = &schema.source()["properties"];
-        if self.drops_unknown_arguments {
-            members.retain(|name, _| properties.get(name).is_some());
-        }
-        if matches!(self.kind, Kind::Prompt | Kind::Resource) {
-            // These come from text fields, where a blank is how a person leaves out a number or a choice.
-            members.retain(|name, value| value != "" || schema.takes_member(name, value));
-        }
-        schema.admit(arguments).map(drop)
-    }
-}
-
-fn drops_unknown(generated: &Value, config: &Config) -> bool {
-    config.unknown_arguments == UnknownArguments::Ignore && generated.get("additionalProperties").is_none()
 }
 
 fn required(schema: &Value) -> impl Iterator<Item = &str> {
@@ -232,7 +212,8 @@ fn check_variables(variables: &[&str], schema: &Value) -> Result<(), String> {
     if let Some(name) = required(schema).find(|name| !variables.contains(name)) {
         return Err(format!("the handler needs {name:?}, which is not a variable of the URI"));
     }
-    let takes = |name: &str| schema["additionalProperties"] == true || schema["properties"].get(name).is_some();
+    let is_open = schema.get("additionalProperties").is_some_and(|others| others != false);
+    let takes = |name: &str| is_open || schema["properties"].get(name).is_some();
     match variables.iter().find(|name| !takes(name)) {
         Some(name) => Err(format!("the handler does not take the URI's variable {name:?}")),
         None => Ok(()),

@@ -12,34 +12,25 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ferrule._model.exceptions import InvalidArguments
-from ferrule._model.questions import InputRequired
-from ferrule._model.results import is_result_type
 from ferrule._native import Call
 from ferrule._server.context import Context
 from ferrule._server.dependencies import Dependency
 from ferrule._server.signature.docstring import split
 from ferrule._server.signature.hints import (
-    SEQUENCES,
+    OMITTED,
+    SCALARS,
     Schema,
     alternatives,
     classes_in,
-    mentions_record,
+    description_in,
+    is_scalar_type,
     metadata_of,
-    without,
+    resolved,
 )
-from ferrule._util.interop import from_wire, part_of, refuse_injected
-from ferrule._util.json import plain
+from ferrule._server.signature.returns import Returns
+from ferrule._util.interop import from_wire, refuse_injected
 
 Parameter = inspect.Parameter
-
-# Tools that use only these start without pydantic, whose import takes longer than everything else together.
-_SCALARS: dict[Any, Schema] = {
-    int: {"type": "integer"},
-    float: {"type": "number"},
-    str: {"type": "string"},
-    bool: {"type": "boolean"},
-    Any: {},
-}
 
 
 class Callee(NamedTuple):
@@ -58,6 +49,15 @@ class Callee(NamedTuple):
         return self.function(*[arguments.pop(p.name, p.default) for p in self.positional], **arguments)
 
 
+class _Key(NamedTuple):
+    """A key of a typed `**kwargs`, as far as it is like a `Parameter`."""
+
+    name: str
+    annotation: Any
+    default: Any
+    empty: Any = Parameter.empty
+
+
 class Signature:
     def __init__(self, function: Callable[..., Any], *, is_dependency: bool = False) -> None:
         if not callable(function):
@@ -70,23 +70,46 @@ class Signature:
         own_doc = None if isinstance(function, functools.partial) else inspect.getdoc(function)
         signature = _dependency_signature(function) if is_dependency else inspect.signature(function)
         docstring = None if is_dependency else own_doc or inspect.getdoc(self._source)
-        self.description, self._descriptions = split(docstring, signature.parameters)
+        self._is_generator = inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source)
+        # A handler's items make one result, whereas a dependency yields its value.
+        self._collects = self._is_generator and not is_dependency and not self.is_async
+        self.is_async |= self._collects and inspect.isasyncgenfunction(self._source)
 
-        self._returns = signature.return_annotation
-        # Set by `output_schema` or `keep_to_declared_fields`, if results must be serialised as the annotation says.
-        self.dump: Callable[[Any], Any] | None = None
+        self.returns = Returns(signature.return_annotation, self._namespace, getattr(self._source, "__globals__", {}))
         self.context_name: str | None = None
         self.dependencies: dict[str, Dependency] = {}
         self.parameters: list[Parameter] = []
         self.positional = [p for p in signature.parameters.values() if p.kind is p.POSITIONAL_ONLY]
-        self.takes_others = False
+        # The type of what `**kwargs` takes.
+        self._others: Any = Parameter.empty
         for parameter in signature.parameters.values():
             if parameter.kind is parameter.VAR_KEYWORD:
-                self.takes_others = True
+                self._add_pack(Any if is_dependency else parameter.annotation, bound)
             elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in bound:
                 self._add(parameter, is_dependency)
         # What a partial has fixed and what the server fills in are not the client's to set, even through **kwargs.
         self._reserved = bound | {self.context_name, *self.dependencies}
+        names = {*signature.parameters, *(parameter.name for parameter in self.parameters)}
+        self.description, self._descriptions = split(docstring, names)
+        self._descriptions |= {p.name: text for p in self.parameters if (text := description_in(p.annotation))}
+
+    def _add_pack(self, annotation: Any, bound: set[str | None]) -> None:
+        """Reads `**kwargs`. With `Unpack[SomeTypedDict]`, each of its keys is a parameter."""
+        try:
+            hint = resolved(annotation, self._namespace)
+        except NameError:
+            hint = Any
+        if getattr(typing.get_origin(hint), "_name", None) != "Unpack":
+            self._others = Any if hint is object or isinstance(hint, typing.ParamSpecKwargs) else hint
+            return
+        from ferrule._util.validation import keys_of
+
+        for name, (key_hint, is_required) in keys_of(typing.get_args(hint)[0], self._namespace).items():
+            if name not in bound:
+                default = Parameter.empty if is_required else OMITTED
+                # A key need not be an identifier, which `Parameter` would insist on.
+                key = _Key(name, key_hint, default)
+                self.parameters.append(typing.cast(Parameter, key))
 
     def _add(self, parameter: Parameter, is_dependency: bool) -> None:
         name, default = parameter.name, parameter.default
@@ -95,7 +118,7 @@ class Signature:
             return
         refuse_injected(self.name, name, [type(default)])
         try:
-            hint = _resolved(parameter.annotation, self._namespace)
+            hint = resolved(parameter.annotation, self._namespace)
             marks = metadata_of(hint)
         except NameError as error:
             # A library's function or class may be a dependency, with types that only a type checker can see.
@@ -117,23 +140,27 @@ class Signature:
             )
 
     def callee(self, function: Callable[..., Any]) -> Callee:
-        is_generator = inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source)
+        if self._collects:
+            function = _collecting_async(function) if self.is_async else _collecting(function)
+        is_generator = self._is_generator and not self._collects
         return Callee(function, self.is_async, is_generator, self.context_name, self.positional, self.dependencies)
 
     def arguments(self) -> tuple[Schema, Callable[[Call], dict[str, Any]]]:
         """The schema of the parameters, and a function that turns a call into their values."""
-        if all(_is_scalar(parameter) for parameter in self.parameters):
+        listed: dict[str, str] = {}
+        reserved = self._reserved
+        if all(map(_is_scalar, self.parameters)) and self._others in (Any, Parameter.empty):
             schema, read = self._scalar_schema(), self._scalar_reader()
         else:
-            from ferrule._server.signature.schemas import arguments_model
+            from ferrule._server.signature.arguments import ArgumentReader
 
-            schema, read = arguments_model(self.name, self.parameters, self.takes_others, self._namespace)
+            reader = ArgumentReader(self.name, self.parameters, self._others, self._namespace)
+            schema, read, listed, reserved = reader.schema, reader.read, reader.listed_names, reserved | reader.decoys
         for name, text in self._descriptions.items():
-            schema.get("properties", {}).get(name, {}).setdefault("description", text)
-        if not self.takes_others:
+            schema.get("properties", {}).get(listed.get(name, name), {}).setdefault("description", text)
+        if self._others is Parameter.empty:
             return schema, read
-        reserved = self._reserved
-        schema["additionalProperties"] = True
+        schema.setdefault("additionalProperties", True)
         return schema, lambda call: {name: value for name, value in read(call).items() if name not in reserved}
 
     def unchecked_arguments(self) -> Callable[[Call], dict[str, Any]]:
@@ -142,7 +169,7 @@ class Signature:
         # A default that is a `Field(...)` stands for the default inside it.
         fields = {p.name: p.default for p in self.parameters if type(p.default).__name__ == "FieldInfo"}
         optional = {name: field for name, field in fields.items() if not field.is_required()}
-        takes_others = self.takes_others
+        takes_others = self._others is not Parameter.empty
 
         def read(call: Call) -> dict[str, Any]:
             sent = call.arguments().items()
@@ -164,7 +191,7 @@ class Signature:
 
     def _scalar_schema(self) -> Schema:
         properties = {
-            p.name: {**_SCALARS[p.annotation], **({} if p.default is p.empty else {"default": p.default})}
+            p.name: {**SCALARS[p.annotation], **({} if p.default is p.empty else {"default": p.default})}
             for p in self.parameters
         }
         required = [p.name for p in self.parameters if p.default is p.empty]
@@ -187,100 +214,36 @@ class Signature:
         return read if floats or integers else Call.arguments
 
     def output_schema(self) -> Schema | None:
-        """The schema of what the function returns, if that is data."""
-        try:
-            hint = _result_hint(self._returns, self._namespace)
-        except NameError:
-            return None
-        options = alternatives(hint)
-        # As in `mcp`, `Annotated[CallToolResult, Model]` gives the type of the structured content.
-        if [part_of(cls) for cls in classes_in(hint)] == ["tool"]:
-            hint = next((mark for mark in metadata_of(hint) if mentions_record(mark)), hint)
-            options = alternatives(hint)
-        if any(_is_opaque(option) for option in options) or all(_is_text(option) for option in options):
-            return None
-        if _is_scalar_type(hint):
-            return _SCALARS[hint]
-        from ferrule._server.signature.schemas import output_schema, serializer
-
-        if (schema := output_schema(hint, self._namespace)) is not None:
-            self.dump = serializer(hint, self._namespace)
-        return schema
+        return self.returns.schema()
 
     def keep_to_declared_fields(self) -> None:
-        """Has the return annotation decide which fields are sent, even though it gives no schema."""
-        try:
-            self.dump = self.dump or _record_serializer(self._returns, self._namespace)
-        except NameError:
-            self.dump = _late_serializer(self._returns, getattr(self._source, "__globals__", {}))
+        self.returns.keep_to_declared_fields()
 
 
-def _resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
-    if annotation is Parameter.empty:
-        return Any
-    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
-    return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
+def _collecting(function: Callable[..., Any]) -> Callable[..., Any]:
+    def collect(*arguments: Any, **named: Any) -> Any:
+        # A decorator may have collected them already.
+        items = function(*arguments, **named)
+        return list(items) if inspect.isgenerator(items) else items
+
+    return collect
 
 
-def _result_hint(annotation: Any, namespace: dict[str, Any]) -> Any:
-    hint = _resolved(annotation, namespace)
-    if typing.get_origin(hint) in _AWAITABLES:
-        hint = typing.get_args(hint)[-1]
-    return without(hint, _asks_for_input)
+def _collecting_async(function: Callable[..., Any]) -> Callable[..., Any]:
+    async def collect(*arguments: Any, **named: Any) -> Any:
+        items = function(*arguments, **named)
+        if inspect.isasyncgen(items):
+            return [item async for item in items]
+        return await items if inspect.isawaitable(items) else items
 
-
-def _record_serializer(annotation: Any, namespace: dict[str, Any]) -> Callable[[Any], Any] | None:
-    hint = without(_result_hint(annotation, namespace), is_result_type)
-    if not mentions_record(hint):
-        return None
-    from ferrule._server.signature.schemas import serializer
-
-    return serializer(hint, namespace)
-
-
-def _late_serializer(annotation: Any, module: dict[str, Any]) -> Callable[[Any], Any]:
-    """For a class that is defined further down the module, and so is there by the first call."""
-
-    @functools.cache
-    def serializer() -> Callable[[Any], Any]:
-        try:
-            return _record_serializer(annotation, module) or plain
-        except NameError:
-            return plain
-
-    return lambda value: serializer()(value)
-
-
-_AWAITABLES = [typing.get_origin(generic) for generic in (typing.Awaitable[Any], typing.Coroutine[Any, Any, Any])]
-
-
-def _is_scalar_type(hint: Any) -> bool:
-    return any(hint is scalar for scalar in _SCALARS)
+    return collect
 
 
 def _is_scalar(parameter: Parameter) -> bool:
     default = parameter.default
     # The last test leaves infinity and NaN, which JSON lacks, to pydantic.
     plain_default = type(default) in (int, str, bool, type(None)) or (type(default) is float and default - default == 0)
-    return _is_scalar_type(parameter.annotation) and (default is parameter.empty or plain_default)
-
-
-def _asks_for_input(cls: type) -> bool:
-    return cls is InputRequired or part_of(cls) == "input_required"
-
-
-def _is_text(hint: Any) -> bool:
-    if typing.get_origin(hint) is typing.Literal:
-        return all(type(choice) is str for choice in typing.get_args(hint))
-    return getattr(hint, "__supertype__", hint) in (str, type(None), typing.NoReturn)
-
-
-def _is_opaque(hint: Any, outer: tuple[Any, ...] = ()) -> bool:
-    """Whether a value of this type may be content rather than data."""
-    if (typing.get_origin(hint) or hint) in SEQUENCES:
-        items = [option for item in typing.get_args(hint) or (Any,) for option in alternatives(item)]
-        return hint not in outer and any(_is_opaque(item, (*outer, hint)) for item in items if item is not bytes)
-    return hint in (Any, object, bytes) or any(map(is_result_type, classes_in(hint)))
+    return is_scalar_type(parameter.annotation) and (default is parameter.empty or plain_default)
 
 
 def _dependency_signature(function: Callable[..., Any]) -> inspect.Signature:

@@ -5,18 +5,15 @@ pydantic does so only for an instance of the class. It writes a dict, or anythin
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-CoreSchema = Mapping[str, Any]
+from ferrule._server.signature.core_schemas import Node, choices_of, fields_of, inner_of
 
 # How many levels of a value decide which member of a union it is. Unbounded, recursive unions take exponential time.
 _UNION_DEPTH = 3
-
-# Where a schema that only surrounds another keeps it.
-_WRAPPED = ("schema", "json_schema", "lax_schema", "arguments_schema")
 
 _NUMBER = (int, float)
 _SCALARS: dict[str, tuple[type, ...]] = {
@@ -111,7 +108,7 @@ class _Record(Shape):
         # The other names that a dict may have for a field, and None for a field that is never sent.
         self._renamed: dict[str, str | None] = {}
 
-    def add(self, name: str, field: CoreSchema, shape: Shape, is_required: bool) -> None:
+    def add(self, name: str, field: Node, shape: Shape, is_required: bool) -> None:
         key = field.get("serialization_alias") or field.get("alias") or name
         is_sent = not field.get("serialization_exclude")
         names = [other for other in (name, key, field.get("validation_alias")) if isinstance(other, str)]
@@ -187,10 +184,10 @@ class _Union(Shape):
 
 
 class _Nullable(_Union):
-    """The commonest union, which needs no choosing."""
+    """The commonest union, which needs no choosing. A field's default is like null, as it need not be of its type."""
 
-    def __init__(self, member: Shape) -> None:
-        super().__init__([member, _Leaf(lambda value: value is None)])
+    def __init__(self, member: Shape, other: Any = None) -> None:
+        super().__init__([member, _Leaf(lambda value: type(value) is type(other) and value == other)])
 
     def trim(self, value: Any) -> Any:
         return self._members[0].trim(value)
@@ -216,10 +213,10 @@ class _Reader:
     """Reads pydantic's core schema, which unlike JSON Schema knows of hidden fields and of serializers."""
 
     def __init__(self) -> None:
-        self._definitions: dict[str, CoreSchema] = {}
+        self._definitions: dict[str, Node] = {}
         self._shapes: dict[str, Shape] = {}
 
-    def shape(self, schema: CoreSchema | None, is_open: bool = False) -> Shape:
+    def shape(self, schema: Node | None, is_open: bool = False) -> Shape:
         if schema is None:
             return _Leaf()
         serializer = schema.get("serialization", {})
@@ -248,9 +245,10 @@ class _Reader:
                 return _Leaf(choices.__contains__)
             case "nullable":
                 return _Nullable(self.shape(schema["schema"]))
+            case "default" if isinstance(default := schema.get("default", ()), str | int | float | None):
+                return _Nullable(self.shape(schema["schema"]), default)
             case "union" | "tagged-union":
-                members = schema["choices"].values() if kind == "tagged-union" else schema["choices"]
-                return _Union([self.shape(member[0] if isinstance(member, tuple) else member) for member in members])
+                return _Union([self.shape(member) for member in choices_of(schema)])
             case "named-tuple" | "arguments":
                 fields = schema.get("fields") or schema.get("arguments_schema", ())
                 return _Collection(list, [self.shape(field["schema"]) for field in fields])
@@ -259,7 +257,7 @@ class _Reader:
                 return self.shape(schema["schema"], extra == "allow" or bool(serializer))
             case "model-fields" | "dataclass-args" | "typed-dict":
                 return self._record(schema, is_open or extra == "allow")
-        return self.shape(next((schema[key] for key in _WRAPPED if key in schema), None), is_open)
+        return self.shape(inner_of(schema), is_open)
 
     def _defined(self, reference: str) -> Shape:
         if reference not in self._shapes:
@@ -267,9 +265,9 @@ class _Reader:
             recursion.target = self._shapes[reference] = self.shape(self._definitions[reference])
         return self._shapes[reference]
 
-    def _record(self, schema: CoreSchema, is_open: bool) -> Shape:
-        record, fields = _Record(is_open), schema["fields"]
-        for name, field in fields.items() if isinstance(fields, dict) else [(f["name"], f) for f in fields]:
+    def _record(self, schema: Node, is_open: bool) -> Shape:
+        record = _Record(is_open)
+        for name, field in fields_of(schema).items():
             is_optional = field["schema"]["type"] == "default" or field.get("serialization_exclude_if")
             record.add(name, field, self.shape(field["schema"]), field.get("required", True) and not is_optional)
         for field in schema.get("computed_fields", ()):
@@ -277,6 +275,5 @@ class _Reader:
         return record
 
 
-def shape_of_item(schema: CoreSchema) -> Shape:
-    """The shape of `T`, from the schema of `tuple[T]`."""
-    return cast(_Collection, _Reader().shape(schema))._shapes[0]
+def shape_of(schema: Node) -> Shape:
+    return _Reader().shape(schema)

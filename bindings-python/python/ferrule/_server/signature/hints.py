@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import dataclasses
+import inspect
 import types
 import typing
 from collections.abc import Callable, Iterator
@@ -12,6 +13,36 @@ from typing import Any
 Schema = dict[str, Any]
 
 SEQUENCES = (list, tuple, collections.abc.Sequence)
+# Handlers that use only these start without pydantic, whose import takes longer than everything else together.
+SCALARS: dict[Any, Schema] = {
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    str: {"type": "string"},
+    bool: {"type": "boolean"},
+    Any: {},
+}
+# The default of a keyword that is not passed at all unless the client sends it.
+OMITTED = object()
+
+
+def is_scalar_type(hint: Any) -> bool:
+    return any(hint is scalar for scalar in SCALARS)
+
+
+def resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
+    """The hint that an annotation stands for, with nothing left as text."""
+    if annotation is inspect.Parameter.empty:
+        return Any
+    if type(annotation) is type:
+        return annotation
+    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
+    return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
+
+
+def description_in(hint: Any) -> str | None:
+    """The text in `Annotated[str, "text"]`, or in its `Doc`."""
+    texts = [getattr(mark, "documentation", mark) for mark in metadata_of(hint)]
+    return next((text for text in reversed(texts) if isinstance(text, str)), None)
 
 
 def _aliased(hint: Any) -> Any:

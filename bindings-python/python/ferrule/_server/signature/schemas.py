@@ -1,27 +1,28 @@
-"""Schemas and conversions for the types that need pydantic. Imported only when one does."""
+"""Writes the JSON Schema of a type. The keywords `x-ferrule-*` are for the core, which does not list them."""
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Callable, Mapping
-from inspect import Parameter
 from typing import Any, ClassVar
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaWarningKind
+from pydantic_core import PydanticSerializationError
 
 from ferrule import _native
-from ferrule._model.exceptions import InvalidArguments
-from ferrule._server.signature.declared_fields import shape_of_item
+from ferrule._server.signature.core_schemas import Node, fields_of, has_hook, has_serializer, paths_of
 from ferrule._server.signature.hints import Schema
-from ferrule._server.signature.unions import bounded_serializer, bounded_validator
-from ferrule._util.interop import cached_by_class
 from ferrule._util.json import plain
-from ferrule._util.validation import accepting, describe_problems
 
 # In JSON Schema, `\w` and `\b` know only ASCII, and the others do not exist.
 _PYTHON_ONLY_SYNTAX = re.compile(r"\\[wWbBAZz]|\(\?[Pimsx]")
+_HOOKED = {"x-ferrule-hooked": True}
+_REPAIRED_KINDS = ("int", "float", "bool", "list", "tuple", "set", "frozenset", "dict")
+_NORMALISING = ("strip_whitespace", "to_lower", "to_upper")
+_BOUNDS = re.compile(r"pattern|multipleOf|uniqueItems|(min|max)(imum|Length|Items|Properties)|exclusiveM..imum")
+# Some clients check formats. What pydantic writes for any other may fail that, as a time without an offset does.
+_CERTAIN_FORMATS = ("date", "uuid", "ipv4")
+_FORMAT_NAMES = {"date-time": "ISO 8601 date and time", "time": "ISO 8601 time", "duration": "ISO 8601 duration"}
+_JSON_TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
 
 
 class _Generator(GenerateJsonSchema):
@@ -34,7 +35,10 @@ class _Generator(GenerateJsonSchema):
         """A title that only repeats the name costs a model tokens."""
         return False
 
-    def str_schema(self, schema: Any) -> dict[str, Any]:
+    def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
+        return value
+
+    def str_schema(self, schema: Any) -> Schema:
         """A pattern that JSON Schema would read differently is only described, and pydantic checks it."""
         generated = super().str_schema(schema)
         has_flags = getattr(schema.get("pattern"), "flags", 0) & ~re.UNICODE
@@ -42,9 +46,14 @@ class _Generator(GenerateJsonSchema):
             generated["description"] = f"Matches the regular expression {generated.pop('pattern')}"
         return generated
 
-    def encode_default(self, dft: Any) -> Any:
-        from pydantic_core import PydanticSerializationError
+    def decimal_schema(self, schema: Any) -> Schema:
+        """Some versions of pydantic give a pattern that refuses `1E-7`, which they both read and write."""
+        generated = super().decimal_schema(schema)
+        for form in generated.get("anyOf", [generated]):
+            form.pop("pattern", None)
+        return generated
 
+    def encode_default(self, dft: Any) -> Any:
         try:
             _native.plain_json(plain(dft))
         except ValueError as error:
@@ -52,75 +61,127 @@ class _Generator(GenerateJsonSchema):
         return super().encode_default(dft)
 
 
-def arguments_model(
-    owner: str, parameters: list[Parameter], takes_others: bool, namespace: dict[str, Any]
-) -> tuple[Schema, Callable[[_native.Call], dict[str, Any]]]:
-    # Parameters may be called `schema`, `model_x` or `_x`, which fields may not.
-    names = {f"field {index}": parameter.name for index, parameter in enumerate(parameters)}
-    fields: dict[str, Any] = {
-        field: (accepting(p.annotation, namespace), ... if p.default is p.empty else p.default)
-        for field, p in zip(names, parameters, strict=True)
-    }
-    config = ConfigDict(
-        alias_generator=lambda field: names.get(field, field), extra="allow" if takes_others else "ignore"
-    )
-    try:
-        model = create_model("Arguments", __config__=config, **fields)
-        model.model_rebuild(_types_namespace=namespace)
-        schema = model.model_json_schema(schema_generator=_Generator)
-    except PydanticUserError as error:
-        raise TypeError(f"{owner}: a parameter has a type that JSON cannot carry: {error.message}") from None
-    validator = bounded_validator(model.__pydantic_core_schema__) or model.__pydantic_validator__
+class _InputGenerator(_Generator):
+    def generate_inner(self, schema: Any) -> Schema:
+        generated = super().generate_inner(schema)
+        if schema.get("strict") and schema["type"] in _REPAIRED_KINDS:
+            return {**generated, "x-ferrule-strict": True}
+        return generated
 
-    def read(call: _native.Call) -> dict[str, Any]:
-        try:
-            values = validator.validate_json(call.arguments_json())
-        except ValidationError as error:
-            raise InvalidArguments(describe_problems(error)) from None
-        return {
-            **(values.model_extra or {}),
-            **{name: getattr(values, field) for field, name in names.items()},
-        }
+    def function_before_schema(self, schema: Any) -> Schema:
+        return _marked(schema, super().function_before_schema(schema))
 
-    return schema, read
+    def function_wrap_schema(self, schema: Any) -> Schema:
+        return _marked(schema, super().function_wrap_schema(schema))
 
+    def function_plain_schema(self, schema: Any) -> Schema:
+        return _marked(schema, super().function_plain_schema(schema))
 
-def output_schema(hint: Any, namespace: dict[str, Any]) -> Schema | None:
-    try:
-        adapter = TypeAdapter(accepting(hint, namespace))
-        adapter.rebuild(_types_namespace=namespace)
-        return adapter.json_schema(mode="serialization", schema_generator=_Generator)
-    except PydanticUserError:
-        return None
+    def model_schema(self, schema: Any) -> Schema:
+        return _marked(schema, super().model_schema(schema))
 
+    def enum_schema(self, schema: Any) -> Schema:
+        is_hooked = schema["cls"]._missing_.__module__ != "enum"
+        return super().enum_schema(schema) | (_HOOKED if is_hooked else {})
 
-def serializer(hint: Any, namespace: dict[str, Any]) -> Callable[[Any], Any] | None:
-    """A function that serialises a result by its type, and leaves out the fields that the type does not declare."""
-    # A model takes no settings from outside, but a tuple around it does. NaN must not quietly become null.
-    config = ConfigDict(ser_json_inf_nan="constants", arbitrary_types_allowed=True)
-    try:
-        accepting(hint, namespace)
-        boxed = TypeAdapter(tuple[hint], config=config)
-        boxed.rebuild(_types_namespace=namespace)
-    except (PydanticUserError, NameError):
-        return None
-    options: dict[str, Any] = {"mode": "json", "by_alias": True, "warnings": False}
-    bounded = bounded_serializer(boxed.core_schema, {"ser_json_inf_nan": "constants"}, **options)
-    dump: Callable[[Any], Any] = functools.partial((bounded or boxed.serializer).to_python, **options)
-    shape = shape_of_item(boxed.core_schema)
-    if not shape.has_records:
-        return lambda value: dump((value,))[0]
-    return lambda value: shape.trim(dump((_with_plain_rows(value),))[0])
+    def str_schema(self, schema: Any) -> Schema:
+        generated, config = super().str_schema(schema), self._config.config_dict
+        is_changed = any(schema.get(name) or config.get(f"str_{name}") for name in _NORMALISING)
+        takes_numbers = schema.get("coerce_numbers_to_str") or config.get("coerce_numbers_to_str")
+        return generated | _HOOKED if takes_numbers or (is_changed and len(generated) > 1) else generated
+
+    def model_fields_schema(self, schema: Any) -> Schema:
+        return self._with_names(schema, super().model_fields_schema(schema), self._config.config_dict)
+
+    def dataclass_args_schema(self, schema: Any) -> Schema:
+        return self._with_names(schema, super().dataclass_args_schema(schema), self._config.config_dict)
+
+    def typed_dict_schema(self, schema: Any) -> Schema:
+        generated = super().typed_dict_schema(schema)
+        if "extras_schema" in schema:
+            generated["additionalProperties"] = self.generate_inner(schema["extras_schema"]) or True
+        config = getattr(schema.get("cls"), "__pydantic_config__", self._config.config_dict)
+        return self._with_names(schema, generated, config)
+
+    def _with_names(self, schema: Node, generated: Schema, config: Any) -> Schema:
+        """Notes the names that are taken besides those that are listed."""
+        by_name = config.get("populate_by_name") or config.get("validate_by_name")
+        for name, field in fields_of(schema).items():
+            if "validation_alias" in field and (listed := listed_name(name, field)) in generated["properties"]:
+                names = [path[0] if len(path) == 1 else path for path in paths_of(name, field)]
+                if others := [other for other in names + ([name] if by_name else []) if other != listed]:
+                    generated["properties"][listed]["x-ferrule-aliases"] = others
+        if config.get("extra") == "ignore":
+            generated["additionalProperties"] = True
+        return generated
 
 
-@cached_by_class
-def _is_other_mapping(cls: type) -> bool:
-    return cls is not dict and issubclass(cls, Mapping) and not hasattr(cls, "__pydantic_serializer__")
+class _OutputGenerator(_Generator):
+    """Says only what is true of all that the serializer writes."""
+
+    def generate_inner(self, schema: Any) -> Schema:
+        generated = super().generate_inner(schema)
+        # Bounds hold for what was validated, which is not always what is written.
+        if "serialization" in schema or schema["type"] in ("bytes", "function-after", "function-wrap", "lax-or-strict"):
+            is_declared = "return_schema" in schema.get("serialization", ()) and has_serializer(schema)
+            generated = {key: item for key, item in generated.items() if is_declared or not _BOUNDS.fullmatch(key)}
+        if isinstance(name := generated.get("format"), str) and name not in _CERTAIN_FORMATS:
+            generated = {key: item for key, item in generated.items() if key != "format"}
+            if name in _FORMAT_NAMES:
+                generated.setdefault("description", _FORMAT_NAMES[name])
+        return generated
+
+    def ser_schema(self, schema: Any) -> Schema | None:
+        """A serializer without a return annotation may write anything."""
+        if "return_schema" not in schema and has_serializer({"serialization": schema}):
+            return {}
+        return super().ser_schema(schema)
+
+    def is_instance_schema(self, schema: Any) -> Schema:
+        return {}
+
+    def set_schema(self, schema: Any) -> Schema:
+        """Items that differ can be written alike, as secrets are."""
+        return self.list_schema(schema)
+
+    frozenset_schema = set_schema
+
+    def default_schema(self, schema: Any) -> Schema:
+        """A default is not validated, so it need not be of the field's type: `a: int = None`."""
+        generated = super().default_schema(schema)
+        if "default" not in generated:
+            return generated
+        default = generated["default"]
+        kind = _JSON_TYPES.get(type(default), "object")
+        forms = generated.get("anyOf", [generated])
+        if any(_may_be(form, kind) for form in forms):
+            return generated
+        declared = {key: item for key, item in generated.items() if key != "default"}
+        return {"anyOf": [declared, {"type": kind}], "default": default}
 
 
-def _with_plain_rows(value: Any) -> Any:
-    """Database drivers have mappings of their own for rows, which pydantic would search for attributes."""
-    cls = type(value)
-    if cls is list and any(map(_is_other_mapping, set(map(type, value)))):
-        return [_with_plain_rows(row) for row in value]
-    return dict(value) if _is_other_mapping(cls) else value
+def _may_be(schema: Schema, kind: str) -> bool:
+    if "type" not in schema:
+        return kind != "null" or is_anything(schema) or None in schema.get("enum", ())
+    return schema["type"] == kind or (schema["type"], kind) == ("number", "integer")
+
+
+def _marked(schema: Node, generated: Schema) -> Schema:
+    return generated | _HOOKED if has_hook(schema) else generated
+
+
+def is_anything(schema: Schema) -> bool:
+    return schema.keys().isdisjoint(("type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"))
+
+
+def listed_name(name: str, field: Node) -> str:
+    """The name under which a field is listed for input."""
+    return next((path[0] for path in paths_of(name, field) if len(path) == 1), name)
+
+
+def input_schema(schema: Any) -> Schema:
+    return _InputGenerator().generate(schema, "validation")
+
+
+def output_schema(schema: Any) -> Schema:
+    return _OutputGenerator().generate(schema, "serialization")

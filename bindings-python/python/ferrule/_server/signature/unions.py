@@ -7,9 +7,8 @@ which looks at each value once and keeps only the errors of the choice that come
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,16 +21,18 @@ from pydantic_core import (
     core_schema,
 )
 
+from ferrule._server.signature.core_schemas import Node, choices_of, walk, with_children, without_prebuilt
 from ferrule._util.validation import MOST_PROBLEMS
 
-Node = dict[str, Any]
 Function = Callable[[Any], Any]
 
-# Keys of a core schema whose values are left as they are.
-_OPAQUE = {"config", "custom_error_context", "default", "expected", "members", "metadata", "serialization"}
 _ARRAYS = {"list", "tuple", "set", "frozenset"}
 # By the ids of the union and the value. Each entry holds its value, so that the id is not used again.
 _outcomes: ContextVar[dict[tuple[int, int], tuple[Any, Any, Exception | None]]] = ContextVar("outcomes")
+
+
+def multiplies_work(schema: Node) -> bool:
+    return bool(_Recursion(schema).unions)
 
 
 def bounded_validator(schema: Any) -> SchemaValidator | None:
@@ -52,7 +53,7 @@ def bounded_validator(schema: Any) -> SchemaValidator | None:
     recursion = _Recursion(schema)
     if not recursion.unions:
         return None
-    with _without_prebuilt(schema):
+    with without_prebuilt(schema):
         stand_in = core_schema.no_info_plain_validator_function
         return SchemaValidator(_replace_unions(schema, recursion, None, stand_in, compile_union))
 
@@ -69,7 +70,7 @@ def bounded_serializer(schema: Any, config: Any, **options: Any) -> SchemaSerial
     recursion = _Recursion(schema)
     if not any(recursion.kinds(union).count("typed-dict") > 1 for union in recursion.unions.values()):
         return None
-    with _without_prebuilt(schema):
+    with without_prebuilt(schema):
         return SchemaSerializer(_replace_unions(schema, recursion, config, stand_in, compile_union), config)
 
 
@@ -84,29 +85,24 @@ def _replace_unions(
     functions = {key: _Remembering() for key in recursion.unions}
     configs: dict[int, Any] = {}
 
-    def rewrite(value: Any, config: Any, is_in_function: bool) -> Any:
-        if isinstance(value, list | tuple):
-            return type(value)(rewrite(item, config, is_in_function) for item in value)
-        if not isinstance(value, dict):
-            return value
-        if not _is_node(value):
-            return {key: rewrite(item, config, is_in_function) for key, item in value.items()}
+    def rewrite(value: Node, config: Any, is_in_function: bool) -> Any:
         config = value.get("config", config)
         if id(value) in functions:
             configs[id(value)] = config
             return stand_in(functions[id(value)], ref=value.get("ref"))
-        copy = {key: item if key in _OPAQUE else rewrite(item, config, is_in_function) for key, item in value.items()}
+        copy = with_children(value, lambda child: rewrite(child, config, is_in_function))
         if is_in_function and copy["type"] == "json-or-python":
             # A function is given Python objects, but they are still what JSON holds.
             copy["python_schema"] = copy["json_schema"]
         return copy
 
-    whole, definitions = rewrite(schema, config, False), rewrite(schema["definitions"], config, True)
+    whole = rewrite(schema, config, False)
+    definitions = [rewrite(definition, config, True) for definition in schema["definitions"]]
     # The unions come outermost first, so each has had its config noted.
     for key, original in recursion.unions.items():
         union: Any = {name: value for name, value in original.items() if name != "ref"}
         # Numbered labels tell the errors of the choices apart.
-        union["choices"] = [(rewrite(it, configs[key], True), str(n)) for n, it in enumerate(_choices(original))]
+        union["choices"] = [(rewrite(it, configs[key], True), str(n)) for n, it in enumerate(choices_of(original))]
         functions[key].function = compile_union(core_schema.definitions_schema(union, definitions), configs[key])
     return whole
 
@@ -167,12 +163,12 @@ class _Recursion:
         while finite := [ref for ref, targets in self._endless.items() if targets.isdisjoint(self._endless)]:
             for ref in finite:
                 del self._endless[ref]
-        nodes = _walk(schema) if self._endless else ()
+        nodes = walk(schema) if self._endless else ()
         self.unions = {id(node): node for node in nodes if node["type"] == "union" and self._multiplies(node)}
 
     def kinds(self, union: Node) -> list[str]:
         """The type of each endless choice."""
-        endless = [choice for choice in _choices(union) if not _references(choice).isdisjoint(self._endless)]
+        endless = [choice for choice in choices_of(union) if not _references(choice).isdisjoint(self._endless)]
         return [self._definitions.get(choice.get("schema_ref"), choice)["type"] for choice in endless]
 
     def _multiplies(self, union: Node) -> bool:
@@ -181,36 +177,5 @@ class _Recursion:
         return len(kinds) > (2 if is_array_or_object else 1)
 
 
-def _is_node(value: Any) -> bool:
-    """False for a mapping of fields, even if one of them is called `type`."""
-    return isinstance(value, dict) and isinstance(value.get("type"), str)
-
-
-def _walk(value: Any) -> Iterator[Node]:
-    if _is_node(value):
-        yield value
-        value = [item for key, item in value.items() if key not in _OPAQUE]
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
-        yield from _walk(item)
-
-
 def _references(schema: Node) -> set[str]:
-    return {node["schema_ref"] for node in _walk(schema) if node["type"] == "definition-ref"}
-
-
-def _choices(union: Node) -> list[Node]:
-    return [choice[0] if isinstance(choice, tuple) else choice for choice in union["choices"]]
-
-
-@contextlib.contextmanager
-def _without_prebuilt(schema: Node) -> Iterator[None]:
-    """Pydantic uses what it has built for a class that is complete, whatever the schema says of that class."""
-    classes = {node["cls"] for node in _walk(schema) if node["type"] in ("model", "dataclass")}
-    complete = [cls for cls in classes if vars(cls).get("__pydantic_complete__")]
-    for cls in complete:
-        cls.__pydantic_complete__ = False
-    try:
-        yield
-    finally:
-        for cls in complete:
-            cls.__pydantic_complete__ = True
+    return {node["schema_ref"] for node in walk(schema) if node["type"] == "definition-ref"}

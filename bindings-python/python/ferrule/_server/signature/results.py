@@ -1,0 +1,117 @@
+"""Writes a result as its return annotation says, and leaves out the fields that the annotation does not declare."""
+
+from __future__ import annotations
+
+import functools
+import types
+import typing
+from typing import Any
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+from pydantic_core import (
+    PydanticSerializationError,
+    PydanticSerializationUnexpectedValue,
+    SchemaSerializer,
+    core_schema,
+)
+
+from ferrule._server.signature.core_schemas import (
+    Node,
+    choices_of,
+    has_serializer,
+    walk,
+    with_children,
+    without_prebuilt,
+)
+from ferrule._server.signature.declared_fields import shape_of
+from ferrule._server.signature.hints import Schema
+from ferrule._server.signature.schemas import is_anything, output_schema
+from ferrule._server.signature.stand_ins import Reader, is_scalar, is_structure
+from ferrule._server.signature.unions import bounded_serializer
+from ferrule._util.arrays import written
+from ferrule._util.validation import accepting
+
+# NaN must not quietly become null.
+_CONFIG: Any = {"ser_json_inf_nan": "constants"}
+_OPTIONS: dict[str, Any] = {"mode": "json", "by_alias": True, "warnings": False, "fallback": written}
+
+
+class ResultWriter:
+    def __init__(self, hint: Any, namespace: dict[str, Any]) -> None:
+        # A model takes no settings from outside, but a tuple around it does.
+        one: Any = types.GenericAlias(tuple, (accepting(hint, namespace),))
+        boxed: TypeAdapter[Any] = TypeAdapter(one, config=ConfigDict(arbitrary_types_allowed=True))
+        boxed.rebuild(_types_namespace=namespace)
+        box = typing.cast(Node, boxed.core_schema)
+        is_defining = box["type"] == "definitions"
+        self._core_schema: Node = (
+            box | {"schema": box["schema"]["items_schema"][0]} if is_defining else box["items_schema"][0]
+        )
+
+    def schema(self) -> Schema | None:
+        """None if it would say nothing."""
+        try:
+            schema = output_schema(self._core_schema)
+        except PydanticUserError:
+            return None
+        return None if is_anything(schema) else schema
+
+    @functools.cached_property
+    def _parts(self) -> _Parts:
+        return _Parts(self._core_schema)
+
+    def write(self, value: Any) -> Any:
+        """The value's JSON text, as bytes, or else the value in the types that JSON has."""
+        parts = self._parts
+        if parts.is_closed and parts.expected.holds([value], with_scalars=False):
+            # Each record is of the very class that was declared, so there is no other field to take out.
+            try:
+                return parts.serializer.to_json(value, by_alias=True, warnings="error")
+            except PydanticSerializationError:
+                pass
+        return self.write_converted(value)
+
+    def write_converted(self, value: Any) -> Any:
+        """The value in the types that JSON has, whatever stands in for a declared type in it."""
+        parts = self._parts
+        if not parts.expected.holds([value], with_scalars=True):
+            value = parts.expected.converted(value)
+        return parts.shape.trim(parts.serializer.to_python(value, **_OPTIONS))
+
+
+class _Parts:
+    """Built at the first call, so that a tool that is never called costs no more than its schema."""
+
+    def __init__(self, schema: Node) -> None:
+        reader, guarded = Reader(schema), _guarded(schema)
+        bounded = bounded_serializer(guarded, _CONFIG, **_OPTIONS)
+        self.expected, self.shape = reader.root, shape_of(schema)
+        self.is_closed = reader.is_closed and bounded is None
+        with without_prebuilt(guarded):
+            self.serializer = bounded or SchemaSerializer(guarded, _CONFIG)
+
+
+def _guarded(node: Node) -> Any:
+    copy = with_children(node, _guarded)
+    if node["type"] in ("model", "dataclass", "typed-dict"):
+        copy["config"] = node.get("config", {}) | _CONFIG
+    elif node["type"] == "default" and node.get("default", ()) is None and not any(map(has_serializer, walk(node))):
+        # Some of pydantic's own serializers fail on the default of `a: SecretStr = None`.
+        copy["schema"] = core_schema.nullable_schema(copy["schema"])
+    elif node["type"] == "union" and not is_scalar(node):
+        copy["choices"] = [_only_scalars(choice) for choice in choices_of(copy)]
+    return copy
+
+
+def _only_scalars(choice: Any) -> Any:
+    """A serializer such as `str` takes whatever it is given, even a record that another choice would have trimmed."""
+    if not is_scalar(choice) or not any("serialization" in node for node in walk(choice)):
+        return choice
+    classes = tuple(node["cls"] for node in walk(choice) if node["type"] == "is-instance")
+
+    def write(value: Any, handler: Any) -> Any:
+        if is_structure(value) and not isinstance(value, classes):
+            raise PydanticSerializationUnexpectedValue("expected a single value")
+        return handler(value)
+
+    return core_schema.any_schema(serialization=core_schema.wrap_serializer_function_ser_schema(write, schema=choice))

@@ -1,0 +1,130 @@
+//! A call's arguments. A handler with types of its own parses their text itself, so the tree is built only on demand.
+
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+use serde_json::{Value, json};
+
+use crate::config::UnknownArguments;
+use crate::schema::Parameters;
+use crate::util::json::{self, Json, Members};
+
+/// About what a value takes in a host's memory, beyond its text.
+const BYTES_FOR_A_VALUE: usize = 32;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Arguments {
+    Admitted(Admitted),
+    /// Not yet looked at.
+    Sent {
+        text: Box<str>,
+        parameters: Arc<Parameters>,
+        admitted: OnceCell<Admitted>,
+    },
+}
+
+/// Arguments that have been repaired as far as that goes.
+#[derive(Debug, Clone)]
+pub(crate) struct Admitted {
+    pub(crate) value: Value,
+    /// The text of `value`, if parsing has rounded a number in it.
+    pub(crate) exact: Option<Json>,
+    /// What is still wrong.
+    pub(crate) problems: Option<String>,
+}
+
+impl Admitted {
+    /// `value` is what `text` says.
+    pub(crate) fn new(text: &str, mut value: Value, parameters: Option<&Parameters>) -> Self {
+        let problems = parameters.and_then(|parameters| parameters.admit(&mut value).err());
+        Self { exact: exact_text(&value, text), value, problems }
+    }
+}
+
+impl From<Value> for Arguments {
+    fn from(value: Value) -> Self {
+        Self::Admitted(Admitted { value, exact: None, problems: None })
+    }
+}
+
+impl Arguments {
+    pub(crate) fn sent(text: Box<str>, parameters: Arc<Parameters>) -> Self {
+        Self::Sent { text, parameters, admitted: OnceCell::new() }
+    }
+
+    pub(crate) fn admitted(&self) -> &Admitted {
+        match self {
+            Self::Admitted(admitted) => admitted,
+            Self::Sent { text, parameters, admitted } => admitted.get_or_init(|| match json::from_str(text) {
+                Ok(value) => Admitted::new(text, value, Some(parameters)),
+                Err(error) => Admitted { value: json!({}), exact: None, problems: Some(error.to_string()) },
+            }),
+        }
+    }
+
+    pub(crate) fn unchecked(&self) -> Option<UncheckedArguments<'_>> {
+        let Self::Sent { text, parameters, .. } = self else { return None };
+        Some(UncheckedArguments { text, parameters, arguments: self })
+    }
+
+    /// The repaired arguments as text, with every digit of each number.
+    pub(crate) fn to_json(&self) -> Json {
+        let Admitted { value, exact, .. } = self.admitted();
+        exact.clone().unwrap_or_else(|| Json::from(value))
+    }
+
+    /// About the bytes of memory that these take, here or once the handler has read them.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Admitted(Admitted { value, exact, .. }) => {
+                json::weight(value) + exact.as_ref().map_or(0, |exact| exact.as_str().len())
+            }
+            Self::Sent { text, .. } => {
+                text.len() + BYTES_FOR_A_VALUE * memchr::memchr_iter(b',', text.as_bytes()).count()
+            }
+        }
+    }
+}
+
+/// The arguments of a handler that checks them against types of its own, as a binding's may.
+#[derive(Debug, Clone, Copy)]
+pub struct UncheckedArguments<'a> {
+    text: &'a str,
+    parameters: &'a Parameters,
+    arguments: &'a Arguments,
+}
+
+impl<'a> UncheckedArguments<'a> {
+    /// The JSON object that the client sent.
+    pub fn as_sent(self) -> &'a str {
+        self.text
+    }
+
+    /// Whether the types should refuse names that they do not have.
+    pub fn refuses_unknown(self) -> bool {
+        self.parameters.unknown == UnknownArguments::Reject
+    }
+
+    /// For when the types refuse what was sent: the repaired arguments, or what is wrong with them even then.
+    pub fn repaired(self) -> Result<Json, &'a str> {
+        self.arguments.admitted().problems.as_deref().map_or_else(|| Ok(self.arguments.to_json()), Err)
+    }
+
+    /// How the repaired arguments differ from the schema, even where the types might have converted them.
+    pub fn problems_as_listed(self) -> Option<String> {
+        self.parameters.problems_as_listed(&self.arguments.admitted().value)
+    }
+}
+
+fn exact_text(admitted: &Value, sent: &str) -> Option<Json> {
+    if !json::has_rounded_number(admitted) {
+        return None;
+    }
+    let sent = Members::parse(sent).ok()?;
+    let members = sent.iter().filter_map(|(name, raw)| {
+        let value = admitted.get(name)?;
+        let text = if json::has_rounded_number(value) { raw.into() } else { value.to_string() };
+        Some(format!("{}:{text}", json!(name)))
+    });
+    Some(Json::compact(&format!("{{{}}}", members.collect::<Vec<_>>().join(","))))
+}

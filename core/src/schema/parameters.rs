@@ -1,0 +1,55 @@
+//! The rules by which a handler's arguments are repaired and checked.
+
+use serde_json::Value;
+
+use super::{Schema, marks, portable};
+use crate::config::UnknownArguments;
+
+/// What a handler takes.
+#[derive(Debug)]
+pub(crate) struct Parameters {
+    schema: Schema,
+    drops_unknown: bool,
+    drops_blank: bool,
+    /// Whether the handler's own types judge the arguments, so that the schema matters only once they have refused.
+    pub(crate) are_typed: bool,
+    pub(crate) unknown: UnknownArguments,
+}
+
+impl Parameters {
+    /// For a schema that was written by hand.
+    pub(crate) fn written(schema: Schema) -> Self {
+        Self { schema, drops_unknown: false, drops_blank: false, are_typed: false, unknown: UnknownArguments::Ignore }
+    }
+
+    /// For a schema that was generated from types.
+    pub(crate) fn generated(source: &Value, unknown: UnknownArguments) -> Result<Self, String> {
+        let are_typed = source[marks::TYPED] == true;
+        let is_open = source.get("additionalProperties").is_some();
+        let drops_unknown = unknown == UnknownArguments::Ignore && !is_open && !are_typed;
+        let schema = Schema::compile(portable::checking_schema(source, unknown))?;
+        Ok(Self { schema, drops_unknown, drops_blank: false, are_typed, unknown })
+    }
+
+    /// For arguments that come from text fields, where a blank is how a person leaves out a number or a choice.
+    pub(crate) fn in_text_fields(self) -> Self {
+        Self { drops_blank: true, ..self }
+    }
+
+    pub(crate) fn problems_as_listed(&self, arguments: &Value) -> Option<String> {
+        self.schema.problems_without_hooks(arguments)
+    }
+
+    /// Repairs arguments as far as that goes, and says what is still wrong.
+    pub(crate) fn admit(&self, arguments: &mut Value) -> Result<(), String> {
+        let Some(members) = arguments.as_object_mut() else { return Ok(()) };
+        if self.drops_unknown {
+            let properties = &self.schema.source()["properties"];
+            members.retain(|name, _| properties.get(name).is_some());
+        }
+        if self.drops_blank {
+            members.retain(|name, value| value != "" || self.schema.takes_member(name, value));
+        }
+        self.schema.admit_in_place(arguments)
+    }
+}
