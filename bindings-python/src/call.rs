@@ -134,6 +134,10 @@ impl Call {
         self.finish(Outcome::InvalidArguments(problems));
     }
 
+    fn overloaded(&self, limit: &str, cause: &str) {
+        self.finish(RpcError::overloaded(limit, cause));
+    }
+
     fn protocol_error(&self, error: &Bound<'_, PyAny>) -> PyResult<()> {
         from_python::<RpcError>(error).map(|error| self.finish(error))
     }

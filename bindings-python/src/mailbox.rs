@@ -52,7 +52,6 @@ impl Mailbox {
     }
 
     /// Like `take`, but waits, without the interpreter's lock. `None` after `seconds` or an interruption.
-    #[pyo3(signature = (seconds, epoch, worker = 0))]
     fn wait(&self, py: Python<'_>, seconds: u64, epoch: u64, worker: u64) -> PyResult<Py<PyAny>> {
         loop {
             if let Some(delivery) = self.0.take_as(worker) {

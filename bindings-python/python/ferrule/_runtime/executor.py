@@ -33,7 +33,7 @@ class CallExecutor:
         loop: HandlerLoop,
         ensure_loop: Callable[[], None],
     ) -> None:
-        self.pool = Pool(table.for_threads, max_workers, self._on_thread)
+        self.pool = Pool(table.for_threads, max_workers, self._on_thread, self._drain_notices)
         self.lifespan = Lifespan()
         self.tracer: Tracer | None = None
         self._table = weakref.ref(table)
@@ -77,6 +77,10 @@ class CallExecutor:
         elif (context := self._context_of(delivery) if delivery.host_tag else self.lifespan.context.copy()) is not None:
             context.run(CURRENT_CALL.set, delivery)
             context.run(self._runner_of(delivery, table).run, delivery, self)
+
+    def _drain_notices(self) -> None:
+        if (table := self._table()) is not None:
+            table.drain_notices(table.for_threads)
 
     def _runner_of(self, call: Call, table: HandlerTable) -> Runner:
         handler = table.handlers[call.token]

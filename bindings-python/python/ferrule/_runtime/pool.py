@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from typing import Any
 
 from ferrule._native import Mailbox
 from ferrule._runtime.request_scope import tokens
+from ferrule._runtime.stuck import StuckCalls, location_of
 from ferrule._util.log import logger
 from ferrule.errors import Cancelled
 
@@ -20,21 +20,29 @@ _RESUME_SECONDS = 5
 # How long after a stop a handler is interrupted: one that has never read `ctx.cancelled`, and one that has.
 _INTERRUPT_SECONDS = 0.5
 _INTERRUPT_POLLER_SECONDS = 2
+_MONITOR_SECONDS = 0.1
+# One call at a time needs this many threads, and no monitor.
+_USUAL_THREADS = 2
 
 
 class Pool:
     """Keeps one thread spare while it may grow, so a call never waits behind a slow one.
 
-    Each thread that is not paused has one of `most` places, busy or not, so an ordinary call counts nothing.
+    Each thread that is not paused or stuck has one of `most` places, busy or not, so an ordinary call counts nothing.
+    While the pool is large or full, a monitor thread looks for stuck calls and passes on the log.
     """
 
-    def __init__(self, mailbox: Mailbox, most: int, deliver: Callable[[Any], None]) -> None:
+    def __init__(
+        self, mailbox: Mailbox, most: int, deliver: Callable[[Any], None], drain_notices: Callable[[], None]
+    ) -> None:
         self.has_interrupted = False
         self._mailbox = mailbox
         self._most = most
         self._deliver = deliver
+        self._drain_notices = drain_notices
         self._lock = threading.RLock()
-        self._threads: set[threading.Thread] = set()
+        # Each thread, with a list that holds what it is running.
+        self._threads: dict[threading.Thread, list[Any]] = {}
         # One item for each idle thread. A list, because appending and popping need no lock.
         self._spare: list[None] = []
         # For each paused thread, a way to ask whether its call is cancelled.
@@ -43,6 +51,10 @@ class Pool:
         self._resuming: dict[threading.Thread, threading.Event] = {}
         # For each thread whose handler has read `ctx.cancelled`, whether it knows by now that it must end.
         self._told: dict[threading.Thread, bool] = {}
+        self._stuck = StuckCalls(most)
+        self._monitor: threading.Thread | None = None
+        self._monitor_ends = threading.Event()
+        mailbox.share_workers(most)
         self._epoch = mailbox.epoch()
         self._stopped = False
         self._stopped_at = 0.0
@@ -50,16 +62,20 @@ class Pool:
 
     def grow(self) -> None:
         with self._lock:
-            if self._spare or self._stopped or self._is_full():
+            if self._spare or self._stopped:
+                return
+            if (is_full := self._is_full()) or len(self._threads) >= _USUAL_THREADS:
+                self._start_monitor()
+            if is_full:
                 return
             thread = threading.Thread(target=self._run, name="ferrule-worker", daemon=True)
             self._spare.append(None)
-            self._threads.add(thread)
+            self._threads[thread] = [None]
             try:
                 thread.start()
             except RuntimeError as error:
                 self._spare.pop()
-                self._threads.remove(thread)
+                del self._threads[thread]
                 logger.warning("cannot start another worker: %s", error)
 
     def leave(self, is_cancelled: Callable[[], bool]) -> bool:
@@ -73,6 +89,7 @@ class Pool:
                 return False
             self._paused[thread] = is_cancelled
             self._fill_places()
+        self._mailbox.release(id(thread))
         self.grow()
         return True
 
@@ -97,11 +114,14 @@ class Pool:
             for turn in self._resuming.values():
                 turn.set()
         self._mailbox.interrupt()
+        self._monitor_ends.set()
+        if (monitor := self._monitor) is not None and monitor is not threading.current_thread():
+            monitor.join(_MONITOR_SECONDS)
 
     def remaining(self) -> list[threading.Thread]:
         """The threads that have outlasted the stop, except one that asked for it."""
         with self._lock:
-            ours = self._threads - {self._stopper, threading.current_thread()} if self._stopped else set()
+            ours = self._threads.keys() - {self._stopper, threading.current_thread()} if self._stopped else set()
         return [thread for thread in ours if thread.is_alive()]
 
     def interrupt_overdue(self) -> None:
@@ -116,11 +136,41 @@ class Pool:
                     _raise_cancelled_in(thread)
 
     def _free_places(self) -> int:
-        return self._most - len(self._threads) + len(self._paused)
+        return self._most - len(self._threads) + len(self._paused.keys() | self._stuck.replaced)
 
     def _is_full(self) -> bool:
-        free = self._free_places()
-        return free <= 0 or free <= sum(is_cancelled() for is_cancelled in self._paused.values())
+        free, replaced = self._free_places(), self._stuck.replaced
+        cancelled = (is_cancelled() for thread, is_cancelled in self._paused.items() if thread not in replaced)
+        return free <= 0 or free <= sum(cancelled)
+
+    def _start_monitor(self) -> None:
+        if self._monitor is None:
+            monitor = threading.Thread(target=self._run_monitor, name="ferrule-monitor", daemon=True)
+            # The next busy moment tries again.
+            with contextlib.suppress(RuntimeError):
+                monitor.start()
+                self._monitor = monitor
+
+    def _run_monitor(self) -> None:
+        while not self._monitor_ends.wait(_MONITOR_SECONDS):
+            with self._lock:
+                if self._spare and len(self._threads) <= _USUAL_THREADS and not self._stuck.replaced:
+                    self._stuck.update({})
+                    self._monitor = None
+                    return
+                running = {thread: slot[0] for thread, slot in self._threads.items()}
+                for thread in self._stuck.update(running):
+                    # It may have finished meanwhile, without seeing that it was replaced.
+                    if self._threads[thread][0] is running[thread]:
+                        self._mailbox.release(id(thread))
+                    else:
+                        self._stuck.replaced.discard(thread)
+                del running
+                self._fill_places()
+            self.grow()
+            self._stuck.report()
+            if not self._spare:
+                self._drain_notices()
 
     def _fill_places(self) -> None:
         while self._resuming and self._free_places() > 0:
@@ -156,9 +206,10 @@ class Pool:
 
     def _work(self) -> None:
         wait, spare, deliver, epoch = self._mailbox.wait, self._spare, self._deliver, self._epoch
-        paused, told = self._paused, self._told
+        paused, told, stuck = self._paused, self._told, self._stuck.replaced
+        worker, slot = id(threading.current_thread()), self._threads[threading.current_thread()]
         while not self._stopped:
-            delivery = wait(_IDLE_SECONDS, epoch)
+            slot[0] = delivery = wait(_IDLE_SECONDS, epoch, worker)
             if delivery is None:
                 if self._retire():
                     return
@@ -167,11 +218,12 @@ class Pool:
             if not spare:
                 self.grow()
             try:
-                deliver(delivery)
+                if not (stuck and self._stuck.refuses(delivery)):
+                    deliver(delivery)
             except Exception:
                 logger.exception("a worker could not finish a call")
-            del delivery
-            if (paused or told) and not self._keep_place():
+            slot[0] = delivery = None
+            if (paused or told or stuck) and not self._keep_place():
                 return
             spare.append(None)
 
@@ -181,6 +233,7 @@ class Pool:
         with self._lock:
             self._told.pop(thread, None)
             self._paused.pop(thread, None)
+            self._stuck.replaced.discard(thread)
             if not self._resuming and self._free_places() >= 0:
                 return True
             self._remove(thread)
@@ -196,13 +249,9 @@ class Pool:
             return False
 
     def _remove(self, thread: threading.Thread) -> None:
-        self._threads.discard(thread)
+        self._threads.pop(thread, None)
+        self._mailbox.release(id(thread))
         self._fill_places()
-
-
-def location_of(thread: threading.Thread) -> str:
-    frame = sys._current_frames().get(thread.ident or 0)
-    return "its end" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}"
 
 
 def _raise_cancelled_in(thread: threading.Thread) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import time
 
-from ferrule._runtime.pool import Pool, location_of
+from ferrule._runtime.pool import Pool
+from ferrule._runtime.stuck import location_of
 from ferrule._util.log import logger
 
 # How long the lifespan stays open for cancelled handlers. With the default grace, this is within Docker's 10 s.
