@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import PATIENCE, Pipe, call, process, program
+from support import PATIENCE, Pipe, call, need, process, program
 from support.commands import ferrule
 from support.native import compile_c, perl
 
@@ -68,6 +68,10 @@ class Home:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         return path
+
+    def needs(self, *names):
+        for name in names:
+            need(shutil.which(name, path=self.environment["PATH"]), f"the system's {name}")
 
     def as_user(self, *command):
         """The command, for the user whom the server runs as. All of the scratch folder is theirs."""

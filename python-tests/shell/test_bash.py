@@ -34,8 +34,7 @@ UNSTEADY = {".git", "__pycache__", "backup.tgz", "test.log"}
 
 
 def test_what_agents_write_does_under_a_list_what_it_does_in_bash(home):
-    for name in ("jq", "node", "make"):
-        program(name)
+    home.needs("git", "jq", "make", "node", "python3")
     for name, text in PROJECT.items():
         home.write(f"project/{name}", text)
     home.outside("git init -qb main; git add .; git commit -qm first; echo >> README; git commit -qam 'Say a bit more'")

@@ -214,7 +214,8 @@ def test_without_namespaces_a_repository_needs_a_decision(home):
 @everywhere
 def test_no_descendant_outlives_the_server(home, make_lifeline):
     lifeline = make_lifeline(home.project)
-    # Without namespaces, setsid fails.
+    # Without namespaces, setsid fails, and SIGKILL leaves the private folder behind.
+    home.environment["TMPDIR"] = str(home.root)
     detach = "perl -MPOSIX -e 'fork and exit; setsid; $SIG{TERM} = q(IGNORE); syswrite STDOUT, qq(\\n); sleep 99'"
     with home.serving() as run:
         run(f"{detach} > lifeline; sleep 99", background=True)

@@ -72,7 +72,7 @@ def test_cargo_offline(home):
 
 
 def test_npm(home):
-    program("npm")
+    home.needs("npm")
     home.write(".npmrc", "//example.com/:_authToken=decoy\n")
     home.write("project/package.json", '{"scripts": {"test": "node --test"}}')
     home.write("project/it.test.js", "require('node:test')('it', () => {});\n")
