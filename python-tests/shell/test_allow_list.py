@@ -207,7 +207,7 @@ def test_an_entry_that_cannot_work_is_refused_at_the_start(entry):
 
 def test_the_description_lists_what_is_allowed():
     tool = shell_server(allowed_commands="ls, git status,").find_tool("run")
-    assert ": ls, git status." in tool["description"]
+    assert "Allowed programs: ls, git status." in tool["description"]
 
 
 def test_deep_or_awkward_input_gets_an_answer(allowing, stand_ins):

@@ -12,13 +12,17 @@ pub(super) fn tool(runner: &Runner) -> Tool {
         None => String::new(),
         Some(list) if list.is_empty() => "\nNo command is allowed.".into(),
         Some(list) => format!(
-            "\nAllowed, besides cd: {list}. Pipes, && || ;, globs, $NAME, if, for, while, 2>&1 and >/dev/null work. \
-             Substitution, assignments and redirecting to a file are refused."
+            "\nAllowed programs: {list}. Pipes, && || ;, globs, $( ), variables, if, for, while, case, cd, test and read \
+             work. {} Functions, arrays, source and eval are refused.",
+            match options.no_sandbox {
+                true => "Redirecting to a file, and setting a variable for a program, do not.",
+                false => "So do redirections, here-documents, export and set -e.",
+            }
         ),
     };
     let description = format!(
         "Runs a {} command and returns its exit code, stdout and stderr. Each call starts a new shell, with no input \
-         and no terminal, and what it starts with & is stopped when it exits. Output over {} bytes loses its middle, \
+         and no terminal, and what it starts with & is stopped when it exits. Output over {} bytes keeps its ends and errors, \
          and the result then links to a resource with the rest.{}{policy}",
         if runner.interpreter.is_bash() { "bash" } else { "POSIX sh" },
         options.max_output_bytes,
