@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-sys.path.append(str(Path(__file__).parent.parent / "python-tests/shell"))
+sys.path.append(str(Path(__file__).parent.parent / "tests/shell"))
 from replay import corpus, plain, ungrouped
 
 METHODS: dict[str, dict[str, int]] = {

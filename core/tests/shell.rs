@@ -1,4 +1,4 @@
-//! The `run` tool from Rust. Its behaviour is tested in python-tests/shell.
+//! The `run` tool from Rust. Its behaviour is tested in tests/shell.
 #![cfg(feature = "shell")]
 
 use std::fs;
