@@ -57,7 +57,6 @@ def measure(port: int, connection: http.client.HTTPConnection) -> None:
     row("a task with a result of 100 bytes, start to end", lambda: start(100))
     row("the same with 10,000 bytes", lambda: start(10_000))
     row("`tasks/get` of the first", lambda: modern("tasks/get", task, taskId=task))
-    row("`initialize`", lambda: send("initialize", {}, **CLIENT))
     row("a request in an older session", lambda: send("ping", session))
 
 

@@ -33,7 +33,7 @@ PERL = r"""
 use v5.36;
 use Ferrule;
 
-my $server = Ferrule->new(name => 'desk', store => $ARGV[0]);
+my $server = Ferrule->new(name => 'desk', store => $ARGV[0] || undef);
 my $form   = { type => 'object', properties => { name => { type => 'string' } } };
 $server->register_tool(
     name => 'ask',
@@ -76,9 +76,9 @@ def test_a_mounted_task_keeps_its_requests_scope_and_variables_until_it_ends():
         eventually(lambda: client.get(id) and gc.collect() >= 0 and not accounts)
 
 
-def test_the_workers_of_one_uvicorn_are_one_server(fleet, monkeypatch):
+def test_the_workers_of_one_uvicorn_are_one_server(replicas, monkeypatch):
     monkeypatch.setitem(HOSTS, "workers", HOSTS["uvicorn"] + " --workers 2 --no-access-log")
-    with serving("workers", WORKERS.format(store=fleet.redis.url), fleet.folder) as (_, base):
+    with serving("workers", WORKERS.format(store=replicas.redis and replicas.redis.url), replicas.folder) as (_, base):
         client = Tasks(f"{base}/mcp")
         session, workers = open_session(client.url), set()
 
@@ -93,8 +93,8 @@ def test_the_workers_of_one_uvicorn_are_one_server(fleet, monkeypatch):
         eventually(both_have_served)
 
 
-def test_perl_replicas_share_a_task_through_the_c_library(fleet):
-    command = perl("-e", PERL, fleet.redis.url)
+def test_perl_replicas_share_a_task_through_the_c_library(replicas):
+    command = perl("-e", PERL, replicas.redis.url if replicas.redis else "")
     with http_process(*command) as holder, http_process(*command) as other:
         id, client = Tasks(holder).start("ask"), Tasks(other)
         client.answer(id, name="Ada")

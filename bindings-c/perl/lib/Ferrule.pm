@@ -5,6 +5,7 @@ use v5.36;
 use parent 'IO::Async::Notifier';
 
 use Carp qw(croak);
+use File::Spec;
 use IO::Async::Loop;
 use List::Util   qw(max min);
 use Scalar::Util qw(weaken);
@@ -21,9 +22,13 @@ our @CARP_NOT = qw(IO::Async::Notifier IO::Async::Loop);
 use constant SIGNAL_GRACE_SECONDS => 1;
 
 # Everything that IO::Async does not want is the library's to check.
+# Every Perl program has the same executable, so the script tells their default stores apart.
+my $PROGRAM = File::Spec->rel2abs($0);
+
 sub _init ($self, $params) {
     my %settings = map { $_ => delete $params->{$_} } grep { !/\A(?:notifier_name|on_error)\z/ } keys %$params;
     my ($name, $on_log) = delete @settings{qw(name on_log)};
+    $settings{application} //= $PROGRAM;
     $self->{server} = ferrule_server_new(to_string($name // ''), to_json(\%settings)) // check(-1);
     return unless $on_log;
     my $decoded = sub ($, $level, $text) { utf8::decode($text); $on_log->($level, $text) };

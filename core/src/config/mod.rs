@@ -2,6 +2,8 @@
 
 mod auth;
 mod limits;
+#[cfg(feature = "redis")]
+mod redis_url;
 mod state_key;
 mod store_url;
 
@@ -11,7 +13,10 @@ use serde::Deserialize;
 
 pub use self::auth::{Auth, Jwt, RateLimit, Secret, Token};
 pub use self::limits::Limits;
+#[cfg(feature = "redis")]
+pub(crate) use self::redis_url::{RedisUrl, Topology};
 pub use self::state_key::StateKey;
+pub(crate) use self::store_url::StoreKind;
 pub use self::store_url::StoreUrl;
 use crate::protocol::{CacheScope, Icon};
 use crate::util::error::Error;
@@ -42,10 +47,14 @@ pub struct Config {
     pub mask_errors: bool,
     /// What a tool with a generated schema does with arguments that it does not have.
     pub unknown_arguments: UnknownArguments,
-    /// The keys that seal `requestState`: the first seals, all of them open. By default one random key.
+    /// The keys that seal `requestState`: the first seals, all of them open. By default the store's own.
     pub state_keys: Vec<StateKey>,
-    /// The Redis through which replicas act as one server. By default everything is kept in memory.
+    /// Where tasks and the like are kept. By default a SQLite file in the user's state folder, with the `sqlite`
+    /// feature. A [`Connection`](crate::Connection) then uses memory.
     pub store: Option<StoreUrl>,
+    /// Tells this program's default store from that of another whose server has the same name. By default the path
+    /// of the executable.
+    pub application: Option<String>,
     /// How long a client may cache discovery, lists and resources. Zero by default.
     #[serde(deserialize_with = "seconds")]
     pub cache_ttl: Duration,
@@ -98,6 +107,7 @@ impl Default for Config {
             unknown_arguments: UnknownArguments::default(),
             state_keys: Vec::new(),
             store: None,
+            application: None,
             cache_ttl: Duration::ZERO,
             cache_scope: CacheScope::default(),
             page_size: None,

@@ -6,52 +6,60 @@ use serde::Deserialize;
 
 use crate::util::error::Error;
 
-/// Where the replicas of a server meet: `redis://[[user]:password@]host[:port][/db][?prefix=name]`.
+/// Where a server keeps tasks and the like, and where its replicas meet.
 ///
-/// `rediss://` uses TLS. `valkey://`, `valkeys://` and `unix:///path` work too. It needs the `redis` feature.
+/// - `memory`: in this process alone.
+/// - `sqlite:///absolute/path.db` or `sqlite:relative.db`: a file, with the `sqlite` feature.
+/// - `redis://[[user]:password@]host[:port][/db][?prefix=name]`, with the `redis` feature. `rediss://` uses TLS.
+///   `valkey://`, `unix:///path`, `redis+cluster://host,host` and `redis+sentinel://host,host/primary` work too.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub struct StoreUrl {
+pub struct StoreUrl(pub(crate) StoreKind);
+
+#[derive(Clone)]
+pub(crate) enum StoreKind {
+    Memory,
+    #[cfg(feature = "sqlite")]
+    Sqlite(std::path::PathBuf),
     #[cfg(feature = "redis")]
-    pub(crate) client: redis::Client,
-    #[cfg(feature = "redis")]
-    pub(crate) prefix: String,
+    Redis(Box<super::RedisUrl>),
 }
 
 impl StoreUrl {
-    /// Checks a URL, without connecting.
-    #[cfg(feature = "redis")]
+    /// Checks a URL, without opening the store.
     pub fn new(url: &str) -> Result<Self, Error> {
-        use redis::IntoConnectionInfo;
-
-        let invalid = |why: &str| {
-            Error::Invalid(format!(
-                "store needs a URL like redis://:password@host:6379/0, with any of /?#% in the password \
-                 percent-encoded, but {why}"
-            ))
-        };
-        let url = redis::parse_redis_url(url.trim()).ok_or_else(|| invalid("this is none"))?;
-        // The rest of a password that was cut short. Its start would be taken for the host, and be logged.
-        let rest = [url.path(), url.query().unwrap_or_default()];
-        if url.fragment().is_some() || (url.has_host() && rest.iter().any(|part| part.contains('@'))) {
-            return Err(invalid("this has a # or an @ after the host"));
-        }
-        let known: &[&str] = if url.has_host() { &["prefix"] } else { &["prefix", "db", "user", "pass"] };
-        if url.query_pairs().any(|(name, _)| !known.contains(&&*name)) {
-            return Err(invalid(&format!("this has a parameter other than {}", known.join(", "))));
-        }
-        let prefix = url.query_pairs().find(|(name, _)| name == "prefix");
-        let prefix = prefix.map_or_else(|| "ferrule".into(), |(_, prefix)| prefix.into_owned());
-        let info = url.into_connection_info().map_err(|_| invalid("its host or its database number is wrong"))?;
-        let unbuffered = info.tcp_settings().clone().set_nodelay(true);
-        let client = redis::Client::open(info.set_tcp_settings(unbuffered)).map_err(|_| invalid("this is none"))?;
-        Ok(Self { client, prefix })
+        let url = url.trim();
+        let (scheme, _rest) = url.split_once(':').unwrap_or((url, ""));
+        Ok(Self(match scheme.to_ascii_lowercase().as_str() {
+            "memory" => StoreKind::Memory,
+            #[cfg(feature = "sqlite")]
+            "sqlite" => sqlite_file(_rest)?,
+            #[cfg(not(feature = "sqlite"))]
+            "sqlite" => return Err(Error::Invalid("this store needs ferrule-core's sqlite feature".into())),
+            #[cfg(feature = "redis")]
+            _ => StoreKind::Redis(Box::new(super::RedisUrl::new(url)?)),
+            #[cfg(not(feature = "redis"))]
+            _ => return Err(Error::Invalid("this store needs ferrule-core's redis feature".into())),
+        }))
     }
+}
 
-    /// Fails, as this build has no Redis client.
-    #[cfg(not(feature = "redis"))]
-    pub fn new(_url: &str) -> Result<Self, Error> {
-        Err(Error::Invalid("store needs ferrule-core's redis feature".into()))
+#[cfg(feature = "sqlite")]
+fn sqlite_file(url: &str) -> Result<StoreKind, Error> {
+    let invalid =
+        |why: &str| Error::Invalid(format!("store needs a URL like sqlite:///var/lib/desk/state.db, but {why}"));
+    if url.contains('?') {
+        return Err(invalid("this has parameters"));
+    }
+    let path = percent_encoding::percent_decode_str(url.strip_prefix("//").unwrap_or(url));
+    let path = path.decode_utf8().map_err(|_| invalid("this is not UTF-8"))?;
+    match path.trim_start_matches('/') {
+        ":memory:" => Ok(StoreKind::Memory),
+        bare if bare.is_empty() || bare.ends_with('/') => Err(invalid("this names no file")),
+        bare if bare.starts_with("~/") => Err(invalid("this has a ~, which only a shell expands")),
+        // As in sqlite:///C:/desk/state.db.
+        bare if std::path::Path::new(bare).is_absolute() => Ok(StoreKind::Sqlite(bare.into())),
+        _ => Ok(StoreKind::Sqlite(std::path::absolute(&*path)?)),
     }
 }
 

@@ -3,6 +3,8 @@
 pub(crate) mod io_thread;
 #[cfg(feature = "shell")]
 mod policy;
+#[cfg(feature = "sqlite")]
+pub(crate) mod state;
 mod unix;
 
 #[cfg(feature = "shell")]

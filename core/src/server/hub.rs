@@ -16,6 +16,8 @@ pub(crate) struct Notice<'a> {
 }
 
 impl Notice<'_> {
+    pub(crate) const ANYTHING: Notice<'static> = Notice { change: None, uri: None };
+
     /// The changes that this means to a client who watches `uris`, with each URI as that client spelt it.
     pub(crate) fn changes_for(&self, uris: &UriSet) -> Vec<Change> {
         let updated = |uri: &String| Change::Resource(uri.clone());

@@ -150,6 +150,7 @@ impl Server {
 
     /// Tells the clients that watch `uri` that it has changed.
     pub fn notify_resource_updated(&self, uri: &str) {
+        self.0.catch_up();
         self.0.hub.publish(&Change::Resource(uri.into()));
     }
 

@@ -41,6 +41,13 @@ pub(crate) enum Unopened {
     Expired,
 }
 
+/// Tells one sealed state from all others, for as long as it opens.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct StateId {
+    pub(crate) name: String,
+    pub(crate) expires: SystemTime,
+}
+
 /// A ring of keys. The first seals, and all of them open.
 pub(crate) struct Sealer(RwLock<Vec<StateKey>>);
 
@@ -69,7 +76,7 @@ impl Sealer {
         Ok(URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat()))
     }
 
-    pub(crate) fn open(&self, token: &str, binding: Binding, now: SystemTime) -> Result<Vec<u8>, Unopened> {
+    pub(crate) fn open(&self, token: &str, binding: Binding, now: SystemTime) -> Result<(Vec<u8>, StateId), Unopened> {
         let keys = self.0.read();
         keys.first().ok_or(Unopened::NoKey)?;
         let bytes = URL_SAFE_NO_PAD.decode(token).map_err(|_| Unopened::Foreign)?;
@@ -78,10 +85,11 @@ impl Sealer {
             |key: &StateKey| key.cipher().decrypt(&XNonce::from(*nonce), Payload { msg: sealed, aad: &binding.0 }).ok();
         let plain = keys.iter().find_map(decrypt).ok_or(Unopened::Foreign)?;
         let (expires, state) = plain.split_first_chunk().ok_or(Unopened::Foreign)?;
-        if millis(now) >= u64::from_be_bytes(*expires) {
+        let expires = SystemTime::UNIX_EPOCH + Duration::from_millis(u64::from_be_bytes(*expires));
+        if now >= expires {
             return Err(Unopened::Expired);
         }
-        Ok(state.to_vec())
+        Ok((state.to_vec(), StateId { name: URL_SAFE_NO_PAD.encode(nonce), expires }))
     }
 }
 
@@ -108,7 +116,7 @@ mod tests {
             let token = sealer.seal(&state, binding, expires).unwrap();
 
             let reordered = Binding::new("desk", Some("a"), "tools/call", "purge", &json!({"m": 1, "n": n}));
-            assert_eq!(sealer.open(&token, reordered, now), Ok(state));
+            assert_eq!(sealer.open(&token, reordered, now), Ok((state, StateId { name: token[..32].into(), expires })));
             assert_eq!(sealer.open(&token, binding, expires), Err(Unopened::Expired));
             assert_eq!(Sealer::new(&[], false).open(&token, binding, now), Err(Unopened::Foreign));
 

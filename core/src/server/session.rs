@@ -37,7 +37,7 @@ struct State {
     stream: Option<(Slot, Subscription)>,
     /// That of the last request to open a stream or to subscribe.
     filter: NotificationFilter,
-    /// Present if other replicas serve the session too.
+    /// Present if other replicas can serve the session too.
     sharing: Option<Box<Sharing>>,
 }
 
@@ -51,7 +51,7 @@ struct Sharing {
     forward: Option<Forward>,
 }
 
-/// A session as replicas store it. This form is documented in docs/replicas.md.
+/// A session as replicas store it. This form is documented in docs/store-format.md.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Record {
@@ -65,8 +65,11 @@ pub(crate) struct Record {
     pub(crate) watched: UriSet,
     /// The replica that opened a stream last.
     pub(crate) stream: Option<String>,
-    /// The replicas that have a copy.
-    pub(crate) replicas: HashSet<String>,
+    /// Only version 0.1 uses this, and cannot read a record without it.
+    replicas: HashSet<String>,
+    /// Whether its client has deleted it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) ended: bool,
 }
 
 /// What a client did on this replica that the others have to know.
@@ -127,8 +130,35 @@ impl Session {
         Self::new(channel, record.revision, Arc::new(ClientProfile { info, capabilities }))
     }
 
-    /// The first record of a session that has just been opened.
+    /// Stands in for the session of a request that names none. `None` if `version` is not one that has sessions.
+    pub(crate) fn assumed(channel: u64, version: Option<&str>) -> Option<Self> {
+        // The specification says which revision a request without that header has.
+        let revision =
+            version.map_or(Some(Revision::V2025_03_26), Revision::parse).filter(|named| named.is_legacy())?;
+        let client = Arc::new(ClientProfile { info: None, capabilities: Json::from(&json!({})) });
+        Some(Self::new(channel, revision, client))
+    }
+
+    /// What was negotiated, as a session's id carries it.
+    pub(crate) fn handshake(&self) -> String {
+        let info = self.client.info.as_ref().map_or("null", Json::as_str);
+        format!(r#"["{}",{},{info}]"#, self.revision.as_str(), self.client.capabilities.as_str())
+    }
+
+    /// This replica's copy of the session with that [`handshake`](Self::handshake). A client can have written it.
+    pub(crate) fn resume(channel: u64, handshake: &str) -> Option<Self> {
+        let (revision, capabilities, info): (Revision, Object, Option<Object>) =
+            serde_json::from_str(handshake).ok()?;
+        let text = |object: Object| Json::from(&Value::from(object));
+        let client = Arc::new(ClientProfile { info: info.map(text), capabilities: text(capabilities) });
+        let session = revision.is_legacy().then(|| Self::new(channel, revision, client))?;
+        session.state.lock().sharing = Some(Box::default());
+        Some(session)
+    }
+
+    /// A record of the session as it stands here, for a store that has none.
     pub(crate) fn record(&self, owner: Option<&str>) -> Record {
+        let watched = self.state.lock().watched.clone();
         Record {
             owner: owner.map(String::from),
             revision: self.revision,
@@ -136,9 +166,10 @@ impl Session {
             capabilities: self.client.capabilities.to_value().unwrap_or_else(|_| json!({})),
             version: 1,
             log_level: self.log_level(),
-            watched: UriSet::default(),
+            watched,
             stream: None,
             replicas: HashSet::new(),
+            ended: false,
         }
     }
 
@@ -153,6 +184,11 @@ impl Session {
             let superseded = state.stream.take_if(|_| moved);
             drop((state, superseded));
         }
+    }
+
+    /// Whether it has had a record.
+    pub(crate) fn was_stored(&self) -> bool {
+        self.state.lock().sharing.as_ref().is_some_and(|sharing| sharing.version > 0)
     }
 
     /// Keeps a change for the other replicas, if there are any.
@@ -228,6 +264,11 @@ impl Session {
             None => return state.stream.as_ref().is_some_and(|(slot, _)| slot.send(message)),
         }
         true
+    }
+
+    /// Tells the client that any list, and whatever it watches, may have changed.
+    pub(crate) fn tell_of_missed_changes(&self) {
+        self.tell(&Notice::ANYTHING);
     }
 
     fn tell(&self, notice: &Notice<'_>) {

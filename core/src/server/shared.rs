@@ -11,9 +11,12 @@ use super::outbox::SMALL_MESSAGE;
 use super::registry::Registry;
 use super::seal::Sealer;
 use crate::auth::{Authenticator, RateLimiter};
-use crate::config::Config;
+use crate::config::{Config, StoreKind};
 use crate::handler::HostData;
+use crate::protocol::RpcError;
 use crate::store::Memory;
+#[cfg(feature = "sqlite")]
+use crate::store::{Bus, Sqlite};
 use crate::util::budget::Budget;
 use crate::util::error::Error;
 
@@ -27,16 +30,32 @@ pub(crate) struct Shared {
     pub(crate) unread: Arc<Budget>,
     pub(super) rate_limiter: Option<RateLimiter>,
     pub(super) sealer: Arc<Sealer>,
-    /// The store, unless the settings name another.
     pub(super) memory: Arc<Memory>,
+    /// Absent if the settings name another kind of store.
+    #[cfg(feature = "sqlite")]
+    pub(super) sqlite: Option<Arc<Sqlite>>,
     pub(super) outbound: Outbound,
     pub(super) host_data: OnceCell<HostData>,
 }
 
 impl Shared {
     pub(crate) fn new(config: Config) -> Result<Self, Error> {
-        let sealer = Arc::new(Sealer::new(&config.state_keys, config.store.is_some()));
+        let kind = config.store.as_ref().map(|store| &store.0);
+        let waits_for_secret = match kind {
+            #[cfg(feature = "redis")]
+            Some(StoreKind::Redis(_)) => true,
+            Some(StoreKind::Memory) | None => false,
+            #[cfg(feature = "sqlite")]
+            Some(StoreKind::Sqlite(_)) => false,
+        };
+        let sealer = Arc::new(Sealer::new(&config.state_keys, waits_for_secret));
         let (memory, outbound) = (Arc::new(Memory::new(config.limits.max_stored_bytes)), Outbound::new(&config));
+        #[cfg(feature = "sqlite")]
+        let sqlite = match kind {
+            None => Some(Arc::new(Sqlite::new(None, &config, memory.clone()))),
+            Some(StoreKind::Sqlite(path)) => Some(Arc::new(Sqlite::new(Some(path.clone()), &config, memory.clone()))),
+            Some(_) => None,
+        };
         let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
         let rate_limiter = config.rate_limit.map(RateLimiter::new);
         let (registry, hub) = Default::default();
@@ -52,9 +71,24 @@ impl Shared {
             rate_limiter,
             sealer,
             memory,
+            #[cfg(feature = "sqlite")]
+            sqlite,
             outbound,
             host_data: OnceCell::new(),
         })
+    }
+
+    /// The sealer, once it has the key of a store that opens when it is needed.
+    pub(super) fn ready_sealer(&self) -> Result<&Sealer, RpcError> {
+        #[cfg(feature = "sqlite")]
+        self.sqlite.iter().try_for_each(|sqlite| sqlite.listen())?;
+        Ok(&self.sealer)
+    }
+
+    /// Hears first what other workers have been asked to watch, so that a change just after that is not missed.
+    pub(super) fn catch_up(&self) {
+        #[cfg(feature = "sqlite")]
+        self.sqlite.iter().filter(|sqlite| sqlite.is_listening()).for_each(|sqlite| sqlite.catch_up());
     }
 
     /// Clients remember the capabilities, so a list that has emptied is still a list.

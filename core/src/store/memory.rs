@@ -1,4 +1,4 @@
-//! The default store, which lasts as long as its `Server`.
+//! The store that lasts as long as its `Server`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::future::ready;
@@ -7,26 +7,26 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Event, Inbox, Pending, Store};
+use super::{Bus, Event, Inbox, Pending, Reach, Records};
 use crate::protocol::RpcError;
 
 /// What a record costs besides its text.
 const OVERHEAD_BYTES: usize = 256;
 
 pub(crate) struct Memory {
-    records: Mutex<Records>,
+    records: Mutex<Table>,
     replicas: Mutex<HashMap<String, Inbox>>,
     max_bytes: usize,
 }
 
 #[derive(Default)]
-struct Records {
+struct Table {
     by_key: HashMap<String, (String, Instant)>,
     by_expiry: BTreeSet<(Instant, String)>,
     bytes: usize,
 }
 
-impl Records {
+impl Table {
     fn insert(&mut self, key: &str, value: String, ttl: Duration) {
         self.remove(key);
         let expires = Instant::now() + ttl;
@@ -64,7 +64,7 @@ impl Memory {
         }
     }
 
-    fn unexpired(&self) -> MutexGuard<'_, Records> {
+    fn unexpired(&self) -> MutexGuard<'_, Table> {
         let (mut records, now) = (self.records.lock(), Instant::now());
         while let Some((_, key)) = records.by_expiry.first().filter(|(expires, _)| *expires <= now).cloned() {
             records.remove(&key);
@@ -73,7 +73,7 @@ impl Memory {
     }
 }
 
-impl Store for Memory {
+impl Records for Memory {
     fn get<'a>(&'a self, key: &'a str, renew: Option<Duration>) -> Pending<'a, Option<String>> {
         let mut records = self.unexpired();
         let value = records.by_key.get(key).map(|(value, _)| value.clone());
@@ -100,6 +100,12 @@ impl Store for Memory {
     fn remove<'a>(&'a self, key: &'a str) -> Pending<'a, ()> {
         self.unexpired().remove(key);
         Box::pin(ready(Ok(())))
+    }
+}
+
+impl Bus for Memory {
+    fn reach(&self) -> Reach {
+        Reach::Process
     }
 
     fn send<'a>(&'a self, to: Option<&'a str>, message: &'a str) -> Pending<'a, bool> {

@@ -26,7 +26,7 @@ pub struct Connection {
 impl Connection {
     pub(super) fn open(shared: Arc<Shared>) -> Result<Self, Error> {
         let io = IoThread::start()?;
-        Ok(Self { pipe: Arc::new(Pipe::new(Dispatcher::new(shared, io.handle().clone()))), io, tag: 0 })
+        Ok(Self { pipe: Arc::new(Pipe::new(Dispatcher::in_process(shared, io.handle().clone()))), io, tag: 0 })
     }
 
     /// Sets the [`host_tag`](crate::Request::host_tag) of the messages that follow.

@@ -47,7 +47,7 @@ impl Server {
         let (drained, stop) = (endpoint.clone(), stopper.clone());
         let drain = async move {
             stop.requested().await;
-            drained.drain(stop.grace_over()).await;
+            drained.drain(false, stop.grace_over()).await;
         };
         Ok((endpoint, Serving::spawn(io, stopper, dispatcher, drain)))
     }

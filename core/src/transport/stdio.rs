@@ -68,7 +68,7 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
     let stopper = Stopper::new();
     let output = Arc::new(File::from(streams.output));
     let (stop_signal, keep_reading) = io::pipe()?;
-    let (reading, input_ended) = oneshot::channel::<()>();
+    let (reading, mut input_ended) = oneshot::channel::<()>();
     let (writing, mut output_ended) = oneshot::channel::<()>();
 
     let reader = LineReader { pipe: pipe.clone(), refusing: false };
@@ -90,18 +90,32 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
 
     let stop = stopper.clone();
     Ok(Serving::spawn(io, stopper, pipe.dispatcher.clone(), async move {
-        tokio::select! {
-            _ = input_ended => {}
-            () = stop.requested() => {}
-        }
-        drop(keep_reading);
+        let mut is_reading = tokio::select! {
+            _ = &mut input_ended => false,
+            () = stop.requested() => true,
+        };
+        is_reading &= pipe.dispatcher.awaits_clients();
+        // Reading goes on through the grace only if a client has something to bring or to fetch.
+        let keep_reading = is_reading.then_some(keep_reading);
+        let end_of_input = async {
+            if is_reading {
+                let _ = input_ended.await;
+            }
+            pipe.dispatcher.stop_waiting_for_clients();
+            std::future::pending().await
+        };
         let grace_over = async {
             tokio::select! {
                 () = stop.grace_over() => {}
                 () = unhindered_for(grace, &pipe.outbox) => {}
             }
         };
-        pipe.dispatcher.drain(grace_over).await;
+        tokio::select! {
+            biased;
+            () = end_of_input => {}
+            () = pipe.dispatcher.drain(is_reading, grace_over) => {}
+        }
+        drop(keep_reading);
         pipe.hang_up();
         // At the end of input nothing is lost, however slowly the client reads. Only a stop cuts that short.
         let flush_timed_out = async {

@@ -233,8 +233,10 @@ def test_a_rate_limit_that_admits_nothing_is_refused(limit):
 
 def test_one_principal_cannot_push_out_anothers_session():
     with desk(Auth(tokens=TOKENS), limits={"max_sessions": 2}).start_http(port=0) as http:
-        sessions = [open_session(http.url, headers=bearer(token)) for token in ["reader", "guest", "guest", "guest"]]
-        assert [post(http.url, older("ping"), session).status for session in sessions] == [200, 404, 404, 200]
+        live = open_session(http.url, headers=bearer("reader"))
+        deleted = [open_session(http.url, headers=bearer(token)) for token in ["reader", *["guest"] * 15]]
+        assert {post(http.url, None, session, "DELETE").status for session in deleted} == {200}
+        assert [post(http.url, older("ping"), session).status for session in [live, deleted[0]]] == [200, 404]
 
 
 def test_an_included_servers_scopes_carry_over():

@@ -1,8 +1,8 @@
 """Revisions 2024-11-05 to 2025-11-25, beside 2026-07-28."""
 
+import asyncio
 import json
 import threading
-import time
 
 import pytest
 
@@ -141,23 +141,32 @@ def test_a_strict_server_has_no_sessions():
         assert post(http.url, headers={"mcp-session-id": "x"}, method="GET").status == 405
 
 
-def test_a_session_expires_when_idle_but_not_while_it_listens():
-    with Server("desk", limits={"session_timeout": 1}).start_http(port=0) as http:
-        listening = open_session(http.url)
-        stream = post(http.url, headers=listening, method="GET")
-        idle = open_session(http.url)
-        time.sleep(1.05)  # The passing of time is the thing under test.
-        assert [post(http.url, older("ping"), session).status for session in (idle, listening)] == [404, 200]
-        stream.close()
+def test_the_call_of_a_session_that_has_gone_quiet_is_cancelled_and_the_session_goes_on():
+    server, cancelled = Server("desk", limits={"session_timeout": 0.5}), threading.Event()
+
+    @server.tool
+    async def forever(ctx: Context):
+        try:
+            await ctx.report_progress(1)
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    with server.start_http(port=0) as http:
+        session = open_session(http.url)
+        working = post(http.url, older("tools/call", name="forever", _meta={"progressToken": 1}), session)
+        working.close()
+        assert cancelled.wait(PATIENCE)
+        assert post(http.url, older("ping"), session).status == 200
 
 
-def test_at_the_cap_the_longest_idle_session_makes_room():
+def test_at_the_cap_only_sessions_in_use_keep_another_out():
     with Server("desk", limits={"max_sessions": 2}).start_http(port=0) as http:
         sessions = [open_session(http.url) for _ in range(3)]
+        assert [post(http.url, older("ping"), session).status for session in sessions * 2] == [200] * 6
         streams = [post(http.url, headers=session, method="GET") for session in sessions]
-        assert [stream.status for stream in streams] == [404, 200, 200]
-        refused = post(http.url, initialize())
-        assert (refused.status, "max_sessions" in refused.json()["error"]["message"]) == (503, True)
+        assert [stream.status for stream in streams] == [200, 200, 503]
+        assert "max_sessions" in streams[2].json()["error"]["message"]
 
 
 def test_a_long_self_description_is_cut_down_to_what_matters(server):

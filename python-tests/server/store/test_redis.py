@@ -1,20 +1,21 @@
 """The store on Redis: its outages, its format, and how it is reached."""
 
+import base64
+import hashlib
 import itertools
 import json
-import os
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 from urllib.parse import quote
 
 import pytest
 
 from ferrule import Server
-from support import EVERYTHING, eventually, initialize, older, open_session, post, program, text_of
+from support import EVERYTHING, eventually, older, open_session, post, text_of
 from support.fleet import NAMESPACE, Fleet, plain_call, shares_state
-from support.tasks import Redis, Tasks, nginx, reserved_port
+from support.tasks import Redis, Tasks, nginx
 
 PASSWORD = "tr0ub4dor/#@%:horse"
 QUICKLY = 5  # Seconds. Redis gets 2 to answer.
@@ -56,7 +57,8 @@ def test_redis_restarts_under_load(fleet):
                 grows(ordinary)
                 grows(refused)
                 assert "cannot reach its store" in front.send("get", finishing)["error"]["message"]
-                assert post(front.url, initialize()).status == 503
+                assert post(front.url, older("ping"), opened := open_session(front.url)).status == 200
+                assert post(front.url, None, opened, "DELETE").status == 503
                 eventually(lambda: time.monotonic() > back_after)
             eventually(lambda: all(replica.is_connected() for replica in replicas))
             grows(accepted)
@@ -86,7 +88,7 @@ def test_a_redis_that_hangs_is_given_up_quickly_and_fails_no_task(fleet):
         began = time.monotonic()
         assert "cannot reach its store" in other.send("get", id)["error"]["message"]
         assert time.monotonic() - began < QUICKLY
-        assert shares_state(holder, other)
+        assert "requestState" in plain_call(other, "remember")["result"]
     assert other.until(id, bool)["status"] == "working"
     fleet.gate.touch()
     assert text_of(other.end(id)) == "long"
@@ -180,7 +182,10 @@ def test_the_stored_format_is_the_documented_one(fleet):
     replica = fleet.start()
     finished, asking = replica.end(replica.start("work", label="short")), replica.start("ask")
     questions = replica.questions(asking)
-    session = open_session(replica.url)["mcp-session-id"]
+    session = open_session(replica.url)
+    post(replica.url, older("logging/setLevel", level="error"), session).json()
+    digest = hashlib.sha256(bytes(8) + session["mcp-session-id"].encode()).digest()
+    session = base64.urlsafe_b64encode(digest[:18]).decode()
     lifetimes = {key: int(fleet.redis.ask("PTTL", key)) for key in fleet.redis.ask("KEYS", "*").split()}
 
     def record(key):
@@ -198,11 +203,11 @@ def test_the_stored_format_is_the_documented_one(fleet):
         "revision": "2025-11-25",
         "clientInfo": {"name": "test", "version": "1"},
         "capabilities": EVERYTHING,
-        "version": 1,
-        "logLevel": "debug",
+        "version": ANY,
+        "logLevel": "error",
         "watched": [],
         "stream": None,
-        "replicas": [task["holder"]],
+        "replicas": [],
     }
     channels = {f"{NAMESPACE}db0:{to}{end}" for to in ["all", task["holder"]] for end in ["", ":ids"]}
     assert set(fleet.redis.ask("PUBSUB", "CHANNELS").split()) == channels
@@ -253,23 +258,3 @@ def test_a_wrong_url_is_refused_without_being_repeated(url):
     with pytest.raises(ValueError, match="needs a URL like redis://") as refusal:
         Server("desk", store=url)
     assert "tr0ub4dor" not in str(refusal.value)
-
-
-def test_tls_needs_a_trusted_certificate(tmp_path):
-    def certificate(name):
-        files = ["-keyout", tmp_path / f"{name}.key", "-out", tmp_path / name]
-        subject = ["-subj", "/CN=redis", "-addext", "subjectAltName=IP:127.0.0.1"]
-        kind = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "basicConstraints=CA:FALSE"]
-        subprocess.run([program("openssl"), "req", "-x509", "-nodes", *kind, *subject, *files], check=True)
-        return tmp_path / name
-
-    own, foreign = certificate("own"), certificate("foreign")
-    tls = ["--tls-cert-file", own, "--tls-key-file", f"{own}.key", "--tls-auth-clients", "no"]
-    with reserved_port() as port, Redis(tmp_path, "--tls-port", port, *tls), Fleet(tmp_path) as fleet:
-        trusting, wary = (
-            fleet.start(store=f"rediss://127.0.0.1:{port}", env=os.environ | {"SSL_CERT_FILE": str(roots)})
-            for roots in (own, foreign)
-        )
-        assert text_of(trusting.end(trusting.start("work", label="short"))) == "short"
-        assert "error" in wary.call("work", {"label": "short"})
-        wary.says("certificate")

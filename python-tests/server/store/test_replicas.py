@@ -1,4 +1,4 @@
-"""Several processes and one Redis act as one server, also when one of them dies."""
+"""Several processes and one store act as one server, also when one of them dies."""
 
 import itertools
 import json
@@ -6,6 +6,8 @@ import os
 import re
 import socket
 import sys
+
+import pytest
 
 from ferrule import Server
 from support import (
@@ -39,38 +41,38 @@ def test_both_conformance_runs_pass_through_nginx(fleet):
         suite.check_server(url, revision, fleet.folder / revision, scenarios)
 
 
-def test_a_task_is_answered_followed_and_cancelled_on_another_replica(fleet):
-    holder, other = fleet.pair()
+def test_a_task_is_answered_followed_and_cancelled_on_another_replica(replicas):
+    holder, other = replicas.pair()
     id = holder.start("ask")
     stream, _ = other.listen(taskIds=[id])
     other.answer(id, name="Ada")
     assert text_of(eventually(lambda: "result" in (task := stream.event()["params"]) and task)) == "Ada"
 
-    id = holder.start("work", label="long", gate=str(fleet.gate))
-    fleet.notes("started long")
+    id = holder.start("work", label="long", gate=str(replicas.gate))
+    replicas.notes("started long")
     other.send("cancel", id)
     assert holder.get(id)["status"] == "cancelled"
-    fleet.notes("cancelled long")
+    replicas.notes("cancelled long")
 
 
-def test_a_killed_replicas_task_fails_with_a_reason_and_is_not_run_again(fleet):
-    replicas = {str(replica.child.pid): replica for replica in fleet.pair()}
-    front = Tasks(fleet.enter_context(nginx(fleet.folder, [replica.url for replica in replicas.values()])))
-    assert {text_of(front.call("process_id")) for _ in range(2)} == replicas.keys()
-    ids = [front.start("work", label=str(n), gate=str(fleet.gate)) for n in range(4)]
+def test_a_killed_replicas_task_fails_with_a_reason_and_is_not_run_again(replicas):
+    by_pid = {str(replica.child.pid): replica for replica in replicas.pair()}
+    front = Tasks(replicas.enter_context(nginx(replicas.folder, [replica.url for replica in by_pid.values()])))
+    assert {text_of(front.call("process_id")) for _ in range(2)} == by_pid.keys()
+    ids = [front.start("work", label=str(n), gate=str(replicas.gate)) for n in range(4)]
     holders = [front.until(id, lambda task: "statusMessage" in task)["statusMessage"].split()[0] for id in ids]
     assert holders[0] == holders[2] != holders[1] == holders[3]
-    stream, _ = replicas[holders[1]].listen(taskIds=[ids[2]])
+    stream, _ = by_pid[holders[1]].listen(taskIds=[ids[2]])
 
-    replicas[holders[0]].kill()
+    by_pid[holders[0]].kill()
     polled = front.end(ids[0])
     told = eventually(lambda: (task := stream.event()["params"])["status"] in ENDED and task)
     for task in [polled, told]:
         assert (task["status"], task["error"]["code"]) == ("failed", -32603)
         assert "ended with the replica" in task["statusMessage"]
-    fleet.gate.touch()
+    replicas.gate.touch()
     assert [text_of(front.end(id)) for id in ids[1::2]] == ["1", "3"]
-    assert sorted(fleet.journal()) == ["finished 1", "finished 3", *(f"started {n}" for n in range(4))]
+    assert sorted(replicas.journal()) == ["finished 1", "finished 3", *(f"started {n}" for n in range(4))]
 
 
 def test_a_replica_that_comes_back_from_silence_does_not_overturn_the_failure(fleet):
@@ -97,8 +99,8 @@ def test_results_and_sessions_survive_a_restart_of_everything(fleet):
     assert text_of(plain_call(second, "remember", requestState=state)) == "remembered"
 
 
-def test_an_answer_reaches_the_paused_call_and_its_output_comes_back(fleet):
-    holder, other = fleet.pair()
+def test_an_answer_reaches_the_paused_call_and_its_output_comes_back(replicas):
+    holder, other = replicas.pair()
     arguments = {"times": 2}
     first = plain_call(holder, "ask", arguments)
     second = plain_call(other, "ask", arguments, **answering(first, "Ada"))
@@ -112,29 +114,29 @@ def test_an_answer_reaches_the_paused_call_and_its_output_comes_back(fleet):
     assert (response["id"], text_of(response), response["result"]["resultType"]) == ("last", "Ada Lin", "complete")
 
 
-def test_a_relayed_call_ends_with_its_client_or_its_holder(fleet):
-    holder, other = fleet.pair()
-    arguments = {"gate": str(fleet.gate)}
+def test_a_relayed_call_ends_with_its_client_or_its_holder(replicas):
+    holder, other = replicas.pair()
+    arguments = {"gate": str(replicas.gate)}
     paused = [plain_call(holder, "ask", arguments) for _ in range(3)]
     leaving = begin(other.url, call("ask", arguments, **answering(paused[0], "leaving")))
     staying = begin(other.url, call("ask", arguments, **answering(paused[1], "staying")))
-    fleet.notes("started leaving")
-    fleet.notes("started staying")
+    replicas.notes("started leaving")
+    replicas.notes("started staying")
     leaving.close()
-    fleet.notes("cancelled leaving")
+    replicas.notes("cancelled leaving")
     holder.kill()
     assert "out of reach" in json.load(staying.getresponse())["error"]["message"]
     assert "is gone" in plain_call(other, "ask", arguments, **answering(paused[2], "late"))["error"]["message"]
 
 
-def test_a_result_that_is_too_long_to_relay_fails_alone(fleet):
-    holder, other = fleet.pair()
-    gated, long = {"gate": str(fleet.gate)}, {"size": 35_000_000}
+def test_a_result_that_is_too_long_to_relay_fails_alone(replicas):
+    holder, other = replicas.pair()
+    gated, long = {"gate": str(replicas.gate)}, {"size": 35_000_000}
     bystander = begin(other.url, call("ask", gated, **answering(plain_call(holder, "ask", gated), "bystander")))
-    fleet.notes("started bystander")
+    replicas.notes("started bystander")
     reply = plain_call(other, "fill", long, **answering(plain_call(holder, "fill", long), "Ada"))
     assert "max_message_bytes" in reply["error"]["message"]
-    fleet.gate.touch()
+    replicas.gate.touch()
     assert text_of(json.load(bystander.getresponse())) == "bystander"
 
 
@@ -164,7 +166,7 @@ def test_a_long_answer_reaches_every_replica_and_one_that_takes_no_ids(fleet):
     def ask():
         asking = post(holder.url, older("tools/call", name="ask"), session)
         post(other.url, {"jsonrpc": "2.0", "id": asking.event()["id"], "result": accept(name=name)}, session).body()
-        assert text_of([asking.event(), asking.event()][1]) == name
+        assert text_of(asking.event()) == name
 
     ask()
     assert fleet.redis.ask("KEYS", f"{NAMESPACE}message:*")
@@ -196,8 +198,8 @@ def test_the_manuals_nginx_loses_no_request_in_a_quick_rolling_restart(fleet):
         start(port)
 
 
-def test_an_older_session_is_the_same_on_every_replica(fleet):
-    first, second = fleet.pair()
+def test_an_older_session_is_the_same_on_every_replica(replicas):
+    first, second = replicas.pair()
     session = open_session(first.url)
     post(second.url, older("logging/setLevel", level="error"), session).json()
     chatter = post(first.url, older("tools/call", name="chatter"), session)
@@ -214,12 +216,12 @@ def test_an_older_session_is_the_same_on_every_replica(fleet):
     moved = post(second.url, None, session, "GET")
     assert stream.event() is None
     assert post(first.url, None, session, "DELETE").status == 200
-    assert moved.event() is None
+    assert [event["params"] for event in iter(moved.event, None)][-1] == {"uri": "note://a"}
     assert [post(replica.url, older("ping"), session).status for replica in (first, second)] == [404, 404]
 
 
-def test_an_older_clients_answers_and_cancellations_reach_the_call(fleet):
-    holder, other = fleet.pair()
+def test_an_older_clients_answers_and_cancellations_reach_the_call(replicas):
+    holder, other = replicas.pair()
     session = open_session(other.url)
     stream = post(other.url, None, session, "GET")
 
@@ -229,7 +231,7 @@ def test_an_older_clients_answers_and_cancellations_reach_the_call(fleet):
 
     asking = post(holder.url, older("tools/call", name="ask"), session)
     answer(asking.event())
-    assert text_of([asking.event(), asking.event()][1]) == "Ada"
+    assert text_of(asking.event()) == "Ada"
 
     # A client that takes only JSON is asked on its stream, which is on the other replica.
     asking = begin(holder.url, older("tools/call", name="ask"), session | JSON_ONLY)
@@ -237,52 +239,40 @@ def test_an_older_clients_answers_and_cancellations_reach_the_call(fleet):
     assert text_of(json.load(asking.getresponse())) == "Ada"
 
     for label in ["cancelled", "ended"]:
-        message = older("tools/call", label, name="work", arguments={"label": label, "gate": str(fleet.gate)})
-        fleet.callback(begin(holder.url, message, session).close)
-        fleet.notes(f"started {label}")
+        message = older("tools/call", label, name="work", arguments={"label": label, "gate": str(replicas.gate)})
+        replicas.callback(begin(holder.url, message, session).close)
+        replicas.notes(f"started {label}")
     post(other.url, notification("notifications/cancelled", requestId="cancelled"), session).body()
-    fleet.notes("cancelled cancelled")
-    assert "cancelled ended" not in fleet.journal()
+    replicas.notes("cancelled cancelled")
+    assert "cancelled ended" not in replicas.journal()
     post(other.url, None, session, "DELETE").body()
-    fleet.notes("cancelled ended")
+    replicas.notes("cancelled ended")
 
 
 def stored_sessions(fleet):
-    return {key.rpartition(":")[2] for key in fleet.redis.ask("KEYS", f"{NAMESPACE}session:*").split()}
+    return fleet.redis.ask("KEYS", f"{NAMESPACE}session:*").split()
 
 
-def test_shared_sessions_expire_unless_in_use(fleet):
-    first, second = fleet.pair("--session-timeout", 1.5)
-    streaming = open_session(first.url)
-    stream = post(first.url, None, streaming, "GET")
-    idle = open_session(first.url)
-    eventually(lambda: len(stored_sessions(fleet)) == 1)
-    assert [post(second.url, older("ping"), session).status for session in (idle, streaming)] == [404, 200]
+def with_a_log_level(replica):
+    session = open_session(replica.url)
+    post(replica.url, older("logging/setLevel", level="error"), session).json()
+    return session
+
+
+def test_the_record_of_a_session_expires_unless_it_is_in_use(fleet):
+    replica = fleet.start("--session-timeout", 1.5)
+    stream = post(replica.url, None, open_session(replica.url), "GET")
+    streaming, idle = stored_sessions(fleet), with_a_log_level(replica)
+    eventually(lambda: stored_sessions(fleet) == streaming)
+    assert post(replica.url, older("ping"), idle).status == 200
     stream.close()
 
 
-def test_shared_sessions_are_bounded_and_one_in_use_stays(fleet):
-    replica = fleet.start("--session-timeout", 3600, "--max-sessions", 3)
-    streaming = open_session(replica.url)
-    stream = post(replica.url, None, streaming, "GET")
-    idle = [open_session(replica.url) for _ in range(5)]
-    kept = {session["mcp-session-id"] for session in [streaming, *idle[-2:]]}
-    # The key of a session that made room lasts another millisecond.
-    eventually(lambda: stored_sessions(fleet) == kept)
-    stream.close()
-
-
-def test_a_session_ends_for_want_of_room_only_when_no_replica_has_it(fleet):
-    first, second = fleet.pair("--max-sessions", 2)
-    session = open_session(first.url)
-    assert post(second.url, older("ping"), session).status == 200
-    for _ in range(3):
-        open_session(first.url)
-    assert post(second.url, older("ping"), session).status == 200
-    for _ in range(3):
-        open_session(second.url)
-    eventually(lambda: len(stored_sessions(fleet)) == 4)
-    assert post(first.url, older("ping"), session).status == 404
+def test_the_records_of_sessions_are_bounded(fleet):
+    replica = fleet.start("--max-sessions", 2)
+    sessions = [with_a_log_level(replica) for _ in range(15)]
+    assert len(stored_sessions(fleet)) == 10
+    assert post(replica.url, older("ping"), sessions[0]).status == 200
 
 
 def test_changes_reach_every_replicas_listeners_once_and_an_outage_loses_none(fleet):
@@ -305,9 +295,12 @@ def test_changes_reach_every_replicas_listeners_once_and_an_outage_loses_none(fl
     eventually(lambda: streams[1].event()["params"].get("uri") == "note://b")
 
 
-def test_two_transports_of_one_process_tell_of_a_change_once(fleet):
-    server = Server("the desk", store=fleet.redis.url)
-    other = fleet.start()
+@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+def test_two_transports_of_one_process_tell_of_a_change_once(fleet, kind):
+    store = fleet.redis.url if kind == "redis" else f"sqlite://{fleet.folder}/state.db"
+    server = Server("the desk", store=store)
+    server.register_resource(lambda name: name, "note://{name}")
+    other = fleet.start(store=store)
     with server.start_http(port=0) as first, server.start_http(port=0):
         uris = ["note://a", "note://b", "note://c"]
         streams = [client.listen(resourceSubscriptions=uris)[0] for client in (Tasks(first.url), other)]

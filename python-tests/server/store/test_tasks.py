@@ -40,13 +40,13 @@ from support.tasks import ENDED, TASKS, WITH_TASKS, Redis, Tasks, accept
 NAME = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 
 
-@pytest.fixture(scope="module", params=["memory", "redis"])
+@pytest.fixture(scope="module", params=["memory", "sqlite", "redis"])
 def store(request, tmp_path_factory):
-    if request.param == "memory":
-        yield None
-    else:
+    if request.param == "redis":
         with Redis(tmp_path_factory.mktemp("store")) as redis:
             yield redis.url
+    else:
+        yield "memory" if request.param == "memory" else None
 
 
 class Desk:
@@ -342,8 +342,9 @@ def test_running_tasks_are_bounded(serve):
     eventually(lambda: "result" in client.call("endless"))
 
 
-def test_full_memory_refuses_new_tasks_and_keeps_the_results():
-    desk = Desk(limits={"max_stored_bytes": 5000})
+@pytest.mark.parametrize("own_store", ["memory", None])
+def test_a_full_store_refuses_new_tasks_and_keeps_the_results(own_store):
+    desk = Desk(own_store, limits={"max_stored_bytes": 5000})
     desk.server.register_tool(lambda: "x" * 5000, name="big", task=True)
     with desk.server.start_http(port=0) as http:
         client = Tasks(http.url)
@@ -399,7 +400,9 @@ def test_a_stop_gives_tasks_its_grace_and_fails_the_rest(store):
             held, endless, asking = (Tasks(leaving.url).start(tool) for tool in ["held", "endless", "ask"])
             client = Tasks(staying.url)
             client.questions(asking)
-            threading.Thread(target=lambda: client.end(asking) and desk.go.set()).start()
+            stream, _ = Tasks(leaving.url).listen(toolsListChanged=True)
+            # The stream ends when the stop begins.
+            threading.Thread(target=lambda: stream.event() and desk.go.set()).start()
         assert text_of(client.get(held)) == "done"
         for id in [endless, asking]:
             assert "its server stopped" in client.get(id)["error"]["message"]

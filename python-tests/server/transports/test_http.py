@@ -14,6 +14,7 @@ import pytest
 
 from ferrule import Context, InputRequired, ListRoots, Server, ToolError
 from support import (
+    CAPABILITIES,
     PATIENCE,
     QUICKSTART,
     VERSION,
@@ -193,7 +194,7 @@ def test_marked_arguments_must_match_their_headers(server, url, arguments, heade
         (b"{", 400, -32700),
         (b"", 400, -32700),
         ({"id": 1}, 400, -32600),
-        (older("tools/list"), 400, -32602),
+        (older("tools/list", _meta={CAPABILITIES: {}}), 400, -32602),
         (call("nothing"), 200, -32602),
         (request("prompts/get", name="failing"), 200, -32603),
     ],

@@ -15,6 +15,7 @@ from ferrule._runtime.direct import DirectCalls
 from ferrule._runtime.service import Service
 from ferrule._runtime.shared import SharedRuntime
 from ferrule._runtime.table import INCLUDERS, HandlerTable
+from ferrule._server.application import application_of
 from ferrule._server.middleware import Middleware, Wrapped
 from ferrule._server.registry import Definition, PromptOptions, Registry, ResourceOptions, ToolOptions
 from ferrule._server.serving import HttpOptions, HttpServer, announced, bind, descriptor_of, run_until_stopped
@@ -50,7 +51,8 @@ class Server:
         mask_errors: Whether an unexpected exception shows the client only a reference to the log.
         unknown_arguments: Whether a call with an argument that the tool lacks is refused, or the argument dropped.
         state_keys: Random secrets of 32 bytes or more that seal `requestState`. The first seals, and all open.
-        store: A `redis://` URL, through which replicas act as one server. By default all is kept in memory.
+        store: Where tasks and the like are kept: `"memory"`, a `sqlite://` URL or a `redis://` URL. By default a
+            SQLite file in the user's state folder, which all the workers of this program share.
         cache_ttl: For how many seconds a client may cache lists and resources.
         cache_scope: Whether callers may share what they cache.
         page_size: The most items in one page of a list. By default a list is one page.
@@ -105,6 +107,7 @@ class Server:
             unknown_arguments=unknown_arguments,
             state_keys=[key if isinstance(key, str) else key.decode("latin-1") for key in listed(state_keys)],
             store=store,
+            application=application_of(sys._getframe(1)),
             cache_ttl=cache_ttl,
             cache_scope=cache_scope,
             page_size=page_size,

@@ -72,7 +72,8 @@ impl InFlight {
         admission: Admission,
     ) -> Result<RequestKey, RpcError> {
         let mut calls = self.calls.lock();
-        self.shutdown.check()?;
+        // Answers, and requests about tasks, are served through the grace of a stop.
+        if admission == Admission::Call { self.shutdown.check() } else { self.shutdown.check_continuation() }?;
         exchange.places = self.admit(exchange.holder, admission)?;
         if calls.contains_key(&exchange.key) {
             // Replies that share a stream are told apart by id. A reply with a way of its own needs no id.

@@ -10,6 +10,7 @@ pub(super) mod request_state;
 pub(super) mod result;
 pub(super) mod round;
 mod shutdown;
+pub(super) mod single_use;
 
 use std::sync::Arc;
 

@@ -28,7 +28,7 @@ impl PausedCalls {
 
     pub(super) fn register(&self, ticket: &str, call: &Arc<ActiveCall>) -> Result<(), RpcError> {
         let mut calls = self.calls.lock();
-        self.shutdown.check()?;
+        self.shutdown.check_continuation()?;
         let busy = || RpcError::overloaded("max_paused_calls", "Too many calls are waiting for answers already");
         calls.insert(ticket.into(), (call.clone(), Charge::take(&self.budget, call.holder, 1).ok_or_else(busy)?));
         Ok(())
@@ -36,6 +36,11 @@ impl PausedCalls {
 
     pub(super) fn remove(&self, ticket: &str) {
         self.calls.lock().remove(ticket);
+        self.shutdown.note_work_ended();
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.calls.lock().is_empty()
     }
 
     /// Brings the answer in a new request to the call that paused for it. A relayed answer comes without its request.

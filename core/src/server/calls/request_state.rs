@@ -13,7 +13,7 @@ use crate::schema;
 use crate::server::codec::inbound::Inbound;
 use crate::server::codec::outbound::Completed;
 use crate::server::codec::params::read;
-use crate::server::seal::{Binding, Unopened};
+use crate::server::seal::{Binding, StateId, Unopened};
 use crate::server::shared::Shared;
 use crate::util::json::Json;
 use crate::util::text::quoted;
@@ -29,7 +29,13 @@ enum Sealed {
 /// How a request relates to earlier ones.
 pub(crate) enum Resumption {
     Enter(Option<Round>),
-    Paused { holder: String, ticket: String, responses: Object },
+    /// The handler left state that only one request may complete its call with.
+    Reenter(Round, StateId),
+    Paused {
+        holder: String,
+        ticket: String,
+        responses: Object,
+    },
 }
 
 pub(crate) fn read_resumption(
@@ -48,9 +54,10 @@ pub(crate) fn read_resumption(
     responses.values_mut().for_each(schema::withhold_unaccepted);
     let Some(state) = state else { return Ok(Resumption::Enter(Some(Round::unproven(responses)))) };
     let token: String = read("requestState", state)?;
-    let opened = shared.sealer.open(&token, binding(shared, request), SystemTime::now());
-    Ok(match read("requestState", &String::from_utf8_lossy(&opened.map_err(unusable_state)?))? {
-        Sealed::Handler(state) => Resumption::Enter(Some(Round::new(responses, Some(state)))),
+    let opened = shared.ready_sealer()?.open(&token, binding(shared, request), SystemTime::now());
+    let (opened, id) = opened.map_err(unusable_state)?;
+    Ok(match read("requestState", &String::from_utf8_lossy(&opened))? {
+        Sealed::Handler(state) => Resumption::Reenter(Round::new(responses, Some(state)), id),
         Sealed::Paused { holder, ticket } => Resumption::Paused { holder, ticket, responses },
     })
 }
@@ -85,7 +92,7 @@ fn interim_result(
     let Some(state) = state else { return Ok(result) };
     let expires = SystemTime::now() + shared.config.limits.input_timeout;
     let state = serde_json::to_vec(&state).expect("state is valid JSON");
-    let sealed = shared.sealer.seal(&state, binding(shared, request), expires);
+    let sealed = shared.ready_sealer()?.seal(&state, binding(shared, request), expires);
     Ok(result.with("requestState", &sealed.map_err(unusable_state)?.into()))
 }
 

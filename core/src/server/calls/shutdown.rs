@@ -9,6 +9,7 @@ use crate::util::log::{LogLevel, Logger};
 
 pub(crate) struct Shutdown {
     has_begun: AtomicBool,
+    is_cut_off: AtomicBool,
     less_work: Notify,
     cut_short: AtomicUsize,
     logger: Logger,
@@ -16,7 +17,8 @@ pub(crate) struct Shutdown {
 
 impl Shutdown {
     pub(super) fn new(logger: Logger) -> Self {
-        Self { has_begun: AtomicBool::new(false), less_work: Notify::new(), cut_short: AtomicUsize::new(0), logger }
+        let (has_begun, is_cut_off) = Default::default();
+        Self { has_begun, is_cut_off, less_work: Notify::new(), cut_short: AtomicUsize::new(0), logger }
     }
 
     pub(crate) fn begin(&self) {
@@ -30,6 +32,22 @@ impl Shutdown {
     /// Refuses new work once the stop has begun. Call it under the lock of the table that the work would enter.
     pub(crate) fn check(&self) -> Result<(), RpcError> {
         if self.has_begun() { Err(stopping()) } else { Ok(()) }
+    }
+
+    /// Moves on from the grace, in which clients can still bring what work in progress needs.
+    pub(crate) fn cut_off(&self) {
+        self.begin();
+        self.is_cut_off.store(true, Ordering::SeqCst);
+        self.note_work_ended();
+    }
+
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.is_cut_off.load(Ordering::SeqCst)
+    }
+
+    /// Like [`check`](Self::check), for what continues earlier work.
+    pub(crate) fn check_continuation(&self) -> Result<(), RpcError> {
+        if self.is_cut_off() { Err(stopping()) } else { Ok(()) }
     }
 
     /// Tells a stop that waits that there is less to wait for.

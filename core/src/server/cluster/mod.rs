@@ -16,7 +16,7 @@ use self::relay::Resume;
 use super::session::SessionEvent;
 use super::shared::Shared;
 use crate::protocol::RpcError;
-use crate::store::{self, Event, Inbox, Store};
+use crate::store::{self, Event, Inbox, Reach, Store};
 use crate::util::{json, random};
 
 /// What one replica tells others. One that a replica does not know is ignored.
@@ -56,11 +56,11 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    /// Joins the server's store. With Redis this waits for one attempt to connect, so that the first request
-    /// finds it connected. `hear` takes each message with its sender, or `None` when some may have been missed.
+    /// Joins the server's store. `hear` takes each message with its sender, or `None` when some may have been missed.
     pub(super) fn join(
         shared: &Arc<Shared>,
         runtime: &Handle,
+        is_served: bool,
         hear: impl Fn(Option<(String, Message)>) + Send + Sync + 'static,
     ) -> Arc<Self> {
         let id = random::id();
@@ -73,23 +73,10 @@ impl Cluster {
             },
             Event::Reconnected => hear(None),
         });
-        let store: Arc<dyn Store> = match &shared.config.store {
-            #[cfg(feature = "redis")]
-            Some(url) => {
-                let redis = Arc::new(store::Redis::new(url, &shared.config, &id, runtime.clone()));
-                let (trying, tried) = tokio::sync::oneshot::channel();
-                runtime.spawn(redis.clone().join(inbox, shared.config.state_keys.is_empty(), trying));
-                let _ = crate::os::io_thread::block_on(tried);
-                redis
-            }
-            _ => {
-                runtime.spawn(shared.memory.join(&id, inbox));
-                shared.memory.clone()
-            }
-        };
+        let store = join_store(shared, runtime, is_served, &id, inbox);
         let (session_listener, reconnections) = (OnceCell::new(), watch::Sender::new(()));
         let cluster = Arc::new(Self { id, store, session_listener, reconnections, shared: shared.clone() });
-        if shared.config.store.is_some() {
+        if cluster.store.reach() != Reach::Process {
             runtime.spawn(changes::export(cluster.clone()));
         }
         cluster
@@ -117,4 +104,25 @@ impl Cluster {
         self.tell_sessions(None);
         self.import(&Changed::Anything);
     }
+}
+
+/// Only a transport that `is_served` to other processes has a file by default.
+#[cfg_attr(not(feature = "sqlite"), expect(unused_variables, reason = "there is no file to have"))]
+fn join_store(shared: &Shared, runtime: &Handle, is_served: bool, replica: &str, inbox: Inbox) -> Arc<dyn Store> {
+    #[cfg(feature = "redis")]
+    if let Some(crate::config::StoreUrl(crate::config::StoreKind::Redis(url))) = &shared.config.store {
+        let redis = Arc::new(store::Redis::new(url, &shared.config, replica, runtime.clone()));
+        let (trying, tried) = tokio::sync::oneshot::channel();
+        runtime.spawn(redis.clone().join(inbox, shared.config.state_keys.is_empty(), trying));
+        // So that the first request finds it connected.
+        let _ = crate::os::io_thread::block_on(tried);
+        return redis;
+    }
+    #[cfg(feature = "sqlite")]
+    if let Some(sqlite) = shared.sqlite.as_ref().filter(|_| is_served || shared.config.store.is_some()) {
+        runtime.spawn(sqlite.join(replica, inbox));
+        return sqlite.clone();
+    }
+    runtime.spawn(shared.memory.join(replica, inbox));
+    shared.memory.clone()
 }

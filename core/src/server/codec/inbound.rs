@@ -199,9 +199,8 @@ fn revision_without_envelope(method: &str, sender: Sender<'_>) -> Result<Revisio
         _ => Err(missing(
             meta_keys::PROTOCOL_VERSION,
             match (sender.legacy_compat, sender.headers) {
-                (false, _) => "a string",
                 (true, None) => "or the client must open with initialize",
-                (true, Some(_)) => "or the request needs the mcp-session-id that initialize gave",
+                _ => "a string",
             },
         )),
     }

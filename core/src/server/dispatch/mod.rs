@@ -39,10 +39,20 @@ pub(crate) struct Dispatcher {
 
 impl Dispatcher {
     pub(crate) fn new(shared: Arc<Shared>, runtime: Handle) -> Arc<Self> {
+        Self::start(shared, runtime, true)
+    }
+
+    /// For a client in this process, which keeps nothing on disk unless the settings name a store.
+    pub(crate) fn in_process(shared: Arc<Shared>, runtime: Handle) -> Arc<Self> {
+        Self::start(shared, runtime, false)
+    }
+
+    fn start(shared: Arc<Shared>, runtime: Handle, is_served: bool) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| {
             let this = this.clone();
-            let cluster =
-                Cluster::join(&shared, &runtime, move |heard| _ = this.upgrade().map(|this| this.hear(heard)));
+            let cluster = Cluster::join(&shared, &runtime, is_served, move |heard| {
+                _ = this.upgrade().map(|this| this.hear(heard))
+            });
             let calls = Calls::new(shared.clone(), runtime.clone(), cluster.id.clone());
             let relay = Relay::new(calls.clone(), cluster.clone());
             let tasks = Tasks::new(calls.clone(), cluster.clone());
@@ -168,25 +178,37 @@ impl Dispatcher {
         RequestId::from_raw(id).is_none_or(|id| self.cancel(&RequestKey { channel, id }))
     }
 
-    /// Ends subscriptions and questions, and waits for calls and tasks until `grace_over`. Then it ends those.
-    pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
+    /// Whether a stop would have to wait for a client: for an answer, or to fetch a task's result.
+    pub(crate) fn awaits_clients(&self) -> bool {
+        !self.calls.paused.is_empty() || self.tasks.any_run_here()
+    }
+
+    /// Ends subscriptions, and waits for calls and tasks until `grace_over`. Then it ends those. If the transport
+    /// `stays_open` meanwhile, it also waits for the results of those tasks to be fetched.
+    pub(crate) async fn drain(&self, stays_open: bool, grace_over: impl Future<Output = ()>) {
         let shutdown = &self.calls.shutdown;
-        let has_work = || !self.calls.in_flight.is_empty() || self.tasks.any_run_here() || self.relay.is_serving();
+        let has_work = || !self.calls.in_flight.is_empty() || self.awaits_clients() || self.relay.is_serving();
+        let awaits_fetch = || stays_open && !shutdown.is_cut_off() && self.tasks.any_unfetched();
         shutdown.begin();
         self.subscriptions.end_all();
-        self.calls.paused.cut_short();
-        self.tasks.wind_down();
         tokio::select! {
-            () = shutdown.wait_while(has_work) => {}
+            () = shutdown.wait_while(|| has_work() || awaits_fetch()) => {}
             () = grace_over => {}
         }
         self.end_everything();
         let _ = tokio::time::timeout(FLUSH_TIMEOUT, shutdown.wait_while(has_work)).await;
     }
 
+    /// Begins the stop, and ends whatever waits for an answer, now or later, since none can come any more.
+    pub(crate) fn stop_waiting_for_clients(&self) {
+        self.calls.shutdown.cut_off();
+        self.calls.paused.cut_short();
+        self.tasks.wind_down();
+    }
+
     /// Answers whatever is open with an error, and cancels its handler.
     pub(crate) fn end_everything(&self) {
-        self.calls.shutdown.begin();
+        self.calls.shutdown.cut_off();
         self.subscriptions.end_all();
         self.calls.in_flight.cut_short();
         self.calls.paused.cut_short();

@@ -8,7 +8,7 @@ use crate::auth;
 use crate::handler::{Caller, Kind, Request, Round};
 use crate::protocol::RpcError;
 use crate::server::calls::request_state::{self, Resumption};
-use crate::server::calls::{Exchange, Peer, RequestKey, result};
+use crate::server::calls::{Exchange, Peer, RequestKey, result, single_use};
 use crate::server::codec::inbound::{self, Inbound, Operation};
 use crate::server::codec::outbound::Completed;
 use crate::server::codec::params::required_string;
@@ -38,7 +38,14 @@ pub(super) fn route(
         Operation::Discover => return builtin::introduce(shared, exchange),
         Operation::Initialize => return builtin::initialize(shared, params, exchange, peer),
         Operation::Ping => return exchange.answer(shared, Ok(Completed::default())),
-        Operation::Listen => return dispatcher.subscriptions.listen(request, exchange, &peer.caller),
+        Operation::Listen => {
+            // Other workers tell of their changes through the store. If it fails, those of this one are still heard.
+            let store = &dispatcher.cluster.store;
+            if peer.caller.headers.is_some() && store.listen().is_ok() {
+                store.catch_up();
+            }
+            return dispatcher.subscriptions.listen(request, exchange, &peer.caller);
+        }
         Operation::SetLogLevel | Operation::Watch | Operation::Unwatch => {
             return change_session(dispatcher, method, request, exchange, &peer.caller);
         }
@@ -83,6 +90,10 @@ fn call(
         Err(refusal) => return exchange.answer(shared, refusal.into_result()),
     };
     match request_state::read_resumption(shared, &request, inbound) {
+        Ok(Resumption::Reenter(round, state)) => {
+            let entry = single_use::guard(&entry, state, dispatcher.cluster.store.clone());
+            start(dispatcher, entry, request, Some(round), inbound, exchange)
+        }
         Ok(Resumption::Enter(round)) => start(dispatcher, entry, request, round, inbound, exchange),
         Ok(Resumption::Paused { holder, ticket, responses }) if holder != dispatcher.cluster.id => {
             dispatcher.relay.forward(holder, ticket, responses, exchange)

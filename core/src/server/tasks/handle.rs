@@ -1,6 +1,7 @@
 //! The handler's end of a task. It passes what the handler does to the task's runner.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -19,6 +20,7 @@ pub(super) struct TaskHandle {
     /// The latest progress, and the status message that tells of it.
     progress: Mutex<(f64, Option<String>)>,
     pub(super) progressed: Notify,
+    is_fetched: AtomicBool,
     cancellation: Cancellation,
     runtime: Handle,
 }
@@ -33,14 +35,30 @@ pub(super) enum Event {
 impl TaskHandle {
     pub(super) fn new(events: mpsc::UnboundedSender<Event>, runtime: Handle) -> Self {
         let (progress, progressed) = (Mutex::new((f64::NEG_INFINITY, None)), Notify::new());
-        Self { events, progress, progressed, cancellation: Cancellation::default(), runtime }
+        Self {
+            events,
+            progress,
+            progressed,
+            is_fetched: AtomicBool::new(false),
+            cancellation: Cancellation::default(),
+            runtime,
+        }
     }
 
     pub(super) fn status_message(&self) -> Option<String> {
         self.progress.lock().1.clone()
     }
 
-    /// The server has begun to stop, so no answer will be waited for.
+    /// Its client knows that the task has ended.
+    pub(super) fn note_fetched(&self) {
+        self.is_fetched.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_fetched(&self) -> bool {
+        self.is_fetched.load(Ordering::Relaxed)
+    }
+
+    /// The server can hear its clients no more, so no answer will be waited for.
     pub(super) fn wind_down(&self) {
         let _ = self.events.send(Event::Stopping);
     }

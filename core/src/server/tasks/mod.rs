@@ -8,7 +8,7 @@ mod record;
 mod runner;
 mod watch;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ use crate::config::Config;
 use crate::handler::{Caller, Outcome, Output, Request, Round};
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::{Object, RpcError, TaskSupport, meta_keys};
+use crate::store::Reach;
 use crate::util::budget::Budget;
 use crate::util::random;
 use crate::util::text::quoted;
@@ -63,13 +64,22 @@ pub(super) struct Tasks {
     /// The tasks that run here, by id.
     running: Mutex<HashMap<String, Arc<TaskHandle>>>,
     budget: Arc<Budget>,
+    /// The tasks that have ended here since a stop began, until a client has seen that.
+    unfetched: Mutex<HashSet<String>>,
     pub(super) watchers: Watchers,
 }
 
 impl Tasks {
     pub(super) fn new(calls: Arc<Calls>, cluster: Arc<Cluster>) -> Arc<Self> {
         let budget = calls.shared.usage.budget("max_running_tasks", calls.config().limits.max_running_tasks, 0);
-        Arc::new(Self { calls, cluster, running: Mutex::default(), budget, watchers: Watchers::default() })
+        Arc::new(Self {
+            calls,
+            cluster,
+            running: Mutex::default(),
+            unfetched: Mutex::default(),
+            budget,
+            watchers: Watchers::default(),
+        })
     }
 
     /// Answers a call with a task, and then runs it.
@@ -104,7 +114,17 @@ impl Tasks {
         !self.running.lock().is_empty()
     }
 
-    /// Ends the tasks that wait for an answer, now or later, as the server has begun to stop.
+    pub(super) fn any_unfetched(&self) -> bool {
+        !self.unfetched.lock().is_empty()
+    }
+
+    fn note_fetched(&self, id: &str) {
+        // A client can read the end before the runner has seen it.
+        self.running.lock().get(id).inspect(|handle| handle.note_fetched());
+        self.unfetched.lock().remove(id);
+    }
+
+    /// Ends the tasks that wait for an answer, now or later, as none can come any more.
     pub(super) fn wind_down(&self) {
         self.running.lock().values().for_each(|handle| handle.wind_down());
     }
@@ -134,6 +154,9 @@ impl Tasks {
             task = self.find_task(id, caller).await?;
         }
         let task = task.ok_or_else(unknown)?;
+        if task.end.is_some() || matches!(action, Action::Cancel) {
+            self.note_fetched(id);
+        }
         match action {
             Action::Get => return Ok(Output::Full(task.as_result(id, "complete")).into()),
             _ if task.end.is_some() => None,
@@ -172,7 +195,7 @@ impl Tasks {
 
     /// Has the runner of a running task store its record again, in case the store lost it. True if it is there now.
     async fn recall_task(&self, id: &str) -> bool {
-        if self.config().store.is_none() || !random::could_be_id(id) {
+        if self.cluster.store.reach() != Reach::Network || !random::could_be_id(id) {
             return false;
         }
         let timeout = if self.runs_here(id) { WAIT_FOR_OWN_RUNNER } else { WAIT_FOR_OTHER_RUNNERS };

@@ -1,4 +1,4 @@
-//! A task as it is stored, and as a client sees it. The stored form is documented in docs/replicas.md.
+//! A task as it is stored, and as a client sees it. The stored form is documented in docs/store-format.md.
 
 use std::time::{Duration, SystemTime};
 

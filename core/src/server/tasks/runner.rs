@@ -269,7 +269,7 @@ impl TaskRunner {
         match (self.rounds.is_empty(), self.entry.timeout) {
             (true, Some(timeout)) if overdue => self.conclude(timed_out(timeout)),
             (false, _) if overdue => self.conclude(round::unanswered(&self.tasks.config().limits)),
-            (false, _) if self.tasks.calls.shutdown.has_begun() => self.cut_short(),
+            (false, _) if self.tasks.calls.shutdown.is_cut_off() => self.cut_short(),
             _ => {}
         }
     }
@@ -308,6 +308,9 @@ impl Drop for TaskRunner {
         if self.end.is_some() {
             let text = format!("the end of a task of tool {} could not be stored", quoted(&self.entry.key));
             self.tasks.config().logger.log(LogLevel::Error, &text);
+        }
+        if self.tasks.calls.shutdown.has_begun() && !self.handle.is_fetched() {
+            self.tasks.unfetched.lock().insert(self.id.clone());
         }
         self.tasks.running.lock().remove(&self.id);
         self.tasks.calls.shutdown.note_work_ended();

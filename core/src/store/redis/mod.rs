@@ -1,5 +1,6 @@
-//! The store on Redis or Valkey. Its keys and channels are a promise to users: see docs/replicas.md.
+//! The store on Redis or Valkey. Its keys and channels are a promise to users: see docs/store-format.md.
 
+mod connections;
 mod messages;
 
 use std::convert::Infallible;
@@ -9,16 +10,16 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use redis::aio::{MultiplexedConnection, PubSubSink, PubSubStream};
-use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ErrorKind, FromRedisValue, RedisError, cmd};
+use redis::aio::PubSubSink;
+use redis::{Client, Cmd, ErrorKind, FromRedisValue, RedisError, cmd};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
-use super::{Event, Inbox, PAUSE_BEFORE_RETRY, Pending, Store};
-use crate::config::{Config, StoreUrl};
+use self::connections::{Commands, Connections};
+use super::{Bus, Event, Inbox, PAUSE_BEFORE_RETRY, Pending, Reach, Records, new_secret};
+use crate::config::{Config, RedisUrl};
 use crate::protocol::RpcError;
 use crate::util::log::{LogLevel, Logger};
-use crate::util::random;
 
 /// Part of every key and channel. It changes when an older server could misread what is stored.
 const FORMAT: &str = "v1";
@@ -32,7 +33,7 @@ const SWAP: &str = "if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return
                     redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) return 1";
 
 pub(crate) struct Redis {
-    client: Client,
+    url: RedisUrl,
     /// What every key starts with.
     namespace: String,
     replica: String,
@@ -54,21 +55,16 @@ struct State {
     complaint: Option<String>,
 }
 
-#[derive(Clone)]
 struct Connected {
-    commands: MultiplexedConnection,
+    keys: Commands,
+    publisher: Commands,
     broken: Arc<Notify>,
 }
 
 impl Redis {
-    pub(crate) fn new(url: &StoreUrl, config: &Config, replica: &str, runtime: Handle) -> Self {
-        if matches!(url.client.get_connection_info().addr(), ConnectionAddr::TcpTls { .. }) {
-            // The client takes the process's provider. This fails if the host has chosen one, which is as good.
-            #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds quickly")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-        }
+    pub(crate) fn new(url: &RedisUrl, config: &Config, replica: &str, runtime: Handle) -> Self {
         Self {
-            client: url.client.clone(),
+            url: url.clone(),
             namespace: format!("{}:{FORMAT}:{}:", url.prefix, utf8_percent_encode(&config.name, NOT_IN_NAMES)),
             replica: replica.into(),
             lease: config.limits.replica_timeout,
@@ -100,7 +96,8 @@ impl Redis {
     }
 
     fn log(&self, level: LogLevel, text: &str) {
-        self.logger.log(level, &format!("Redis at {} {text}", self.client.get_connection_info().addr()));
+        let hosts: Vec<_> = self.url.hosts.iter().map(|host| host.get_connection_info().addr().to_string()).collect();
+        self.logger.log(level, &format!("Redis at {} {text}", hosts.join(", ")));
     }
 
     fn complain(&self, text: String) {
@@ -110,11 +107,20 @@ impl Redis {
     }
 
     async fn run<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Result<T, RpcError> {
+        self.run_on(|connected| &connected.keys, command).await
+    }
+
+    async fn run_on<T: FromRedisValue + Send + 'static>(
+        &self,
+        choose: fn(&Connected) -> &Commands,
+        command: Cmd,
+    ) -> Result<T, RpcError> {
         let down = || RpcError::internal("The server cannot reach its store (Redis); try again shortly");
-        let Connected { mut commands, broken } = self.state.lock().connection.clone().ok_or_else(down)?;
+        let chosen = self.state.lock().connection.as_ref().map(|it| (choose(it).clone(), it.broken.clone()));
+        let (mut commands, broken) = chosen.ok_or_else(down)?;
         // The client's timers need the runtime, and the caller may be on a host's thread.
         let reply = self.runtime.spawn(async move {
-            let reply = command.query_async(&mut commands).await;
+            let reply = commands.run(&command).await;
             if reply.as_ref().is_err_and(breaks_connection) {
                 broken.notify_one();
             }
@@ -149,10 +155,11 @@ impl Member<'_> {
     /// Ends only with the reason why the connection failed.
     async fn stay_connected(&mut self) -> Result<Infallible, String> {
         let redis = self.redis;
-        let (mut commands, mut subscriber, mut messages) = in_time(self.connect()).await?;
+        let Connections { keys: mut commands, publisher, subscriber } = self.connect().await?;
+        let (mut subscriber, mut messages) = subscriber.split();
         in_time(self.beat(&mut commands, &mut subscriber)).await?;
         let broken = Arc::new(Notify::new());
-        redis.state.lock().connection = Some(Connected { commands: commands.clone(), broken: broken.clone() });
+        redis.state.lock().connection = Some(Connected { keys: commands.clone(), publisher, broken: broken.clone() });
         if self.tried.take().is_none() {
             redis.state.lock().complaint = None;
             redis.log(LogLevel::Warning, "is in reach again");
@@ -177,40 +184,47 @@ impl Member<'_> {
         }
     }
 
-    async fn connect(&self) -> Result<(MultiplexedConnection, PubSubSink, PubSubStream), RedisError> {
-        let redis = self.redis;
-        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(Some(TIMEOUT));
-        let commands = redis.client.get_multiplexed_async_connection_with_config(&config).await?;
-        let (mut subscriber, messages) = redis.client.get_async_pubsub().await?.split();
-        for channel in [redis.channels(None), redis.channels(Some(&redis.replica))].concat() {
-            subscriber.subscribe(channel).await?;
+    /// Tries each host in turn.
+    async fn connect(&self) -> Result<Connections, String> {
+        let mut failure = String::new();
+        for host in &self.redis.url.hosts {
+            match in_time(self.connect_through(host)).await {
+                Ok(connections) => return Ok(connections),
+                Err(why) => failure = why,
+            }
         }
-        Ok((commands, subscriber, messages))
+        Err(failure)
+    }
+
+    async fn connect_through(&self, host: &Client) -> Result<Connections, RedisError> {
+        let redis = self.redis;
+        let mut connections = connections::connect(&redis.url, host).await?;
+        for channel in [redis.channels(None), redis.channels(Some(&redis.replica))].concat() {
+            connections.subscriber.subscribe(channel).await?;
+        }
+        Ok(connections)
     }
 
     /// Checks both connections, agrees on the secret, and renews the lease.
-    async fn beat(
-        &mut self,
-        commands: &mut MultiplexedConnection,
-        subscriber: &mut PubSubSink,
-    ) -> Result<(), RedisError> {
+    async fn beat(&mut self, commands: &mut Commands, subscriber: &mut PubSubSink) -> Result<(), RedisError> {
         let redis = self.redis;
         subscriber.ping::<redis::Value>().await?;
         if let Some(secret) = &mut self.secret {
             let key = redis.key("secret");
-            let mut stored: Option<String> = cmd("GET").arg(&key).query_async(commands).await?;
+            let mut stored: Option<String> = commands.run(&Cmd::get(&key)).await?;
             if stored.is_none() {
-                (stored,) = redis::pipe().set_nx(&key, &*secret).ignore().get(&key).query_async(commands).await?;
+                commands.run::<()>(&Cmd::set_nx(&key, &*secret)).await?;
+                stored = commands.run(&Cmd::get(&key)).await?;
             }
             *secret = stored.unwrap_or_else(|| secret.clone());
             (self.inbox)(Event::Secret(secret));
         }
         let (key, lease) = (redis.lease_key(&redis.replica), millis(redis.lease));
-        let is_renewed = match cmd("SET").arg(&key).arg(1).arg("PX").arg(lease).exec_async(commands).await {
+        let is_renewed = match commands.run::<()>(cmd("SET").arg(&key).arg(1).arg("PX").arg(lease)).await {
             // A Redis that is full can still be read, and can make a key last longer.
             Err(error) if error.code() == Some("OOM") => {
                 redis.complain(format!("refused a command: {}", describe(&error)));
-                cmd("PEXPIRE").arg(&key).arg(lease).query_async(commands).await?
+                commands.run(cmd("PEXPIRE").arg(&key).arg(lease)).await?
             }
             set => set.map(|()| true)?,
         };
@@ -223,7 +237,7 @@ impl Member<'_> {
     }
 }
 
-impl Store for Redis {
+impl Records for Redis {
     fn get<'a>(&'a self, key: &'a str, renew: Option<Duration>) -> Pending<'a, Option<String>> {
         Box::pin(self.run(match renew {
             Some(ttl) => Cmd::get_ex(self.key(key), redis::Expiry::PX(millis(ttl))),
@@ -239,6 +253,12 @@ impl Store for Redis {
 
     fn remove<'a>(&'a self, key: &'a str) -> Pending<'a, ()> {
         Box::pin(self.run(Cmd::del(self.key(key))))
+    }
+}
+
+impl Bus for Redis {
+    fn reach(&self) -> Reach {
+        Reach::Network
     }
 
     fn send<'a>(&'a self, to: Option<&'a str>, message: &'a str) -> Pending<'a, bool> {
@@ -257,10 +277,6 @@ impl Store for Redis {
     }
 }
 
-fn new_secret() -> String {
-    random::id() + &random::id()
-}
-
 fn millis(duration: Duration) -> u64 {
     (duration.as_millis() as u64).max(1)
 }
@@ -272,7 +288,9 @@ async fn in_time<T>(work: impl Future<Output = Result<T, RedisError>>) -> Result
 
 /// Whether a new connection is the cure. After a failover the old primary is read-only.
 fn breaks_connection(error: &RedisError) -> bool {
-    error.is_io_error() || error.is_unrecoverable_error() || matches!(error.code(), Some("READONLY" | "LOADING"))
+    error.is_io_error()
+        || error.is_unrecoverable_error()
+        || matches!(error.code(), Some("READONLY" | "LOADING" | "CLUSTERDOWN"))
 }
 
 /// Redis repeats the arguments of a command that it does not know, a password too, so its own text is left out.
@@ -281,6 +299,8 @@ fn describe(error: &RedisError) -> String {
         _ if error.is_io_error() => error.to_string(),
         _ if error.kind() == ErrorKind::AuthenticationFailed => "it did not accept the user or the password".into(),
         Some("NOAUTH") => "it needs a password".into(),
+        Some("NOPERM") => "its ACL forbids a command, a key or a channel that Ferrule needs".into(),
+        Some("MOVED") => "it is a cluster, so the URL must start with redis+cluster:// or rediss+cluster://".into(),
         Some("OOM") => "it is full (maxmemory)".into(),
         Some(code) => format!("it answered {code}"),
         None => error.category().into(),

@@ -20,8 +20,9 @@ use super::media::{Accepted, accepted, check_content_type};
 use super::replay::{Replay, Resumed, StreamKind};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
 use super::routes::{Routes, Target};
-use super::sessions::{SessionGuard, Sessions};
-use super::shared_sessions::SharedSessions;
+use super::session_id;
+use super::sessions::SessionGuard;
+use super::shared_sessions::{Lookup, SharedSessions};
 use super::{HttpOptions, location, probes};
 use crate::auth::Authenticator;
 use crate::handler::{Caller, Identity};
@@ -35,7 +36,6 @@ use crate::server::notification_filter::NotificationFilter;
 use crate::server::outbox::{Frame, Outbox, ReplyStatus};
 use crate::server::session::Session;
 use crate::util::error::Error;
-use crate::util::random;
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
 const SHORTEST_SWEEP_PAUSE: Duration = Duration::from_secs(1);
@@ -65,9 +65,7 @@ pub struct Endpoint {
     pub(super) dispatcher: Arc<Dispatcher>,
     guard: Guard,
     routes: Routes,
-    sessions: Arc<Sessions>,
-    /// Present if other replicas serve the same sessions.
-    shared_sessions: Option<SharedSessions>,
+    sessions: Arc<SharedSessions>,
     replay: Arc<Replay>,
     /// Present if the HTTP+SSE transport is served.
     sse: Option<Arc<SseStreams>>,
@@ -80,30 +78,27 @@ impl Endpoint {
     pub(crate) fn new(dispatcher: Arc<Dispatcher>, options: &HttpOptions) -> Result<Self, Error> {
         dispatcher.shared.authenticator.iter().try_for_each(Authenticator::check_ready)?;
         let guard = Guard::new(options, dispatcher.config().auth.as_ref())?;
-        let sessions = Arc::new(Sessions::default());
         if options.sse && !dispatcher.config().legacy_compat {
             return Err(Error::Invalid("sse is a transport of the older revisions, so it needs legacy_compat".into()));
         }
         let sse = options.sse.then(|| SseStreams::new(dispatcher.clone()));
         let replay = Replay::new(dispatcher.config(), dispatcher.runtime.clone());
-        let (swept, replayed, shared) = (sessions.clone(), replay.clone(), dispatcher.shared.clone());
+        let (replayed, shared) = (replay.clone(), dispatcher.shared.clone());
         dispatcher.runtime.spawn(async move {
             loop {
                 // While this timer is due first, a host's thread can set a call's timer without waking ours.
                 tokio::time::sleep(shared.config.limits.keep_alive.clamp(SHORTEST_SWEEP_PAUSE, LONGEST_SWEEP_PAUSE))
                     .await;
-                swept.forget_expired(&shared.config.limits);
                 replayed.forget_expired();
             }
         });
         let routes = Routes::new(options, dispatcher.config());
-        let shared_sessions = SharedSessions::start(&dispatcher, &sessions);
+        let sessions = SharedSessions::start(&dispatcher);
         Ok(Self {
             dispatcher,
             guard,
             routes,
             sessions,
-            shared_sessions,
             replay,
             sse,
             batcher: None,
@@ -144,10 +139,10 @@ impl Endpoint {
     }
 
     /// Ends streams, and waits for calls in flight until `grace_over`.
-    pub(crate) async fn drain(&self, grace_over: impl Future<Output = ()>) {
+    pub(crate) async fn drain(&self, stays_open: bool, grace_over: impl Future<Output = ()>) {
         self.sessions.end_streams();
         self.sse.iter().for_each(|streams| streams.end_all());
-        self.dispatcher.drain(grace_over).await;
+        self.dispatcher.drain(stays_open, grace_over).await;
         self.is_drained.send_replace(true);
     }
 
@@ -219,20 +214,15 @@ impl Endpoint {
                 _ => {}
             }
         }
-        match (head.method, self.session_id(&headers)) {
-            (Method::POST, _) => self.post(&headers, body, caller, bearer).await,
-            (Method::GET, Some(id)) => self.open_stream(id, &headers, caller).await,
-            (Method::DELETE, Some(id)) => {
-                let session = self.use_session(id, &headers, &caller).await?;
-                if let Some(shared) = &self.shared_sessions {
-                    shared.end(id).await.map_err(unavailable)?;
-                }
-                self.sessions.remove(id);
-                session.detach();
-                self.dispatcher.calls.in_flight.cancel_channel(session.channel);
-                Ok(empty(StatusCode::OK))
-            }
-            _ => Ok(not_allowed("POST", "Send MCP messages with POST")),
+        let in_use = match head.method {
+            Method::POST => return self.post(&headers, body, caller, bearer).await,
+            Method::GET | Method::DELETE => self.use_session(&headers, &caller).await?,
+            _ => None,
+        };
+        match in_use {
+            Some(in_use) if head.method == Method::GET => self.open_stream(in_use, &headers, caller).await,
+            Some(in_use) => self.sessions.end(&in_use).await.map(|()| empty(StatusCode::OK)).map_err(unavailable),
+            None => Ok(not_allowed("POST", "Send MCP messages with POST")),
         }
     }
 
@@ -242,15 +232,27 @@ impl Endpoint {
         (!is_modern(headers)).then(|| id.to_str().unwrap_or_default())
     }
 
-    async fn use_session(&self, id: &str, headers: &HeaderMap, caller: &Caller) -> Result<SessionGuard, Refusal> {
+    /// `None` unless the request has an id that this server issued. Some hosting platforms make up their own.
+    async fn use_session(&self, headers: &HeaderMap, caller: &Caller) -> Result<Option<SessionGuard>, Refusal> {
+        let Some(id) = self.session_id(headers) else { return Ok(None) };
         if let Some(unknown) = named_version(headers).filter(|name| Revision::parse(name).is_none()) {
             return Err((StatusCode::BAD_REQUEST, inbound::unsupported_version(unknown, true)));
         }
-        if let Some(shared) = &self.shared_sessions {
-            shared.refresh(id).await.map_err(unavailable)?;
+        match self.sessions.find(id, caller.subject()).await.map_err(unavailable)? {
+            Lookup::Found(in_use) => Ok(Some(in_use)),
+            Lookup::Foreign => Ok(None),
+            Lookup::Refused => Err(refusal(StatusCode::NOT_FOUND, "Unknown or ended session; send initialize again")),
         }
-        let in_use = self.sessions.acquire(id, caller.subject(), &self.dispatcher.config().limits);
-        in_use.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "Unknown or expired session; send initialize again"))
+    }
+
+    fn peer(&self, in_use: Option<&SessionGuard>, opens: bool, headers: &HeaderMap, caller: Caller) -> Peer {
+        let channel = in_use.map_or_else(|| self.dispatcher.calls.in_flight.new_channel(), |it| it.session.channel);
+        let session = match in_use {
+            Some(in_use) => Some(in_use.session.clone()),
+            None if opens || !self.dispatcher.config().legacy_compat => None,
+            None => Session::assumed(channel, named_version(headers)).map(Arc::new),
+        };
+        Peer { channel, session, caller }
     }
 
     async fn post<B>(
@@ -276,24 +278,15 @@ impl Endpoint {
         };
         let (opens, expects_reply) = (method == Some("initialize"), method.is_some());
         let subscriber = caller.identity.principal().filter(|_| method == Some("subscriptions/listen")).cloned();
-        let session_id = self.session_id(headers).filter(|_| !opens);
-        let in_use = match session_id {
-            Some(id) => Some(self.use_session(id, headers, &caller).await?),
-            None => None,
-        };
-        let session = in_use.as_deref().cloned();
-        let channel =
-            session.as_ref().map_or_else(|| self.dispatcher.calls.in_flight.new_channel(), |session| session.channel);
-        let mut peer = Peer { channel, session, caller };
+        let in_use = if opens { None } else { self.use_session(headers, &caller).await? };
+        let mut peer = self.peer(in_use.as_ref(), opens, headers, caller);
 
         let outbox = self.new_outbox(takes_events);
         let key = self.dispatcher.receive(payload, &mut peer, outbox.slot());
         drop(bytes);
-        let mut new_id = None;
-        match (peer.session, session_id.zip(self.shared_sessions.as_ref())) {
-            (Some(session), _) if opens => new_id = Some(self.open_session(session, &peer.caller).await?),
-            (Some(session), Some((id, shared))) => shared.pass_on(id, &session).await.map_err(unavailable)?,
-            _ => {}
+        let new_id = peer.session.filter(|_| opens).map(|it| session_id::issue(&it.handshake(), peer.caller.subject()));
+        if let Some(in_use) = &in_use {
+            self.sessions.pass_on(in_use).await.map_err(unavailable)?;
         }
 
         let cancel = key.filter(|_| in_use.is_none());
@@ -320,7 +313,9 @@ impl Endpoint {
 
     /// In a session, the stream can be resumed.
     fn request_stream(&self, mut awaited: Awaited, first: Option<Frame>) -> Response<ReplyBody> {
-        let Some(session) = &awaited._session else { return events(awaited, first) };
+        let Some(session) = awaited._session.as_ref().map(|in_use| &in_use.session) else {
+            return events(awaited, first);
+        };
         awaited.source = Some(Box::new(self.replay.open(StreamKind::Request, session, awaited.outbox.clone(), first)));
         events(awaited, None)
     }
@@ -329,23 +324,19 @@ impl Endpoint {
         Outbox::with_batcher(self.dispatcher.config().limits.max_queued_bytes, streams, self.batcher.clone())
     }
 
-    async fn open_session(&self, session: Arc<Session>, caller: &Caller) -> Result<String, Refusal> {
-        let (id, owner) = (random::id(), caller.subject());
-        let opened = match &self.shared_sessions {
-            Some(shared) => shared.open(&id, session, owner).await,
-            None => self.sessions.keep(&id, || session, owner, &self.dispatcher.config().limits).map(drop),
-        };
-        opened.map(|()| id).map_err(unavailable)
-    }
-
-    async fn open_stream(&self, id: &str, headers: &HeaderMap, caller: Caller) -> Result<Response<ReplyBody>, Refusal> {
-        let in_use = self.use_session(id, headers, &caller).await?;
+    async fn open_stream(
+        &self,
+        in_use: SessionGuard,
+        headers: &HeaderMap,
+        caller: Caller,
+    ) -> Result<Response<ReplyBody>, Refusal> {
         if !accepted(headers).events {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
         }
-        in_use.set_filter(NotificationFilter::new(&self.dispatcher.shared, &caller));
+        let session = &in_use.session;
+        session.set_filter(NotificationFilter::new(&self.dispatcher.shared, &caller));
         let last_event = headers.get("last-event-id").and_then(|id| id.to_str().ok());
-        let (kind, outbox, reader) = match last_event.map_or(Resumed::Afresh, |id| self.replay.resume(&in_use, id)) {
+        let (kind, outbox, reader) = match last_event.map_or(Resumed::Afresh, |id| self.replay.resume(session, id)) {
             Resumed::Stream(kind, outbox, reader) => (kind, outbox, reader),
             // This tells a reader of events not to come back.
             Resumed::Finished => return Ok(empty(StatusCode::NO_CONTENT)),
@@ -354,14 +345,15 @@ impl Endpoint {
                 return Err(refusal(StatusCode::GONE, text));
             }
             Resumed::Afresh => {
-                if let Some(shared) = &self.shared_sessions {
-                    shared.claim_stream(id, &in_use).await.map_err(unavailable)?;
-                }
+                let may_have_missed_changes = self.sessions.claim_stream(&in_use).await.map_err(unavailable)?;
                 let outbox = self.new_outbox(true);
-                if !self.dispatcher.calls.shutdown.has_begun() {
-                    in_use.attach(outbox.slot(), &self.dispatcher.shared.hub);
+                if !self.dispatcher.calls.shutdown.has_begun() && !in_use.is_ended() {
+                    session.attach(outbox.slot(), &self.dispatcher.shared.hub);
+                    if may_have_missed_changes {
+                        session.tell_of_missed_changes();
+                    }
                 }
-                (StreamKind::Session, outbox.clone(), self.replay.open(StreamKind::Session, &in_use, outbox, None))
+                (StreamKind::Session, outbox.clone(), self.replay.open(StreamKind::Session, session, outbox, None))
             }
         };
         let subscriber = caller.identity.principal().filter(|_| kind == StreamKind::Session).cloned();

@@ -13,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::watch;
 
 pub(super) use self::connections::Activity;
 use self::connections::{Connections, GuardedBody, SEARCH_INTERVAL};
@@ -24,6 +25,7 @@ use crate::os::io_thread::IoThread;
 use crate::protocol::{RpcError, jsonrpc};
 use crate::server::dispatch::Dispatcher;
 use crate::server::shared::Shared;
+use crate::store::Reach;
 use crate::transport::{Serving, Stopper};
 use crate::util::budget::Budget;
 use crate::util::error::Error;
@@ -44,6 +46,9 @@ struct Listener {
     shared: Arc<Shared>,
     stopper: Stopper,
     on_loopback: bool,
+    /// Whether it was given its socket, which other processes may accept on too.
+    shares_socket: bool,
+    is_closed: watch::Sender<bool>,
     /// Counts the open connections.
     open: Arc<Budget>,
 }
@@ -62,7 +67,9 @@ pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions) -> Result<Servin
     let most = shared.config.limits.max_connections;
     let open = shared.usage.budget("max_connections", most, 0);
     dispatcher.calls.in_flight.connections.get_or_init(|| Budget::new(most, 0));
-    let listener = Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), on_loopback, open });
+    let (shares_socket, is_closed) = (options.listener_fd.is_some(), watch::Sender::new(false));
+    let listener =
+        Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), on_loopback, shares_socket, is_closed, open });
     Ok(Serving::spawn(io, stopper, dispatcher, listener.run(socket)).at(url, port))
 }
 
@@ -73,8 +80,20 @@ impl Listener {
             () = self.stopper.requested() => {}
             () = self.accept(&socket, &mut connections) => {}
         }
-        drop(socket);
-        self.endpoint.drain(self.stopper.grace_over()).await;
+        // Where clients can reach another replica, a closed socket is what sends them there.
+        let dispatcher = &self.endpoint.dispatcher;
+        let is_alone = !self.shares_socket && dispatcher.cluster.store.reach() != Reach::Network;
+        if is_alone && dispatcher.awaits_clients() {
+            tokio::select! {
+                biased;
+                () = self.endpoint.drain(true, self.stopper.grace_over()) => {}
+                () = self.accept(&socket, &mut connections) => {}
+            }
+            self.close(socket);
+        } else {
+            self.close(socket);
+            self.endpoint.drain(false, self.stopper.grace_over()).await;
+        }
         let flush_timed_out = async {
             self.stopper.grace_over().await;
             tokio::time::sleep(FLUSH_TIMEOUT).await;
@@ -112,6 +131,16 @@ impl Listener {
                 self.make_room(connections).await;
             }
         }
+    }
+
+    /// Takes no more connections, and has each that is open end after its response.
+    fn close(&self, socket: Socket) {
+        drop(socket);
+        self.is_closed.send_replace(true);
+    }
+
+    async fn closed(&self) {
+        let _ = self.is_closed.subscribe().wait_for(|is_closed| *is_closed).await;
     }
 
     fn is_over_limit(&self) -> bool {
@@ -162,7 +191,7 @@ impl Listener {
         let ended = tokio::select! {
             biased;
             ended = &mut connection => ended,
-            () = self.stopper.requested() => {
+            () = self.closed() => {
                 std::pin::Pin::new(&mut connection).graceful_shutdown();
                 (&mut connection).await
             }

@@ -12,6 +12,7 @@ mod probes;
 mod replay;
 mod response;
 mod routes;
+mod session_id;
 mod sessions;
 mod shared_sessions;
 mod socket;
