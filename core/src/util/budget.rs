@@ -215,8 +215,8 @@ mod tests {
             let before = charge.amount();
             let expected = if !charge.try_set(&budget, amount) { before } else { amount * usize::from(amount > 10) };
             assert_eq!(charge.amount(), expected);
-            assert_eq!(budget.used(), charges.iter().map(Charge::amount).sum());
-            assert_eq!(budget.held_by(named(0)), charges.iter().step_by(3).map(Charge::amount).sum());
+            assert_eq!(budget.used(), charges.iter().map(Charge::amount).sum::<usize>());
+            assert_eq!(budget.held_by(named(0)), charges.iter().step_by(3).map(Charge::amount).sum::<usize>());
             assert!(budget.used() < 1000 + 300);
         }
         drop(charges);
