@@ -18,6 +18,11 @@ def redis_in(workers, name, *options, **rest):
     return workers.enter_context(Redis(folder, *options, **rest))
 
 
+def add_the_manuals_user(redis, *further_rights):
+    [rule] = [block for block in blocks("docs/replicas.md", "text") if block.startswith("ACL SETUSER")]
+    assert redis.ask(*rule.split(), *further_rights) == "OK"
+
+
 def assert_one_server(first, second):
     """Uses every command that the store has, and messages both short and long."""
     assert shares_state(first, second)
@@ -39,17 +44,18 @@ def test_a_cluster_holds_the_keys_on_all_its_nodes(workers):
     for index, (node, bus) in enumerate(zip(nodes, buses, strict=True)):
         node.ask("CLUSTER", "ADDSLOTSRANGE", str(SLOTS * index // 3), str(SLOTS * (index + 1) // 3 - 1))
         node.ask("CLUSTER", "SET-CONFIG-EPOCH", str(index + 1))
+        add_the_manuals_user(node, "+cluster|slots", "+readonly")
         if index:
             nodes[0].ask("CLUSTER", "MEET", "127.0.0.1", str(node.port), str(bus))
     eventually(lambda: all("cluster_state:ok" in node.ask("CLUSTER", "INFO") for node in nodes))
     # Each replica listens on another node, and the first host of one is down.
     down = workers.enter_context(reserved_port())
-    first = workers.start(store=f"redis+cluster://127.0.0.1:{down},127.0.0.1:{nodes[0].port}")
-    second = workers.start(store=f"redis+cluster://127.0.0.1:{nodes[1].port}")
+    first = workers.start(store=f"redis+cluster://desk:PASSWORD@127.0.0.1:{down},127.0.0.1:{nodes[0].port}")
+    second = workers.start(store=f"redis+cluster://desk:PASSWORD@127.0.0.1:{nodes[1].port}")
     assert_one_server(first, second)
     eventually(lambda: first.start("work", label="short") and all(node.ask("KEYS", "*task*") for node in nodes))
 
-    mistaken = workers.start(store=nodes[0].url)
+    mistaken = workers.start(store=next(node.url for node in nodes if not node.ask("KEYS", "*:secret")))
     mistaken.says("redis+cluster://")
 
 
@@ -58,6 +64,8 @@ def test_replicas_follow_the_sentinels_to_a_new_primary(workers):
     primary = redis_in(workers, "primary", *syncing, password="secret")
     standby = redis_in(workers, "standby", *syncing, "--replicaof", "127.0.0.1", primary.port, password="secret")
     eventually(lambda: "state=online" in primary.ask("INFO", "replication"))
+    for node in (primary, standby):
+        add_the_manuals_user(node, "+role")
     port, config = workers.enter_context(reserved_port()), workers.folder / "sentinel.conf"
     config.write_text(
         f"bind 127.0.0.1\nport {port}\nrequirepass watchword\nsentinel monitor desk 127.0.0.1 {primary.port} 1\n"
@@ -66,7 +74,7 @@ def test_replicas_follow_the_sentinels_to_a_new_primary(workers):
     )
     workers.enter_context(process(program("redis-server"), config, "--sentinel", cwd=workers.folder))
     eventually(lambda: is_listening(port))
-    store = f"redis+sentinel://:secret@127.0.0.1:{port}/desk/2?sentinel_password=watchword"
+    store = f"redis+sentinel://desk:PASSWORD@127.0.0.1:{port}/desk/2?sentinel_password=watchword"
     first, second = (workers.start(store=store) for _ in range(2))
     assert_one_server(first, second)
     finished, running = first.end(first.start("work", label="short")), first.start("ask")
@@ -103,8 +111,7 @@ def test_a_private_certificate_and_one_of_the_client(workers):
 
 
 def test_the_manuals_acl_is_enough(fleet):
-    [rule] = [block for block in blocks("docs/replicas.md", "text") if block.startswith("ACL SETUSER")]
-    assert fleet.redis.ask(*rule.split()) == "OK"
+    add_the_manuals_user(fleet.redis)
     store = f"redis://desk:PASSWORD@127.0.0.1:{fleet.redis.port}/1"
     assert_one_server(fleet.start(store=store), fleet.start(store=store))
     assert fleet.redis.ask("ACL", "LOG") == ""
