@@ -18,6 +18,8 @@ pub struct UriTemplate {
     patterns: Vec<Regex>,
     /// Whether the scheme and authority are literal. If not, a variable's value must keep its case.
     has_fixed_origin: bool,
+    /// The normalised template without its query, with a `{` for each variable.
+    outline: String,
     path: Vec<Variable>,
     query: Vec<Variable>,
 }
@@ -79,7 +81,7 @@ impl UriTemplate {
                 path.push(variable(expression, None));
             }
         }
-        let mut template = Self { patterns: Vec::new(), has_fixed_origin: false, path, query };
+        let mut template = Self { patterns: Vec::new(), has_fixed_origin: false, outline: String::new(), path, query };
         template.check_names()?;
         template.compile(&literals)?;
         Ok(template)
@@ -107,7 +109,7 @@ impl UriTemplate {
             outline += self.path.get(index).map_or("", |it| if it.operator == Some('/') { "/{" } else { "{" });
         }
         self.has_fixed_origin = !uri::split(&outline).0.contains('{');
-        let outline = self.normalize(&outline);
+        let outline = normalize(&outline, self.has_fixed_origin);
         let (origin, ..) = uri::split(&outline);
         let (scheme_end, host_start) = (origin.find(':').unwrap_or(0), origin.rfind('@').unwrap_or(0));
         let ignores_case = |at: usize| at < scheme_end || (host_start..origin.len()).contains(&at);
@@ -132,15 +134,23 @@ impl UriTemplate {
         if self.path.iter().any(Variable::is_optional) {
             patterns.push(pattern(false)?);
         }
-        self.patterns = patterns;
+        (self.patterns, self.outline) = (patterns, outline);
         Ok(())
     }
 
-    /// The spelling that the patterns match, of a URI whose escapes are normal. A `..` stays, to be refused.
-    fn normalize(&self, uri: &str) -> String {
-        let (origin, path, rest) = uri::split(uri);
-        let origin = if self.has_fixed_origin { uri::normalize_origin(origin) } else { origin.into() };
-        origin + &uri::remove_dot_segments(path, false) + rest
+    /// Texts that are all in one of the [`spellings`](Self::spellings) of any URI that matches, apart from case.
+    pub(crate) fn literal_parts(&self) -> impl Iterator<Item = &str> {
+        // The slash of a `{/name}` may be absent.
+        let has_own_slash = |index: usize| self.path.get(index).is_some_and(|it| it.operator == Some('/'));
+        let parts = self.outline.split('{').enumerate();
+        parts
+            .map(move |(index, part)| part.strip_suffix('/').filter(|_| has_own_slash(index)).unwrap_or(part))
+            .filter(|part| !part.is_empty())
+    }
+
+    /// The forms in which templates see a URI whose escapes are normal.
+    pub(crate) fn spellings(uri: &str) -> [String; 2] {
+        [true, false].map(|has_fixed_origin| normalize(uri, has_fixed_origin))
     }
 
     /// The names of all variables.
@@ -155,7 +165,7 @@ impl UriTemplate {
 
     /// The same for a URI whose escapes are normal already.
     pub(crate) fn matches_escaped(&self, uri: &str) -> Option<Result<Map<String, Value>, String>> {
-        let uri = self.normalize(uri);
+        let uri = normalize(uri, self.has_fixed_origin);
         let captures = self.patterns.iter().find_map(|pattern| pattern.captures(&uri))?;
         let read = || {
             let mut values = Map::new();
@@ -245,6 +255,13 @@ impl Variable {
         }
         items.into_iter().map(|item| decode(name, item)).collect()
     }
+}
+
+/// The spelling that patterns match, of a URI whose escapes are normal. A `..` stays, to be refused.
+fn normalize(uri: &str, has_fixed_origin: bool) -> String {
+    let (origin, path, rest) = uri::split(uri);
+    let origin = if has_fixed_origin { uri::normalize_origin(origin) } else { origin.into() };
+    origin + &uri::remove_dot_segments(path, false) + rest
 }
 
 /// A string, or the strings of a list.

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use once_cell::sync::OnceCell;
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
 use super::Entry;
+use super::template_index::TemplateIndex;
 use crate::handler::Kind;
 use crate::protocol::TaskSupport;
 use crate::protocol::uri::{UriKey, UriSet};
@@ -27,6 +29,8 @@ struct Contents {
     /// How many of the entries need scopes.
     scoped: usize,
     listings: HashMap<Codec, Arc<str>>,
+    /// Built at the first read after a change.
+    template_index: OnceCell<TemplateIndex>,
 }
 
 impl Collection {
@@ -44,12 +48,14 @@ impl Collection {
         let (position, entry) = (contents.last_position, Arc::new(entry));
         contents.entries.insert(entry.key.clone(), (position, entry.clone()));
         contents.listings.clear();
+        contents.template_index.take();
         Ok(entry)
     }
 
     pub(crate) fn remove(&self, key: &str) -> Option<Arc<Entry>> {
         let mut contents = self.0.write();
         contents.listings.clear();
+        contents.template_index.take();
         let (_, entry) = contents.entries.shift_remove(key)?;
         contents.uris.remove_spelling(key);
         contents.scoped -= usize::from(!entry.scopes.is_empty());
@@ -74,8 +80,14 @@ impl Collection {
         found.map(|(_, entry)| entry.clone())
     }
 
-    pub(crate) fn find_map<T>(&self, test: impl FnMut(&Arc<Entry>) -> Option<T>) -> Option<T> {
-        self.0.read().entries.values().map(|(_, entry)| entry).find_map(test)
+    /// Tries in order the templates that may match a URI whose escapes are normal.
+    pub(crate) fn find_template<T>(&self, uri: &str, test: impl FnMut(&Arc<Entry>) -> Option<T>) -> Option<T> {
+        let contents = self.0.read();
+        let index = contents.template_index.get_or_init(|| {
+            let entries = contents.entries.values().enumerate();
+            TemplateIndex::new(entries.filter_map(|(number, (_, entry))| Some((number, entry.template.as_ref()?))))
+        });
+        index.candidates(uri).into_iter().map(|number| &contents.entries[number].1).find_map(test)
     }
 
     pub(crate) fn has_scopes(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod collection;
 mod entry;
+mod template_index;
 
 use std::sync::Arc;
 
@@ -80,8 +81,9 @@ impl Registry {
             return Ok(Some((entry, Object::new())));
         }
         let escaped = crate::protocol::uri::normalize_escapes(uri);
-        let found =
-            self.templates.find_map(|entry| Some((entry.clone(), entry.template.as_ref()?.matches_escaped(&escaped)?)));
+        let found = self.templates.find_template(&escaped, |entry| {
+            Some((entry.clone(), entry.template.as_ref()?.matches_escaped(&escaped)?))
+        });
         let Some((entry, variables)) = found else { return Ok(None) };
         let refuse = |reason| {
             let message = format!("Invalid resource URI {}: {reason}", quoted(uri));
