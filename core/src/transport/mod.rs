@@ -2,6 +2,7 @@
 
 mod connection;
 pub mod http;
+mod line_writer;
 mod pipe;
 mod serving;
 mod stdio;

@@ -4,18 +4,19 @@
 //! for the parent process and the terminal, and would not work for files.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::io::{self, ErrorKind, PipeReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::line_writer::write_lines;
 use super::pipe::Pipe;
 use super::{Serving, Stopper};
-use crate::os::io_thread::{IoThread, block_on};
+use crate::os::io_thread::IoThread;
 use crate::os::sys;
 use crate::server::dispatch::Dispatcher;
 use crate::server::outbox::Outbox;
@@ -71,7 +72,8 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
     let (reading, mut input_ended) = oneshot::channel::<()>();
     let (writing, mut output_ended) = oneshot::channel::<()>();
 
-    let reader = LineReader { pipe: pipe.clone(), refusing: false };
+    let is_lone_call = Arc::<AtomicBool>::default();
+    let reader = LineReader { pipe: pipe.clone(), is_lone_call: is_lone_call.clone(), refusing: false };
     let (input, watched, reader_stopper) = (File::from(streams.input), output.clone(), stopper.clone());
     let reader = sys::spawn("ferrule-stdin", move || {
         if !reader.run(input, &watched, &stop_signal).unwrap_or(true) {
@@ -81,11 +83,11 @@ pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Er
     })?;
     let (outbox, writer_stopper) = (pipe.outbox.clone(), stopper.clone());
     let writer = sys::spawn("ferrule-stdout", move || {
-        if write_lines(&outbox, &output).is_err() {
+        if write_lines(outbox.clone(), output, is_lone_call).is_err() {
             outbox.close();
             writer_stopper.stop_within(Duration::ZERO);
         }
-        drop((output, writing));
+        drop(writing);
     })?;
 
     let stop = stopper.clone();
@@ -144,6 +146,8 @@ async fn unhindered_for(period: Duration, outbox: &Outbox) {
 
 struct LineReader {
     pipe: Arc<Pipe>,
+    /// Whether the latest message came while no call was in flight.
+    is_lone_call: Arc<AtomicBool>,
     refusing: bool,
 }
 
@@ -214,31 +218,7 @@ impl LineReader {
             self.refusing = !outbox.is_behind();
         }
         self.refusing = self.refusing && in_flight.is_full();
+        self.is_lone_call.store(in_flight.is_empty(), Ordering::Relaxed);
         self.pipe.receive(line);
     }
-}
-
-/// Writes each message as soon as it is there, and those that are there together in one write.
-fn write_lines(outbox: &Outbox, mut output: &File) -> io::Result<()> {
-    while let Some(first) = block_on(outbox.next()) {
-        let mut lines = first.bytes;
-        lines.push(b'\n');
-        while lines.len() < CHUNK_BYTES
-            && let Poll::Ready(Some(next)) = outbox.poll_next(&mut Context::from_waker(Waker::noop()))
-        {
-            lines.extend_from_slice(&next.bytes);
-            lines.push(b'\n');
-        }
-        let mut rest = &lines[..];
-        while !rest.is_empty() {
-            match output.write(rest) {
-                Ok(count) => rest = &rest[count..],
-                // The parent may have handed over a non-blocking descriptor.
-                Err(error) if error.kind() == ErrorKind::WouldBlock => sys::wait_for_room(output.as_fd())?,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-    }
-    Ok(())
 }

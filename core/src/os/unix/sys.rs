@@ -1,13 +1,15 @@
 //! The platform calls that the standard library lacks. The crate's only `unsafe` code is here.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileTypeExt;
 use std::thread::{self, JoinHandle};
 
 /// Room for walking values that are nested as deep as the limits allow.
-const STACK_BYTES: usize = 8 << 20;
+pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 /// Starts a library thread. It blocks signals, so that they reach the host's own threads.
 pub(crate) fn spawn<T: Send + 'static>(
@@ -54,6 +56,37 @@ pub(crate) fn wait_for_input(input: BorrowedFd<'_>, output: BorrowedFd<'_>, stop
 /// Waits until `output` can be written.
 pub(crate) fn wait_for_room(output: BorrowedFd<'_>) -> io::Result<()> {
     poll(&mut [watch(output, libc::POLLOUT)])
+}
+
+/// Whether a file is a pipe or a socket, for which [`write_at_once`] keeps its promise.
+pub(crate) fn is_pipe(file: &File) -> bool {
+    file.metadata().is_ok_and(|found| found.file_type().is_fifo() || found.file_type().is_socket())
+}
+
+/// Writes a short text if there is room for it, without blocking or raising SIGPIPE. Gives the bytes written.
+pub(crate) fn write_at_once(output: BorrowedFd<'_>, bytes: &[u8]) -> usize {
+    let mut room = watch(output, libc::POLLOUT);
+    // SAFETY: the pointer is to one live `pollfd`.
+    if bytes.len() > libc::PIPE_BUF || unsafe { libc::poll(&mut room, 1, 0) } != 1 || room.revents != libc::POLLOUT {
+        return 0;
+    }
+    let [mut sigpipe, mut before, mut pending] = [MaybeUninit::<libc::sigset_t>::zeroed(); 3];
+    // SAFETY: each set is written before it is read, and the pointer and the length describe one live slice.
+    unsafe {
+        libc::sigemptyset(sigpipe.as_mut_ptr());
+        libc::sigaddset(sigpipe.as_mut_ptr(), libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, sigpipe.as_ptr(), before.as_mut_ptr());
+        let written = libc::write(output.as_raw_fd(), bytes.as_ptr().cast(), bytes.len());
+        // The reader has gone since the poll.
+        if written < 0
+            && libc::sigpending(pending.as_mut_ptr()) == 0
+            && libc::sigismember(pending.as_ptr(), libc::SIGPIPE) == 1
+        {
+            libc::sigwait(sigpipe.as_ptr(), &mut 0);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        written.try_into().unwrap_or(0)
+    }
 }
 
 fn watch(fd: BorrowedFd<'_>, events: libc::c_short) -> libc::pollfd {
