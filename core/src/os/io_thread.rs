@@ -22,7 +22,11 @@ pub(crate) struct IoThread {
 
 impl IoThread {
     pub(crate) fn start() -> Result<Self, Error> {
-        let runtime = Builder::new_current_thread().enable_all().thread_name("ferrule-blocking").build()?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .thread_name("ferrule-blocking")
+            .thread_stack_size(sys::STACK_BYTES)
+            .build()?;
         let handle = runtime.handle().clone();
         let (stop, stopped) = oneshot::channel();
         let thread = sys::spawn("ferrule-io", move || {

@@ -16,6 +16,7 @@ use super::bearer::Bearer;
 use super::body::{self, Awaited, ReplyBody};
 use super::guard::{self, Guard};
 use super::http_sse::{self, SseStreams};
+use super::intake::{Intake, Posted, Taken};
 use super::media::{Accepted, accepted, check_content_type};
 use super::replay::{Replay, Resumed, StreamKind};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
@@ -27,14 +28,12 @@ use super::{HttpOptions, location, probes};
 use crate::auth::Authenticator;
 use crate::handler::{Caller, Identity};
 use crate::host::reply_batcher::ReplyBatcher;
-use crate::protocol::jsonrpc::{Message, Payload};
 use crate::protocol::{Revision, RpcError, headers};
-use crate::server::calls::{Peer, stopping};
+use crate::server::calls::stopping;
 use crate::server::codec::inbound;
 use crate::server::dispatch::Dispatcher;
 use crate::server::notification_filter::NotificationFilter;
 use crate::server::outbox::{Frame, Outbox, ReplyStatus};
-use crate::server::session::Session;
 use crate::util::error::Error;
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
@@ -64,6 +63,7 @@ impl Default for ConnectionInfo {
 pub struct Endpoint {
     pub(super) dispatcher: Arc<Dispatcher>,
     guard: Guard,
+    intake: Intake,
     routes: Routes,
     sessions: Arc<SharedSessions>,
     replay: Arc<Replay>,
@@ -97,6 +97,7 @@ impl Endpoint {
         Ok(Self {
             dispatcher,
             guard,
+            intake: Intake::default(),
             routes,
             sessions,
             replay,
@@ -245,16 +246,6 @@ impl Endpoint {
         }
     }
 
-    fn peer(&self, in_use: Option<&SessionGuard>, opens: bool, headers: &HeaderMap, caller: Caller) -> Peer {
-        let channel = in_use.map_or_else(|| self.dispatcher.calls.in_flight.new_channel(), |it| it.session.channel);
-        let session = match in_use {
-            Some(in_use) => Some(in_use.session.clone()),
-            None if opens || !self.dispatcher.config().legacy_compat => None,
-            None => Session::assumed(channel, named_version(headers)).map(Arc::new),
-        };
-        Peer { channel, session, caller }
-    }
-
     async fn post<B>(
         &self,
         headers: &HeaderMap,
@@ -271,27 +262,16 @@ impl Endpoint {
         }
         check_content_type(headers)?;
         let bytes = body::read(body, &self.dispatcher).await?;
-        let payload = self.dispatcher.parse(&bytes);
-        let method = match &payload {
-            Ok(Payload::Single(Message::Request { method, .. })) => Some(method.as_ref()),
-            _ => None,
-        };
-        let (opens, expects_reply) = (method == Some("initialize"), method.is_some());
-        let subscriber = caller.identity.principal().filter(|_| method == Some("subscriptions/listen")).cloned();
-        let in_use = if opens { None } else { self.use_session(headers, &caller).await? };
-        let mut peer = self.peer(in_use.as_ref(), opens, headers, caller);
-
-        let outbox = self.new_outbox(takes_events);
-        let key = self.dispatcher.receive(payload, &mut peer, outbox.slot());
-        drop(bytes);
-        let new_id = peer.session.filter(|_| opens).map(|it| session_id::issue(&it.handshake(), peer.caller.subject()));
-        if let Some(in_use) = &in_use {
+        let session = self.use_session(headers, &caller).await;
+        let posted = Posted { bytes, caller, session, outbox: self.new_outbox(takes_events) };
+        let Taken { mut awaited, peer, opens_session, expects_reply, head_start: _head_start } =
+            self.intake.take(&self.dispatcher, posted).await?;
+        let opened = peer.session.filter(|_| opens_session);
+        let new_id = opened.map(|it| session_id::issue(&it.handshake(), peer.caller.subject()));
+        if let Some(in_use) = &awaited._session {
             self.sessions.pass_on(in_use).await.map_err(unavailable)?;
         }
 
-        let cancel = key.filter(|_| in_use.is_none());
-        let mut awaited =
-            Awaited { dispatcher: self.dispatcher.clone(), outbox, cancel, subscriber, _session: in_use, source: None };
         let mut response = match awaited.first().await {
             // Proxies and clients give up on a response that is silent for long.
             Err(_) if takes_events => self.request_stream(awaited, None),
@@ -376,7 +356,7 @@ fn is_modern(headers: &HeaderMap) -> bool {
     named_version(headers).and_then(Revision::parse).is_some_and(|named| !named.is_legacy())
 }
 
-fn named_version(headers: &HeaderMap) -> Option<&str> {
+pub(super) fn named_version(headers: &HeaderMap) -> Option<&str> {
     headers.get(&headers::PROTOCOL_VERSION)?.to_str().ok()
 }
 

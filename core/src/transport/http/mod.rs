@@ -5,6 +5,7 @@ mod body;
 mod endpoint;
 mod guard;
 mod http_sse;
+mod intake;
 mod listener;
 mod location;
 mod media;
