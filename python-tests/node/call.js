@@ -7,7 +7,7 @@ const { Client } = await import(`@modelcontextprotocol/${main}`);
 const { StdioClientTransport } = await import(`@modelcontextprotocol/${stdio}`);
 
 const client = new Client({ name: "test", version: "1" });
-await client.connect(new StdioClientTransport({ command, args }));
+await client.connect(new StdioClientTransport({ command, args, env: process.env }));
 try {
   await client.listTools();
   console.log(JSON.stringify((await client.callTool({ name, arguments: {} })).structuredContent));

@@ -34,7 +34,7 @@ async function older() {
 
 const [client, Http, Stdio] = await (library === "sdk" ? older() : current());
 const [command, ...args] = target;
-await client.connect(command.startsWith("http") ? new Http(new URL(command)) : new Stdio({ command, args }));
+await client.connect(command.startsWith("http") ? new Http(new URL(command)) : new Stdio({ command, args, env: process.env }));
 
 const call = (name, given = {}) => client.callTool({ name, arguments: given });
 const read = async (uri) => (await client.readResource({ uri })).contents[0].text;

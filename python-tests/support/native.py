@@ -69,7 +69,7 @@ def check_quickstart(command, transport):
             assert (await client.call_tool("add", {"a": 2, "b": "many"})).is_error
 
     if transport == "stdio":
-        asyncio.run(use(StdioServerParameters(command=str(command[0]), args=command[1:])))
+        asyncio.run(use(StdioServerParameters(command=str(command[0]), args=command[1:], env=dict(os.environ))))
     else:
         with http_process(*command) as url:
             asyncio.run(use(url))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
@@ -51,7 +52,9 @@ async def roots(context):
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 @pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
 def test_the_python_client(target, mode, version):
-    address = StdioServerParameters(command=target[0], args=target[1:]) if target[1:] else target[0]
+    address = (
+        StdioServerParameters(command=target[0], args=target[1:], env=dict(os.environ)) if target[1:] else target[0]
+    )
     if target[0].endswith("/sse"):
         address, version = sse_client(address), "2025-11-25"
     callbacks = {"elicitation_callback": elicit, "sampling_callback": sample, "list_roots_callback": roots}
