@@ -103,6 +103,12 @@ pub(crate) fn plain_json(value: &Bound<'_, PyAny>) -> PyResult<String> {
     to_json(value).map(|json| json.to_string())
 }
 
+/// Bytes as the protocol writes them. `binascii` takes several times as long.
+#[pyfunction]
+pub(crate) fn base64_text(data: &[u8]) -> String {
+    ferrule_core::host::base64_text(data)
+}
+
 /// The flat form that elicitation needs, of a schema that was generated from a type.
 #[pyfunction]
 pub(crate) fn form_schema<'py>(generated: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

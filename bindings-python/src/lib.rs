@@ -22,7 +22,7 @@ mod _native {
     #[pymodule_export]
     use super::client::{Client, Operation, Question};
     #[pymodule_export]
-    use super::convert::{form_schema, plain_json};
+    use super::convert::{base64_text, form_schema, plain_json};
     #[pymodule_export]
     use super::endpoint::{Endpoint, Exchange};
     #[pymodule_export]

@@ -10,4 +10,5 @@ pub use self::mailbox::{Delivery, Mailbox, WakeGuard};
 pub use self::reply_batcher::gather_replies;
 pub use crate::handler::{HostData, Includer, UncheckedArguments};
 pub use crate::os::io_thread::block_on;
+pub use crate::protocol::base64_text;
 pub use crate::util::net::is_loopback;

@@ -6,6 +6,8 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use crate::util::json::ObjectWriter;
+
 /// A content block: text, an image, audio, a link to a resource or an embedded resource.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
@@ -18,7 +20,8 @@ pub(crate) enum Block {
     Other(Value),
 }
 
-pub(crate) fn base64_text(bytes: &[u8]) -> String {
+/// Bytes as the protocol writes them.
+pub fn base64_text(bytes: &[u8]) -> String {
     STANDARD.encode(bytes)
 }
 
@@ -60,6 +63,27 @@ impl Content {
         let mut block = json!({"type": "resource", "resource": {"uri": uri, "mimeType": mime_type}});
         block["resource"]["blob"] = base64_text(bytes).into();
         Self(Block::Other(block))
+    }
+
+    /// Writes the block's members. Its long strings are the bulk of a reply.
+    pub(crate) fn write(&self, block: &mut ObjectWriter<'_>) {
+        match &self.0 {
+            Block::Text(text) => {
+                block.raw("type", r#""text""#);
+                block.string("text", text);
+            }
+            Block::Other(members) => write_members(members, block),
+        }
+    }
+}
+
+fn write_members(members: &Value, object: &mut ObjectWriter<'_>) {
+    for (name, member) in members.as_object().into_iter().flatten() {
+        match member {
+            Value::String(text) => object.string(name, text),
+            Value::Object(_) => object.object(name, |inner| write_members(member, inner)),
+            _ => object.value(name, member),
+        }
     }
 }
 

@@ -11,6 +11,9 @@ use serde_json::value::RawValue;
 /// The deepest nesting that any setting admits. Values are walked recursively, so this guards the stack.
 pub(crate) const DEEPEST: usize = 512;
 
+/// How many bytes of text are looked at together.
+const BLOCK: usize = 16;
+
 /// One valid JSON value, on one line.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Json(String);
@@ -136,17 +139,46 @@ fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
 
 /// Whether arrays and objects nest more than `limit` deep.
 pub(crate) fn deeper_than(text: &str, limit: usize) -> bool {
-    let too_few_brackets = memchr::memchr2_iter(b'[', b'{', text.as_bytes()).nth(limit).is_none();
-    let mut depth = 0usize;
-    !too_few_brackets
-        && outside_strings(text).any(|(_, byte)| {
+    if memchr::memchr2_iter(b'[', b'{', text.as_bytes()).nth(limit).is_none() {
+        return false;
+    }
+    let (mut depth, mut in_string, mut is_escaped) = (0usize, false, false);
+    let (blocks, rest) = text.as_bytes().as_chunks::<BLOCK>();
+    for (block, whole) in blocks.iter().map(|block| (&block[..], Some(block))).chain([(rest, None)]) {
+        // Most blocks can only open and close strings, which a count of their quotes tells.
+        if let Some(block) = whole.filter(|block| !is_escaped && count(block, is_bracket_or_escape) == 0) {
+            in_string ^= count(block, |byte| byte == b'"') % 2 == 1;
+            continue;
+        }
+        for byte in block {
             match byte {
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ if is_escaped => is_escaped = false,
+                b'"' => in_string = !in_string,
+                b'\\' => is_escaped = true,
+                b'[' | b'{' if !in_string && depth == limit => return true,
+                b'[' | b'{' if !in_string => depth += 1,
+                b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
                 _ => {}
             }
-            depth > limit
-        })
+        }
+    }
+    false
+}
+
+/// Also true of `|`, which costs nothing but a closer look.
+fn is_bracket_or_escape(byte: u8) -> bool {
+    (byte | 0x20).wrapping_sub(b'{') < 3
+}
+
+/// It has no branches, so the compiler does a block in a few vector instructions.
+fn count(block: &[u8; BLOCK], test: impl Fn(u8) -> bool) -> u8 {
+    block.iter().map(|byte| u8::from(test(*byte))).sum()
+}
+
+fn needs_escapes(text: &str) -> bool {
+    let is_special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
+    let (blocks, rest) = text.as_bytes().as_chunks::<BLOCK>();
+    blocks.iter().any(|block| count(block, is_special) > 0) || rest.iter().copied().any(is_special)
 }
 
 /// Whether there are more than `limit` array items and object members. An empty array or object counts one more.
@@ -283,6 +315,28 @@ impl ObjectWriter<'_> {
         self.serialize(value);
     }
 
+    /// Like [`value`](Self::value), but much faster for long text that has nothing to escape, such as base64.
+    pub(crate) fn string(&mut self, name: &str, text: &str) {
+        if needs_escapes(text) {
+            return self.value(name, text);
+        }
+        self.name(name);
+        // The room after it spares the rest of a reply from moving all this.
+        self.out.reserve(text.len() + text.len() / 8);
+        [&b"\""[..], text.as_bytes(), b"\""].into_iter().for_each(|part| self.out.extend_from_slice(part));
+    }
+
+    /// An array with an object for each item.
+    pub(crate) fn objects<T>(&mut self, name: &str, items: &[T], fill: impl Fn(&T, &mut ObjectWriter<'_>)) {
+        self.name(name);
+        self.out.push(b'[');
+        for (index, item) in items.iter().enumerate() {
+            self.out.extend((index > 0).then_some(b','));
+            ObjectWriter::write(self.out, |object| fill(item, object));
+        }
+        self.out.push(b']');
+    }
+
     pub(crate) fn raw(&mut self, name: &str, json: &str) {
         self.name(name);
         self.out.extend_from_slice(json.as_bytes());
@@ -303,5 +357,40 @@ impl ObjectWriter<'_> {
 
     fn serialize(&mut self, value: &(impl Serialize + ?Sized)) {
         serde_json::to_writer(&mut *self.out, value).expect("the crate's own types have string keys");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn text(random: &mut fastrand::Rng) -> String {
+        let rate = random.u8(1..40);
+        let special = ['[', ']', '{', '}', '"', '\\', '|', '\n', 'é'];
+        let letter = |_| if random.u8(..rate) == 0 { special[random.usize(..special.len())] } else { 'a' };
+        (0..2 * rate).map(letter).collect()
+    }
+
+    #[test]
+    fn depth_is_found_wherever_strings_and_escapes_fall_in_a_block() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for depth in (1..8).cycle().take(3000) {
+            let value = (0..depth).fold(json!(text(&mut random)), |inner, _| match random.bool() {
+                true => json!([text(&mut random), inner]),
+                false => json!({text(&mut random): inner}),
+            });
+            let written = value.to_string();
+            assert!(deeper_than(&written, depth - 1) && !deeper_than(&written, depth), "{written}");
+        }
+    }
+
+    #[test]
+    fn a_string_is_written_as_serde_writes_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for text in (0..1000).map(|_| text(&mut random)) {
+            assert_eq!(Json::object(|object| object.string("a", &text)), Json::from(&json!({"a": text})));
+        }
     }
 }

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import binascii
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
+from ferrule import _native
 from ferrule._util.json import given, plain, wire_name
 
 T = TypeVar("T")
@@ -131,7 +131,7 @@ def to_wire(value: Any) -> Any:
 
 
 def base64_text(data: bytes) -> str:
-    return binascii.b2a_base64(data, newline=False).decode()
+    return _native.base64_text(bytes(data))
 
 
 def from_wire(classes: Iterable[Any], value: Any) -> Any:

@@ -37,7 +37,7 @@ impl Completed {
 
     fn write_members(&self, result: &mut ObjectWriter<'_>) {
         if let Some(content) = &self.content {
-            result.value("content", content);
+            result.objects("content", content, Content::write);
         }
         if let Some(structured) = &self.structured {
             result.raw("structuredContent", structured.as_str());

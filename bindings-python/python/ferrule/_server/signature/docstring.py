@@ -1,5 +1,6 @@
 """Takes the descriptions of parameters out of a docstring, and leaves the rest as it was written."""
 
+import contextlib
 import re
 from collections.abc import Container
 
@@ -13,13 +14,17 @@ def split(text: str | None, names: Container[str]) -> tuple[str | None, dict[str
     start = re.search(rf"{_HEADING}|^:\w+ ", text or "", re.MULTILINE)
     if text is None or start is None:
         return text or None, {}
-    import docstring_parser
+    from docstring_parser import DocstringParam, ParseError, Style, parse
 
-    try:
-        parameters = [
-            p for p in docstring_parser.parse(text).params if p.arg_name in names and p.args[0] != "attribute"
-        ]
-    except docstring_parser.ParseError:
+    # Trying every style takes four times as long, so the one that the first heading suggests goes first.
+    likely = Style.REST if start[0].startswith(":") else Style.GOOGLE if ":" in start[0] else Style.NUMPYDOC
+    parameters: list[DocstringParam] = []
+    for style in (likely, Style.AUTO):
+        with contextlib.suppress(ParseError):
+            parameters = parameters or [
+                p for p in parse(text, style).params if p.arg_name in names and p.args[0] != "attribute"
+            ]
+    if not parameters:
         return text, {}
     rest = text[start.start() :]
     for name in (re.escape(parameter.arg_name) for parameter in parameters):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, ClassVar
 
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaWarningKind
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaWarningKind
 from pydantic_core import PydanticSerializationError
 
 from ferrule import _native
@@ -25,11 +25,43 @@ _FORMAT_NAMES = {"date-time": "ISO 8601 date and time", "time": "ISO 8601 time",
 _JSON_TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
 
 
+class _Methods:
+    """A generator's method for each type of core schema, without a table of all of them for each handler."""
+
+    def __init__(self, generator: GenerateJsonSchema) -> None:
+        self._generator = generator
+
+    def __getitem__(self, kind: str) -> Any:
+        return getattr(self._generator, kind.replace("-", "_") + "_schema")
+
+
 class _Generator(GenerateJsonSchema):
+    """Most of a server's start is spent here, so it leaves out the steps that a schema does not need."""
+
     ignored_warning_kinds: ClassVar[set[JsonSchemaWarningKind]] = {  # type: ignore[misc]
         "skipped-choice",
         "non-serializable-default",
     }
+
+    def build_schema_type_to_method(self) -> Any:
+        self._methods = _Methods(self)
+        return self._methods
+
+    def generate(self, schema: Any, mode: JsonSchemaMode = "validation") -> Schema:
+        if schema["type"] == "definitions":
+            return super().generate(schema, mode)
+        # Nothing is recursive, so the core inlines every definition, and none needs a short name.
+        self._mode = mode
+        root = self.generate_inner(schema)
+        if "$ref" in root:
+            root = (self.get_schema_from_definitions(root.pop("$ref")) or {}) | root
+        return root | {"$defs": self.definitions}
+
+    def generate_inner(self, schema: Any) -> Schema:
+        if schema.get("metadata") or "ref" in schema or "serialization" in schema:
+            return super().generate_inner(schema)
+        generated: Schema = self._methods[schema["type"]](schema)
+        return generated
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         """A title that only repeats the name costs a model tokens."""
@@ -54,6 +86,8 @@ class _Generator(GenerateJsonSchema):
         return generated
 
     def encode_default(self, dft: Any) -> Any:
+        if type(dft) in (type(None), bool, int, str) or (type(dft) in (list, dict) and not dft):
+            return dft
         try:
             _native.plain_json(plain(dft))
         except ValueError as error:
