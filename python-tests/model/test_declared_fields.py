@@ -5,9 +5,9 @@ import dataclasses
 import json
 import random
 import types
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
 
 import pytest
 import typing_extensions
@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, SerializeAsAny, co
 from pydantic.json_schema import SkipJsonSchema
 
 from ferrule import Image, ToolResult
+from ferrule.types import CallToolResult
 from support import call, request
 
 T = TypeVar("T")
@@ -177,6 +178,44 @@ def test_among_blocks(server, annotation):
     server.register_tool(returning([Image(b"png"), ROW], annotation))
     result = server.call_tool("give")
     assert (result.content[0], json.loads(result.text)) == (Image(b"png"), PUBLIC)
+
+
+class Rows(list[Public]):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation", "data"),
+    [
+        ([ROW], Collection[Public], [PUBLIC]),
+        ([ROW], Iterator[Public] | None, [PUBLIC]),
+        ([ROW], Generator[Public, None, None] | None, [PUBLIC]),
+        (Rows([ROW]), Rows, [PUBLIC]),
+        (collections.defaultdict(dict, x=ROW), collections.defaultdict[str, Public], {"x": PUBLIC}),
+        ({"x": [ROW]}, dict[str, Collection[Public]], {"x": [PUBLIC]}),
+        (ROW, TypeVar("Bound", bound=Public), PUBLIC),
+        (ROW, NewType("User", Public), PUBLIC),
+        (Pair(1, ROW), Pair, [1, PUBLIC]),
+        (ToolResult(structured_content=ROW), Public, PUBLIC),
+        (ToolResult(structured_content={"result": [ROW]}), list[Public], {"result": [PUBLIC]}),
+        (CallToolResult(content=[], structured_content=ROW), Annotated[CallToolResult, Public], PUBLIC),
+        (ToolResult(structured_content=ROW), Public | ToolResult, ROW),
+    ],
+)
+def test_however_the_type_is_spelt_and_served(server, value, annotation, data):
+    server.register_tool(returning(value, annotation))
+    server.register_tool(returning(value, annotation), name="bare", output_schema=False)
+    server.register_resource(returning(value, annotation), "users://a")
+    for name in ("give", "bare"):
+        assert server.call_tool(name).structured_content in (data, {"result": data})
+    assert json.loads(server.read_resource("users://a").text) == data
+    assert "hash" in ROW
+
+
+def test_a_field_whose_items_cannot_be_trimmed_is_refused(server):
+    team = dataclasses.make_dataclass("Team", [("members", Collection[Public])])
+    with pytest.raises(TypeError, match=r"Collection\[.*Public\]"):
+        server.register_tool(returning(None, team))
 
 
 def test_in_resources_and_methods(server):

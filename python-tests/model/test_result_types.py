@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import functools
 import json
+import pathlib
 import types
 from collections.abc import AsyncIterator, Iterator
 from decimal import Decimal
@@ -97,6 +98,13 @@ class Login(BaseModel):
     password: SecretStr = Field(min_length=12)
 
 
+class Listing(BaseModel):
+    names: list[str]
+
+    def to_list(self):
+        return self.names
+
+
 class Cached(BaseModel):
     name: str
 
@@ -128,6 +136,8 @@ ROWS = [{"name": "a", "size": 1.5}, {"name": "b", "size": None}]
         ({"a": Decimal("1.5")}, dict[str, float | None], {"a": 1.5}),
         (Price(Decimal("1.5")), Price, {"amount": 1.5, "row": None}),
         (["1"], list[int] | list[str], ["1"]),
+        (pathlib.Path("a/b"), pathlib.Path | Row, "a/b"),
+        (Listing.model_construct(names=("a",)), Listing | Row, {"names": ["a"]}),
         ({"user_id": 1}, Aliased, {"userId": 1}),
         (types.SimpleNamespace(name="a", hash="hush"), Row, {"name": "a"}),
         ((n for n in range(2)), list[int], [0, 1]),

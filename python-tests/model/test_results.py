@@ -5,6 +5,7 @@ import builtins
 import dataclasses
 import datetime
 import enum
+import functools
 import importlib
 import json
 import re
@@ -28,6 +29,7 @@ from ferrule import (
     ToolError,
     ToolResult,
 )
+from ferrule.types import CallToolResult, TextContent
 from support import call, request, text_of
 
 
@@ -235,6 +237,25 @@ def test_a_resource_is_one_entry(server, value, entry):
     server.register_resource(lambda: value, "notes://a")
     contents = server.handle(request("resources/read", uri="notes://a"))["result"]["contents"]
     assert contents == [{"uri": "notes://a", **entry}]
+
+
+@pytest.mark.parametrize(
+    "whole", [ToolResult, lambda text, **rest: CallToolResult(content=[TextContent(text=text)], **rest)]
+)
+def test_a_tools_result_from_a_resource_or_a_prompt_keeps_its_meaning(server, whole):
+    for name, is_error in [("good", False), ("bad", True)]:
+        give = functools.partial(lambda is_error: whole("Said.", is_error=is_error), is_error=is_error)
+        server.register_resource(give, f"notes://{name}", name=name)
+        server.register_prompt(give, name=name)
+    assert server.read_resource("notes://good").text == server.get_prompt("good").text == "Said."
+    for ask in (lambda: server.read_resource("notes://bad"), lambda: server.get_prompt("bad")):
+        with pytest.raises(McpError, match="Said"):
+            ask()
+
+
+def test_an_iterator_of_blocks_is_those_blocks(server):
+    result = result_of(server, (TextContent(text=text) for text in "ab"))
+    assert [block["text"] for block in result["content"]] == ["a", "b"]
 
 
 def test_a_resource_that_returns_none_is_not_found(server):

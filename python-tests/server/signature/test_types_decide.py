@@ -6,6 +6,7 @@ import enum
 import gc
 from typing import Annotated, Any, Literal
 
+import fastapi
 import pytest
 from pydantic import (
     AliasChoices,
@@ -18,12 +19,13 @@ from pydantic import (
     StrictInt,
     StringConstraints,
     WrapValidator,
+    create_model,
     field_validator,
     model_validator,
 )
 from typing_extensions import NotRequired, TypedDict, Unpack
 
-from ferrule import Server, ToolError
+from ferrule import Depends, Server, ToolError
 from support import CAPABILITIES, call, text_of
 
 SPLIT = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
@@ -331,3 +333,18 @@ def test_a_default_that_can_change_is_copied_for_each_call(server):
         return items
 
     assert [server.call_tool("add_one").text for _ in range(2)] == ["[1]", "[1]"]
+
+
+@pytest.mark.parametrize("depends", [Depends(str), fastapi.Depends(str)], ids=["own", "fastapi"])
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda depends: dataclasses.make_dataclass("Query", [("user", Annotated[str, depends])]),
+        lambda depends: create_model("Query", user=(Annotated[str, depends], ...)),
+        lambda depends: list[create_model("Query", user=(str, depends))],
+        lambda depends: TypedDict("Query", {"user": NotRequired[Annotated[str, depends]]}) | None,
+    ],
+)
+def test_a_dependency_inside_an_argument_is_refused(record, depends):
+    with pytest.raises(TypeError, match=r"Query\.user"):
+        outcome(record(depends), {})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ferrule._model.content import as_list, block_to_wire, is_block_type
@@ -49,6 +49,11 @@ class Runner:
     dump: Callable[[Any], Any] | None = None
     # The number or boolean that the annotation names, whose instances need no `dump`.
     scalar: type | None = None
+    # Takes what the annotation does not declare out of a whole result's structured content.
+    trim: Callable[[Any], Any] | None = None
+
+    def write_like(self, other: Any) -> None:
+        self.dump, self.scalar, self.trim = other.dump, other.scalar, other.trim
 
     def invoke(self, call: Call, executor: Executor) -> Any:
         """What the call returns, which may have to be awaited."""
@@ -68,9 +73,17 @@ class Runner:
             fail(call, error)
 
     def finish(self, call: Call, value: Any) -> None:
+        if _is_iterator_type(type(value)):
+            value = list(value)
         if self.dump is not None and (_is_data(value) or (self.scalar is not None and type(value) is str)):
             call.finish_data(self.dump(value))
-        elif not call.finish_plain(value):
+        elif call.finish_plain(value):
+            return
+        elif isinstance(value, ToolResult):
+            _finish_tool_result(call, value.to_wire(), self.trim)
+        elif part_of(type(value)) == "tool":
+            _finish_tool_result(call, to_wire(value), self.trim)
+        else:
             _finish_rich(call, value, self.dump)
 
 
@@ -79,7 +92,7 @@ class _Awaiting(Runner):
 
     def __init__(self, awaitable: Any, origin: Runner) -> None:
         self._awaitable = awaitable
-        self.dump, self.scalar = origin.dump, origin.scalar
+        self.write_like(origin)
 
     def invoke(self, call: Call, executor: Executor) -> Any:
         return self._awaitable
@@ -91,6 +104,11 @@ def _is_data_type(cls: type) -> bool:
     return not is_raw and not is_result_type(cls)
 
 
+@cached_by_class
+def _is_iterator_type(cls: type) -> bool:
+    return issubclass(cls, Iterator)
+
+
 def _is_data(value: Any) -> bool:
     cls = type(value)
     return _is_data_type(cls) and not (cls in (list, tuple) and _has_blocks(value))
@@ -100,11 +118,28 @@ def _has_blocks(items: Iterable[Any]) -> bool:
     return any(map(is_block_type, set(map(type, items))))
 
 
+def _finish_tool_result(call: Call, result: dict[str, Any], trim: Callable[[Any], Any] | None) -> None:
+    is_error = result.get("isError")
+    if trim is not None and "structuredContent" in result:
+        try:
+            result["structuredContent"] = trim(result["structuredContent"])
+        except ValueError:
+            # An error's details need not be what the annotation declares.
+            if not is_error:
+                raise
+    if call.kind not in ("resource", "prompt"):
+        return call.finish_result(result)
+    blocks = result.get("content") or [{"type": "text", "text": plain_json(result.get("structuredContent"))}]
+    if is_error:
+        return call.tool_error("\n".join(block["text"] for block in blocks if block["type"] == "text"))
+    return call.finish_blocks(blocks)
+
+
 def _finish_rich(call: Call, value: Any, dump: Callable[[Any], Any] | None) -> None:
     part, kind, items = part_of(type(value)), call.kind, as_list(value)
     if isinstance(value, InputRequired):
         call.need_input(value.to_wire())
-    elif isinstance(value, ToolResult | ResourceResult | PromptResult):
+    elif isinstance(value, ResourceResult | PromptResult):
         call.finish_result(value.to_wire())
     elif part == "input_required":
         call.need_input(InputRequired(value.input_requests, value.request_state).to_wire())

@@ -20,7 +20,7 @@ class Handler(Runner):
     ) -> None:
         self.is_async = signature.is_async
         self.read = read
-        self.dump, self.scalar = signature.returns.dump, signature.returns.scalar
+        self.write_like(signature.returns)
         self._callee = signature.callee(function)
         self._function = self._callee.function
         self._is_plain = signature.context_name is None and not signature.positional and not signature.dependencies

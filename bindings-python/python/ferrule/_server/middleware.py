@@ -52,7 +52,7 @@ class Wrapped(Runner):
 
     def __init__(self, handler: Handler, table: HandlerTable, call: _native.Call, executor: Executor) -> None:
         self._handler = handler
-        self.dump, self.scalar = handler.dump, handler.scalar
+        self.write_like(handler)
         self._table = table
         self._context = Context(call, executor)
         self._layers: list[tuple[Middleware, str, Context]] = []

@@ -10,9 +10,9 @@ from typing import Any
 def builtin(value: Any, *, as_list: bool = False, as_dict: bool = False) -> Any:
     """The same data in Python's own types. Any other value stays as it is."""
     cls = type(value)
-    if cls.__module__ == "builtins":
+    if not hasattr(cls, "__array__") or hasattr(cls, "__pydantic_fields__") or hasattr(cls, "__dataclass_fields__"):
         return value
-    if hasattr(cls, "reset_index"):
+    if hasattr(cls, "reset_index") and hasattr(cls, "notna"):
         return _from_pandas(value, as_list, as_dict)
     if getattr(getattr(value, "dtype", None), "kind", None) == "M":
         # Nanoseconds would come out as a bare integer.

@@ -20,9 +20,11 @@ from ferrule._server.signature.hints import (
     OMITTED,
     SCALARS,
     Schema,
+    all_parts,
     alternatives,
     classes_in,
     description_in,
+    fields_in,
     is_scalar_type,
     metadata_of,
     resolved,
@@ -154,6 +156,7 @@ class Signature:
         else:
             from ferrule._server.signature.arguments import ArgumentReader
 
+            self._refuse_inner_dependencies()
             reader = ArgumentReader(self.name, self.parameters, self._others, self._namespace)
             schema, read, listed, reserved = reader.schema, reader.read, reader.listed_names, reserved | reader.decoys
         for name, text in self._descriptions.items():
@@ -162,6 +165,19 @@ class Signature:
             return schema, read
         schema.setdefault("additionalProperties", True)
         return schema, lambda call: {name: value for name, value in read(call).items() if name not in reserved}
+
+    def _refuse_inner_dependencies(self) -> None:
+        """Only a parameter is filled in. Inside an argument, the value would be the client's to set."""
+        places = [(parameter.name, parameter.annotation, None) for parameter in self.parameters]
+        whole = types.GenericAlias(tuple, (self._others, *(hint for _, hint, _ in places)))
+        for name, hint, default in [*places, *fields_in(whole, self._namespace)]:
+            marks = [default, *all_parts(hint)]
+            refuse_injected(self.name, name, map(type, marks))
+            if any(isinstance(mark, Dependency) for mark in marks):
+                raise TypeError(
+                    f"{self.name}: {name!r} uses Depends inside an argument, where a client could set it: "
+                    "make it a parameter of its own"
+                )
 
     def unchecked_arguments(self) -> Callable[[Call], dict[str, Any]]:
         """Turns a call into values where a hand-written schema has decided what they are."""

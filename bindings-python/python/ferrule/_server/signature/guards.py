@@ -27,7 +27,7 @@ _STRICT = {
     *("int", "float", "bool", "decimal", "complex", "fraction", "enum"),
     *("date", "time", "datetime", "timedelta", "uuid", "lax-or-strict"),
 }
-_COLLECTIONS = ("list", "tuple", "set", "frozenset")
+_COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
 # Ends the name of a definition's lenient copy.
 _LENIENT = ":lenient"
 
@@ -55,7 +55,8 @@ def _guarded(node: Node, *, config: Any, is_exact: bool, refuses_unknown: bool) 
         copy["extra_behavior"] = "forbid"
     elif kind in ("function-before", "function-wrap") and refuses_unknown and has_hook(node):
         copy["function"] = {**node["function"], "function": _without_leftovers(node, config)}
-    elif kind in _COLLECTIONS and is_exact:
+    elif kind in _COLLECTIONS:
+        # An error for each of many wrong items would take far more memory than the items.
         copy["fail_fast"] = True
     elif kind == "literal" or (kind == "enum" and not (is_exact and node.get("sub_type"))):
         return _with_booleans_apart(copy)

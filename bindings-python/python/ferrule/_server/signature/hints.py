@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections.abc
 import dataclasses
 import inspect
+import sys
 import types
 import typing
 from collections.abc import Callable, Iterator
@@ -20,6 +21,11 @@ SCALARS: dict[Any, Schema] = {
     str: {"type": "string"},
     bool: {"type": "boolean"},
     Any: {},
+}
+_KNOWN_CONTAINERS = {
+    *(list, tuple, set, frozenset, dict, collections.deque, collections.OrderedDict),
+    *(collections.abc.Sequence, collections.abc.MutableSequence, collections.abc.Iterable),
+    *(collections.abc.Mapping, collections.abc.MutableMapping),
 }
 # The default of a keyword that is not passed at all unless the client sends it.
 OMITTED = object()
@@ -98,15 +104,103 @@ def _union(members: list[Any]) -> Any:
     return typing.Union[tuple(members)]  # noqa: UP007
 
 
+def _parts(hint: Any) -> list[Any]:
+    """The types that a hint is made of, short of a record's fields."""
+    if typing.get_origin(hint) is typing.Literal:
+        return []
+    if isinstance(hint, typing.TypeVar):
+        return [hint.__bound__, *hint.__constraints__]
+    named = [getattr(hint, "__supertype__", None), _aliased(hint)] if not isinstance(hint, type) else []
+    return [*typing.get_args(hint), *_generic_bases(hint), *(part for part in named if part is not None)]
+
+
+def _generic_bases(hint: Any) -> list[Any]:
+    """What `class Rows(list[Row])` derives from."""
+    bases = getattr(hint, "__orig_bases__", ()) if isinstance(hint, type) else ()
+    return [base for base in bases if _is_container(typing.get_origin(base))]
+
+
+def _is_container(cls: Any) -> bool:
+    kinds = (collections.abc.Iterable, collections.abc.Container)
+    return isinstance(cls, type) and issubclass(cls, kinds) and not _is_record(cls)
+
+
+def _is_record(cls: Any) -> bool:
+    marks = ("__dataclass_fields__", "__pydantic_fields__", "__required_keys__", "_field_defaults")
+    return isinstance(cls, type) and any(hasattr(cls, mark) for mark in marks)
+
+
 def mentions_record(hint: Any, outer: tuple[Any, ...] = ()) -> bool:
-    """Whether there is a model, a dataclass or a TypedDict in it."""
+    """Whether there is a model, a dataclass, a TypedDict or a named tuple in it."""
     if hint in outer:
         return False
-    if any(dataclasses.is_dataclass(cls) or _has_fields(cls) for cls in classes_in(hint)):
-        return True
-    inner = [*typing.get_args(hint), *(item for option in alternatives(hint) for item in typing.get_args(option))]
-    return any(mentions_record(item, (*outer, hint)) for item in inner)
+    return _is_record(typing.get_origin(hint) or hint) or any(
+        mentions_record(it, (*outer, hint)) for it in _parts(hint)
+    )
 
 
-def _has_fields(cls: type) -> bool:
-    return hasattr(cls, "__pydantic_fields__") or hasattr(cls, "__required_keys__")
+def as_plain_container(hint: Any) -> Any:
+    """The `list` or `dict` for a container of records that pydantic would not look into, or else None."""
+    origin, items = typing.get_origin(hint), typing.get_args(hint)
+    if origin is None:
+        bases = [] if hasattr(hint, "__get_pydantic_core_schema__") else _generic_bases(hint)
+        return next((as_plain_container(base) or base for base in bases if mentions_record(base)), None)
+    is_known = origin in _KNOWN_CONTAINERS or hasattr(origin, "__get_pydantic_core_schema__")
+    if is_known or not _is_container(origin) or not mentions_record(hint):
+        return None
+    if issubclass(origin, collections.abc.Mapping):
+        return types.GenericAlias(dict, (Any, *items)[-2:])
+    has_pairs = issubclass(origin, collections.abc.ItemsView)
+    return types.GenericAlias(list, types.GenericAlias(tuple, items) if has_pairs else items[0])
+
+
+def with_plain_containers(hint: Any) -> Any:
+    """The hint with `as_plain_container` applied all through, short of a record's fields."""
+    if isinstance(hint, typing.TypeVar):
+        # pydantic would write all of a value that is within the bound.
+        hint = hint.__bound__ or hint
+    hint = as_plain_container(hint) or hint
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    changed = tuple(map(with_plain_containers, parts))
+    if all(new is old for new, old in zip(changed, parts, strict=True)):
+        return hint
+    return _union(list(changed)) if origin is types.UnionType else typing.cast(Any, origin)[changed]
+
+
+def fields_in(hint: Any, namespace: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """The name, the hint and the default of each field of each record, at any depth."""
+    pending, seen = [hint], {}
+    while pending:
+        current = pending.pop()
+        if id(current) in seen:
+            continue
+        seen[id(current)] = current
+        pending += _parts(current)
+        if _is_record(cls := typing.get_origin(current) or current):
+            for name, field_hint, default in _own_fields(cls, namespace):
+                yield f"{cls.__name__}.{name}", field_hint, default
+                pending.append(field_hint)
+
+
+def _own_fields(cls: Any, namespace: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    if hasattr(cls, "__pydantic_fields__"):
+        for name, field in cls.__pydantic_fields__.items():
+            yield name, field.rebuild_annotation(), field.default
+        return
+    scope = {**namespace, **getattr(sys.modules.get(cls.__module__), "__dict__", {}), cls.__name__: cls}
+    defaults = {field.name: field.default for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else {}
+    try:
+        hints = typing.get_type_hints(cls, localns=scope, include_extras=True)
+    except NameError:
+        # pydantic has found it in a scope that is not known here.
+        hints = dict.fromkeys(defaults, Any) | cls.__annotations__
+    for name, hint in hints.items():
+        yield name, hint, getattr(cls, "_field_defaults", defaults).get(name)
+
+
+def all_parts(hint: Any, outer: tuple[Any, ...] = ()) -> Iterator[Any]:
+    """The hint, and every type and mark in it, short of a record's fields."""
+    if not any(hint is other for other in outer):
+        yield hint
+        for part in _parts(hint):
+            yield from all_parts(part, (*outer, hint))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections.abc
+import copy
 import functools
 import types
 import typing
@@ -24,7 +26,7 @@ from ferrule._server.signature.core_schemas import (
     without_prebuilt,
 )
 from ferrule._server.signature.declared_fields import shape_of
-from ferrule._server.signature.hints import Schema
+from ferrule._server.signature.hints import Schema, all_parts, as_plain_container, fields_in, with_plain_containers
 from ferrule._server.signature.schemas import is_anything, output_schema
 from ferrule._server.signature.stand_ins import Reader, is_scalar, is_structure
 from ferrule._server.signature.unions import bounded_serializer
@@ -34,10 +36,13 @@ from ferrule._util.validation import accepting
 # NaN must not quietly become null.
 _CONFIG: Any = {"ser_json_inf_nan": "constants"}
 _OPTIONS: dict[str, Any] = {"mode": "json", "by_alias": True, "warnings": False, "fallback": written}
+# pydantic looks into these, or else refuses the class that has them.
+_KNOWN_IN_FIELDS = (collections.defaultdict, collections.abc.Set, collections.abc.MutableSet, collections.abc.Generator)
 
 
 class ResultWriter:
     def __init__(self, hint: Any, namespace: dict[str, Any]) -> None:
+        hint = with_plain_containers(hint)
         # A model takes no settings from outside, but a tuple around it does.
         one: Any = types.GenericAlias(tuple, (accepting(hint, namespace),))
         boxed: TypeAdapter[Any] = TypeAdapter(one, config=ConfigDict(arbitrary_types_allowed=True))
@@ -47,6 +52,8 @@ class ResultWriter:
         self._core_schema: Node = (
             box | {"schema": box["schema"]["items_schema"][0]} if is_defining else box["items_schema"][0]
         )
+        if any(node["type"] == "is-instance" for node in walk(box)):
+            _refuse_unknown_containers(hint, namespace)
 
     def schema(self) -> Schema | None:
         """None if it would say nothing."""
@@ -78,6 +85,20 @@ class ResultWriter:
             value = parts.expected.converted(value)
         return parts.shape.trim(parts.serializer.to_python(value, **_OPTIONS))
 
+    def trim(self, content: Any) -> Any:
+        """Takes the undeclared fields out of structured content that a handler has written itself."""
+        parts = self._parts
+        if type(content) is dict and content.keys() == {"result"} and not parts.expected.is_object(content):
+            return {"result": parts.shape.trim(copy.deepcopy(content["result"]))}
+        return parts.shape.trim(copy.deepcopy(content))
+
+
+def _refuse_unknown_containers(hint: Any, namespace: dict[str, Any]) -> None:
+    for name, field_hint, _ in [("the result", hint, None), *fields_in(hint, namespace)]:
+        for part in all_parts(field_hint):
+            if (plain := as_plain_container(part)) and typing.get_origin(part) not in _KNOWN_IN_FIELDS:
+                raise TypeError(f"{name}: undeclared fields cannot be kept out of {part}: annotate it as {plain}")
+
 
 class _Parts:
     """Built at the first call, so that a tool that is never called costs no more than its schema."""
@@ -92,15 +113,15 @@ class _Parts:
 
 
 def _guarded(node: Node) -> Any:
-    copy = with_children(node, _guarded)
+    made = with_children(node, _guarded)
     if node["type"] in ("model", "dataclass", "typed-dict"):
-        copy["config"] = node.get("config", {}) | _CONFIG
+        made["config"] = node.get("config", {}) | _CONFIG
     elif node["type"] == "default" and node.get("default", ()) is None and not any(map(has_serializer, walk(node))):
         # Some of pydantic's own serializers fail on the default of `a: SecretStr = None`.
-        copy["schema"] = core_schema.nullable_schema(copy["schema"])
+        made["schema"] = core_schema.nullable_schema(made["schema"])
     elif node["type"] == "union" and not is_scalar(node):
-        copy["choices"] = [_only_scalars(choice) for choice in choices_of(copy)]
-    return copy
+        made["choices"] = [_only_scalars(choice) for choice in choices_of(made)]
+    return made
 
 
 def _only_scalars(choice: Any) -> Any:

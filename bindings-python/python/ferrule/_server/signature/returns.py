@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ferrule._model.questions import InputRequired
-from ferrule._model.results import is_result_type
+from ferrule._model.results import ToolResult, is_result_type
 from ferrule._server.signature.hints import (
     SCALARS,
     SEQUENCES,
@@ -43,6 +43,8 @@ class Returns:
         self.dump: Dump | None = None
         # The class whose instances need no `dump`, if the annotation is `int`, `float` or `bool`.
         self.scalar: type | None = None
+        # Takes undeclared fields out of a whole result's structured content.
+        self.trim: Dump | None = None
 
     def schema(self) -> Schema | None:
         """The schema of what the function returns, if that is data."""
@@ -52,9 +54,6 @@ class Returns:
             return None
 
     def _schema_of(self, hint: Any) -> Schema | None:
-        # As in `mcp`, `Annotated[CallToolResult, Model]` gives the type of the structured content.
-        if [part_of(cls) for cls in classes_in(hint)] == ["tool"]:
-            hint = next((mark for mark in metadata_of(hint) if mentions_record(mark)), hint)
         options = alternatives(hint)
         if any(_is_opaque(option) for option in options) or all(_is_text(option) for option in options):
             return None
@@ -69,17 +68,19 @@ class Returns:
             writer = ResultWriter(hint, self._namespace)
         except PydanticUserError:
             return None
-        self.dump = writer.write
+        self.dump, self.trim = writer.write, writer.trim if mentions_record(hint) else None
         return writer.schema()
 
     def keep_to_declared_fields(self) -> None:
         """Has the annotation decide which fields are sent, even though it gives no schema."""
+        if self.dump is not None:
+            return
         try:
-            self.dump = self.dump or _record_writer(self._annotation, self._namespace)
+            self.dump, self.trim = _record_writers(self._annotation, self._namespace)
         except NameError:
             # Of the variables around the `def`, only those that the annotation may name are kept alive.
             names = {name: value for name, value in self._namespace.items() if name in str(self._annotation)}
-            self.dump = _late_writer(self._annotation, self._module, names)
+            self.dump, self.trim = _late_writers(self._annotation, self._module, names)
 
 
 def _result_hint(annotation: Any, namespace: dict[str, Any]) -> Any:
@@ -88,7 +89,11 @@ def _result_hint(annotation: Any, namespace: dict[str, Any]) -> Any:
         hint = typing.get_args(hint)[-1]
     if (typing.get_origin(hint) or hint) in _ITERABLES:
         hint = types.GenericAlias(list, typing.get_args(hint)[:1] or Any)
-    return without(hint, _asks_for_input)
+    hint = without(hint, _asks_for_input)
+    # As in `mcp`, `Annotated[CallToolResult, Model]` gives the type of the structured content.
+    if (classes := classes_in(hint)) and all(map(_is_tool_result, classes)):
+        return next((mark for mark in metadata_of(hint) if mentions_record(mark)), hint)
+    return hint
 
 
 def _as_scalar(cls: type, value: Any) -> Any:
@@ -104,31 +109,39 @@ def _scalar_writer(cls: type) -> Dump:
     return ResultWriter(cls, {}).write_converted
 
 
-def _record_writer(annotation: Any, namespace: dict[str, Any]) -> Dump | None:
-    hint = without(_result_hint(annotation, namespace), is_result_type)
+def _record_writers(annotation: Any, namespace: dict[str, Any]) -> tuple[Dump | None, Dump | None]:
+    """`dump` and `trim`, if the annotation declares any fields."""
+    whole = _result_hint(annotation, namespace)
+    hint = without(whole, is_result_type)
     if not mentions_record(hint):
-        return None
+        return None, None
     from ferrule._server.signature.results import ResultWriter
 
-    return ResultWriter(hint, namespace).write
+    writer = ResultWriter(hint, namespace)
+    # With `Ticket | ToolResult`, a whole result is one of the declared things, and need not be a ticket.
+    return writer.write, None if any(map(_is_tool_result, classes_in(whole))) else writer.trim
 
 
-def _late_writer(annotation: Any, module: dict[str, Any], known: dict[str, Any]) -> Dump:
+def _late_writers(annotation: Any, module: dict[str, Any], known: dict[str, Any]) -> tuple[Dump, Dump]:
     """For a class that is defined further down the module, or imported only for type checkers."""
 
     @functools.cache
-    def writer() -> Dump:
+    def writers() -> tuple[Dump | None, Dump | None]:
         from ferrule._server.signature.late_names import with_late_names
 
         try:
-            return with_late_names(functools.partial(_record_writer, annotation), module, known) or plain
+            return with_late_names(functools.partial(_record_writers, annotation), module, known)
         except NameError as error:
             raise TypeError(
                 f"cannot tell which fields the return annotation {annotation!r} allows, so none are sent: "
                 f"define or import {error.name!r} at run time, or remove the annotation"
             ) from error
 
-    return lambda value: writer()(value)
+    return (lambda value: (writers()[0] or plain)(value)), (lambda content: (writers()[1] or plain)(content))
+
+
+def _is_tool_result(cls: type) -> bool:
+    return issubclass(cls, ToolResult) or part_of(cls) == "tool"
 
 
 def _asks_for_input(cls: type) -> bool:

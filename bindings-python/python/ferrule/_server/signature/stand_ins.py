@@ -72,6 +72,10 @@ class Expected:
         """How sure it is that this member of a union is meant. None if it cannot be."""
         return 0
 
+    def is_object(self, value: dict[str, Any]) -> bool:
+        """Whether a dict is the result itself, rather than a wrapper around it."""
+        return isinstance(self, _Record | _Mapping) or bool(self.likeness(value))
+
     def needs_instance(self, value: Any) -> bool:
         """Whether writing the value as it is would go around the author's serializers."""
         return False
@@ -94,6 +98,7 @@ class _Scalar(Expected):
         return not with_scalars or self._types.issuperset(map(type, values))
 
     def converted(self, value: Any) -> Any:
+        """It also learns which classes need no converting."""
         if type(value) in self._types:
             return value
         try:
@@ -106,7 +111,10 @@ class _Scalar(Expected):
         return value
 
     def likeness(self, value: Any) -> int | None:
-        return None if is_structure(value) else int(type(value) in self._types)
+        if is_structure(value):
+            return None
+        self.converted(value)
+        return _IS_INSTANCE if type(value) in self._types else 0
 
 
 class _Sequence(Expected):
@@ -143,7 +151,9 @@ class _Sequence(Expected):
     def likeness(self, value: Any) -> int | None:
         if not _is_sequence(value):
             return None
-        return self._items[0].likeness(next(iter(value))) if isinstance(value, Collection) and value else 0
+        if type(value) is self._cls and hasattr(value, "_make"):
+            return _IS_INSTANCE
+        return self._items[0].likeness(next(iter(value))) if isinstance(value, Collection) and len(value) else 0
 
     def needs_instance(self, value: Any) -> bool:
         return isinstance(value, Collection) and any(map(self._items[0].needs_instance, value))
