@@ -150,6 +150,15 @@ def test_a_relative_program_is_allowed_only_where_the_server_is(allowing, stand_
     assert run("./ls").structured_content["stdout"] == "<local ls>"
 
 
+def test_a_cd_that_stays_where_the_server_is_keeps_a_relative_program(allowing, stand_ins):
+    run = allowing("./ls")
+    for place in [".", "./", stand_ins.work, f"{stand_ins.work}/"]:
+        assert run(f"cd {place} && ./ls").structured_content["stdout"] == "<local ls>"
+    for start in ["cd", "cd -", "cd ..", "cd src; cd .", "cd $PWD/src"]:
+        assert "own directory" in run(f"{start} && ./ls").text
+    assert "own directory" in run("cd . && ./ls", working_directory="src").text
+
+
 def test_with_no_sandbox_nothing_is_written_and_no_program_gets_a_variable(allowing, stand_ins, monkeypatch):
     monkeypatch.setenv("mode", "safe")
     run, before = allowing("ls", pass_env=["mode"], no_sandbox=True), stand_ins.files()

@@ -67,6 +67,19 @@ def test_a_failure_after_120_passes(command):
     assert compressed(command, output, 101) == "[120 lines omitted: individual tests]\n" + ending
 
 
+@pytest.mark.parametrize("command", ["make -n all", "make -C src -Bn", "make all --dry-run", "make -np"])
+def test_a_dry_run_keeps_its_commands(command):
+    output = "".join(numbered("gcc -O2 -c part{}.c", 40)) + "echo built\n"
+    assert compressed(command, output) == output
+
+
+@pytest.mark.parametrize(("command", "line"), [("make", "gcc -c part{}.c"), ("cargo test", "test case_{} ... ok")])
+def test_no_filter_leaves_only_a_count(command, line):
+    lines = numbered(line, 40)
+    marker, last = compressed(command, "".join(lines)).splitlines(keepends=True)
+    assert marker.startswith("[39 lines omitted") and last == lines[-1]
+
+
 def test_a_filter_leaves_other_programs_alone():
     output = "".join(numbered("test case_{} ... ok", 120))
     assert compressed("mytool cargo test", output) == output
@@ -106,7 +119,7 @@ def test_a_file_keeps_every_line_beside_a_filtered_command(shell, stand_ins):
     (stand_ins.work / "notes").write_text(text)
     run = shell(allow_all=True, compress=True)
     assert run("cargo test; cat notes").structured_content["stdout"].endswith(text)
-    assert "50 lines omitted" in run("cargo test | cat").text
+    assert "49 lines omitted" in run("cargo test | cat").text
     assert run("cargo test | cat", compress=False).structured_content["stdout"] == text
 
 

@@ -17,6 +17,7 @@ with_namespaces = pytest.mark.parametrize("home", [*LIBRARIES, "user"], indirect
 as_either_user = pytest.mark.parametrize("home", ["cli", "user"], indirect=True)
 without_namespaces = pytest.mark.parametrize("home", ["no namespaces"], indirect=True)
 
+FLAGS = ["--read", "--write"]
 COMMIT = "git init -q && git add . && git commit -qm first"
 
 
@@ -78,7 +79,23 @@ def test_the_working_directory_cannot_leave(home):
     (home.project / "link").symlink_to(home.path / "notes")
     with home.serving() as run:
         for place in ["..", "~", "link", "/", "/usr"]:
-            assert "Refused" in (text := run("pwd", working_directory=place).text) and "--read" in text
+            text = run("pwd", working_directory=place).text
+            assert "outside the sandbox" in text and ("--read" in text) == (place in ["link", "/usr"])
+
+
+@everywhere
+def test_the_working_directory_can_be_in_the_private_folder(home):
+    with home.serving() as run:
+        private = run('cd "$TMPDIR" && mkdir scratch && ln -s /usr link && pwd').stdout.strip()
+        for place in [private, f"{private}/scratch"]:
+            assert run("pwd", working_directory=place).stdout == f"{place}\n"
+        for name in ["link", "missing", ".."]:
+            assert "Refused" in run("pwd", working_directory=f"{private}/{name}").text
+
+
+def test_relative_paths_start_at_the_working_directory(home):
+    with home.serving(working_directory=home.path / "notes", read=["../notes/today"], write=["today"]) as run:
+        assert not run("echo more >> today").is_error
 
 
 def connecting(kind, address):
@@ -199,6 +216,73 @@ def test_a_linked_worktree_commits_and_a_forged_one_gets_nothing(home):
         assert run("cat ../project/README").is_error
     with home.serving(working_directory=home.path / "forged") as run:
         assert run("cat ../project/.git/HEAD").is_error
+
+
+@as_either_user
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"write": [".git"]}, {"write": [".git"], "read_only": True}, {"working_directory": "../own"}],
+    ids=str,
+)
+def test_worktrees_that_it_cannot_see_are_not_pruned(home, options):
+    def add(name):
+        home.outside(f"git worktree add -q ../{name}; cd ../{name}; touch staged; git add staged")
+
+    home.outside(COMMIT)
+    if "working_directory" in options:
+        add("own")
+    with home.serving(**options) as run:
+        assert not run("git status").is_error
+        add("later")
+        assert "--write" not in (notes := run("git worktree prune").notes) and "worktrees" in notes
+    with home.serving(**options) as run:
+        assert "--write" not in run("git worktree prune; git -c gc.worktreePruneExpire=now gc").notes
+    assert home.outside("git -C ../later status -s") == "A  staged\n"
+
+
+@as_either_user
+def test_a_worktree_inside_the_project_commits(home):
+    home.outside(f"{COMMIT}; git worktree add -q inner; git worktree add -q ../outer")
+    with home.serving() as run:
+        for _ in range(2):
+            assert not run("cd inner && echo more >> README && git commit -qam next").is_error
+        assert run("touch .git/worktrees/outer/index").is_error
+
+
+def test_a_worktree_is_added_only_if_write_names_their_folder(home):
+    home.outside(COMMIT)
+    with home.serving() as run:
+        assert "outside the sandbox" in run("git worktree add -q first").notes
+    with home.serving(write=[".git/worktrees"]) as run:
+        assert not run("git worktree add -q second").is_error
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "needed"),
+    [
+        ("git remote add a b", {"working_directory": "sub", "write": [".."]}, ".git/config"),
+        ("git remote add a b", {"read_only": True}, ".git"),
+        ("git remote add a b", {"read_only": True, "write": [".git/config"]}, ".git"),
+        ("rm sub/file", {"read_only": True}, "sub"),
+    ],
+)
+def test_the_flag_that_a_note_names_works(home, command, options, needed):
+    home.write("project/sub/file", "text\n")
+    home.outside(COMMIT)
+    with home.serving(**options) as run:
+        assert f'--write "{home.project / needed}"' in run(command).notes
+    with home.serving(**options | {"write": [*options.get("write", []), home.project / needed]}) as run:
+        assert not run(command).is_error
+
+
+@pytest.mark.parametrize("home", ["cli", "no namespaces"], indirect=True)
+def test_no_note_suggests_opening_the_whole_home(home):
+    home.outside("git init -q ~")
+    with home.serving() as run:
+        for command in ["cat ~/nothing", "mkdir -p ~/.cache/x", "touch ~/../new", "rm ~/.bashrc", "git status"]:
+            result = run(command)
+            assert result.is_error, command
+            assert not any(f'{flag} "{it}"' in result.notes for flag in FLAGS for it in (home.path, home.root)), command
 
 
 @without_namespaces

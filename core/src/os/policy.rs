@@ -9,7 +9,7 @@ pub(crate) struct Policy {
     pub(crate) write: Vec<PathBuf>,
     /// Real paths that are kept back although a folder above them can be read. What is granted under them is not.
     pub(crate) hidden: Vec<PathBuf>,
-    /// Exceptions to `write`, outer ones first. They hold for whatever is at the path when a command starts.
+    /// Exceptions to `write`, in the order to apply them. They hold for whatever is at the path when a command starts.
     pub(crate) guards: Vec<(PathBuf, Guard)>,
     pub(crate) network: bool,
     /// The names and contents of read-only files that the sandbox makes for its commands.
@@ -26,4 +26,6 @@ pub(crate) enum Guard {
     /// Read-only, and made first if only its parent exists.
     ReadOnlyFile,
     ReadOnlyFolder,
+    /// The same, except for the folders in it that earlier guards keep in place.
+    OuterFolder,
 }

@@ -34,6 +34,7 @@ pub struct ShellOptions {
     /// The scopes that an HTTP caller needs, all of them, to see or use the tool.
     pub scopes: Vec<String>,
     /// Files and folders that commands may read, besides their own, the system's and the toolchains on PATH.
+    /// A relative path, here or in `write`, starts at the working directory.
     pub read: Vec<PathBuf>,
     /// Files and folders that commands may read and write, besides the working directory.
     pub write: Vec<PathBuf>,

@@ -233,11 +233,11 @@ impl Runner {
         } else if command.contains('\0') {
             return Err("the command contains a NUL character. Remove it.".into());
         }
-        let directory = match working_directory {
-            Some(path) => resolve_directory(&self.directory, &path)?,
-            None => self.directory.clone(),
+        let directory = match (working_directory, &self.interpreter.confinement) {
+            (Some(path), Some(confinement)) => confinement.directory(&path, &self.interpreter.environment)?,
+            (Some(path), None) => resolve_directory(&self.directory, &path)?,
+            (None, _) => self.directory.clone(),
         };
-        self.interpreter.confinement.iter().try_for_each(|confinement| confinement.check_directory(&directory))?;
         let script = match &self.list {
             Some(list) => list.check(&command, &self.interpreter, directory != self.directory)?,
             None if self.interpreter.is_bash() => command.clone(),

@@ -27,6 +27,10 @@ impl Sandbox {
         match *self {}
     }
 
+    pub(crate) fn private_directory(&self, _: &Path) -> Option<PathBuf> {
+        match *self {}
+    }
+
     pub(crate) fn file(&self, _: &str) -> PathBuf {
         match *self {}
     }

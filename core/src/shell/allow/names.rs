@@ -36,7 +36,9 @@ impl Script<'_> {
     pub(super) fn builtin(&mut self, words: &[Word]) -> Result<Option<String>, String> {
         let (name, arguments) = (name_of(words)?, &words[1..]);
         let first = arguments.first().and_then(Word::literal);
-        self.leaves_directory |= name == "cd";
+        // By its spelling alone: a command could change where a link leads.
+        let stays = |target: &str| arguments.len() == 1 && self.list.directory.join(target) == self.list.directory;
+        self.leaves_directory |= name == "cd" && !first.as_deref().is_some_and(stays);
         let arguments = match name.as_str() {
             name if INERT.contains(&name) => self.words(arguments)?,
             name if INERT_IF_LISTED.contains(&name) => self.admit(name, words).and_then(|()| self.words(arguments))?,

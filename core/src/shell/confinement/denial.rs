@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use once_cell::sync::Lazy;
 use regex::Regex;
 
-use super::{Setup, is_under};
+use super::{Setup, git, holds_home, is_under};
 use crate::os::Guard;
 use crate::shell::options::expand;
 use crate::shell::pattern;
@@ -25,6 +25,9 @@ static CANNOT_WRITE: Lazy<Regex> = Lazy::new(|| {
         "ead-only file system|EROFS|resource busy|cannot (create|touch|remove|move)|could not (write|lock|open .* for writing)",
     )
 });
+/// What takes the right to write the folder, and not just the file.
+static CANNOT_REPLACE: Lazy<Regex> =
+    Lazy::new(|| pattern("cannot (remove|move)|failed to (remove|delete)|could not lock"));
 static CANNOT_CONNECT: Lazy<Regex> = Lazy::new(|| {
     pattern(
         "etwork is unreachable|ould not resolve|ouldn't resolve|failure in name resolution|Name or service not known|\
@@ -38,8 +41,7 @@ impl Setup {
         let mut notes = Vec::new();
         for text in streams.iter().filter(|text| !text.is_empty()) {
             for line in lines_with(&CANNOT_OPEN, text) {
-                let writes = CANNOT_WRITE.is_match(line);
-                notes.extend(paths_in(line, directory).find_map(|path| self.explain_path(&path, writes)));
+                notes.extend(paths_in(line, directory).find_map(|path| self.explain_path(&path, line)));
             }
             if !self.policy.network && self.failed_to_connect(text) {
                 notes.push(
@@ -49,11 +51,11 @@ impl Setup {
                 );
             }
             if text.contains("not a git repository")
-                && let Some(root) = directory.ancestors().find(|it| it.join(".git").exists())
+                && let Some(root) = top_level(directory)
                 && !is_under(root, &self.readable)
                 && !is_under(root, &self.writable)
             {
-                notes.push(outside(root));
+                notes.push(outside(root, self.home.as_deref()));
             }
         }
         let mut seen = std::collections::HashSet::new();
@@ -64,19 +66,43 @@ impl Setup {
         CANNOT_CONNECT.is_match(text) || (!self.sandbox.has_namespaces() && text.contains("[Errno 1] Operation not"))
     }
 
-    fn explain_path(&self, path: &Path, writes: bool) -> Option<String> {
+    fn explain_guard(&self, path: &Path) -> Option<String> {
+        let is_records = |it: &Path| it.ends_with("worktrees") && it.parent().is_some_and(git::is_git_directory);
+        let is_seen = |record: &Path| {
+            git::is_of_worktree_in(record, &self.readable) || git::is_of_worktree_in(record, &self.writable)
+        };
+        if let Some(records) = path.ancestors().find(|it| is_records(it))
+            && (is_under(records, &self.writable) || !path.ancestors().any(is_seen))
+        {
+            return Some(format!(
+                "The sandbox keeps {records:?} as it is, or git would take the worktrees that it cannot see for \
+                 deleted. Worktrees are added and removed outside the sandbox, before the server starts."
+            ));
+        }
         let is_guarded = |(guarded, guard): &&(PathBuf, Guard)| match guard {
             Guard::InPlace => path == guarded,
             _ => path.starts_with(guarded),
         };
-        if let Some((guarded, _)) = self.policy.guards.iter().find(is_guarded).filter(|_| writes) {
-            return Some(format!(
+        let (guarded, guard) = self.policy.guards.iter().filter(is_guarded).find(|(guarded, _)| guarded.exists())?;
+        Some(if *guard == Guard::InPlace && guarded.is_dir() {
+            format!("The sandbox keeps {guarded:?} in its place, since it holds a repository.")
+        } else {
+            format!(
                 "The sandbox keeps {guarded:?} as it is, since git runs what it names. The server's flag --write \
                  {guarded:?} would allow the change."
-            ));
+            )
+        })
+    }
+
+    /// `line` is the message that names `path`.
+    fn explain_path(&self, path: &Path, line: &str) -> Option<String> {
+        let writes = CANNOT_WRITE.is_match(line);
+        if writes && let Some(note) = self.explain_guard(path) {
+            return Some(note);
         }
         // What there is of it outside.
-        let (step, found) = path.ancestors().find_map(|step| Some((step, step.canonicalize().ok()?)))?;
+        let mut steps = path.ancestors().skip(usize::from(writes && CANNOT_REPLACE.is_match(line)));
+        let (step, found) = steps.find_map(|step| Some((step, step.canonicalize().ok()?)))?;
         let is_missing = step != path;
         let is_private = found == self.sandbox.temporary() || found.parent().is_none();
         if is_under(&found, &self.writable) || is_private || is_under(&found, &["/proc", "/dev"].map(Into::into)) {
@@ -86,20 +112,30 @@ impl Setup {
             let covers = |hidden: &PathBuf| found.starts_with(hidden) && !folder.starts_with(hidden);
             found.starts_with(folder) && !self.policy.hidden.iter().any(covers)
         });
+        let is_too_wide = holds_home(&found, self.home.as_deref());
         // Without namespaces, a refused write says only "Permission denied".
         if writes || (is_readable && !self.sandbox.has_namespaces()) {
-            Some(format!(
-                "The sandbox does not let commands write {path:?}. The server's flag --write {found:?} would."
-            ))
-        } else if is_readable || (is_missing && path.parent() != Some(step)) {
+            let remedy = match is_too_wide {
+                true => "They can write in $TMPDIR.".into(),
+                false => format!("The server's flag --write {found:?} would."),
+            };
+            Some(format!("The sandbox does not let commands write {path:?}. {remedy}"))
+        } else if is_readable || (is_missing && (is_too_wide || path.parent() != Some(step))) {
             None
         } else {
-            Some(outside(&found))
+            Some(outside(&found, self.home.as_deref()))
         }
     }
 }
 
-fn outside(path: &Path) -> String {
+fn top_level(directory: &Path) -> Option<&Path> {
+    directory.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+pub(super) fn outside(path: &Path, home: Option<&Path>) -> String {
+    if holds_home(path, home) {
+        return format!("{path:?} is outside the sandbox.");
+    }
     format!("{path:?} is outside the sandbox. The server's flag --read {path:?}, or --write, would allow it.")
 }
 
@@ -113,7 +149,11 @@ fn paths_in<'a>(line: &'a str, directory: &'a Path) -> impl Iterator<Item = Path
     let quoted = message.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
     let fields = message.rsplit(": ").skip(1).filter(|field| !field.contains(' ') || field.starts_with(['/', '.']));
     let words = message.rsplit([' ', ':', ',', '(', ')', '\'', '"']).filter(|word| word.contains('/'));
-    quoted.chain(fields).chain(words).take(MOST_LINES).map(move |name| tidy(&expand(directory, Path::new(name))))
+    quoted.chain(fields).chain(words).take(MOST_LINES).map(Path::new).map(move |name| {
+        // Git names its own files from the top of the repository, wherever it was started.
+        let top = name.starts_with(".git").then(|| top_level(directory)).flatten();
+        tidy(&expand(top.unwrap_or(directory), name))
+    })
 }
 
 /// Without `..`.

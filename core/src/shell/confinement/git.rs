@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{entries, is_under};
+use super::{Confinement, entries, is_under};
 use crate::os::{self, Guard, Policy, system_program};
 use crate::shell::environment::Environment;
 
@@ -22,10 +22,14 @@ const SHARED_SETTINGS: &str =
 pub(super) struct Repositories(Arc<[PathBuf]>);
 
 impl Repositories {
-    /// Guards them in `policy`, except for what is within `exempt`.
-    pub(super) fn find(writable: &[PathBuf], exempt: &[PathBuf], directory: &Path, policy: &mut Policy) -> Self {
-        let mut search = Search { policy, folders: Vec::new() };
+    /// Guards them in `policy`, except for what the user has exempted.
+    pub(super) fn find(confinement: &Confinement, writable: &[PathBuf], policy: &mut Policy) -> Self {
+        let Confinement { directory, granted, exempt, .. } = confinement;
+        let mut search = Search { policy, granted, folders: Vec::new() };
         for root in writable.iter().filter(|root| root.is_dir()) {
+            if is_git_directory(root) {
+                search.add(root.clone());
+            }
             // Also if there is none yet.
             search.add(root.join(".git"));
             search.below(root, DEPTH);
@@ -43,9 +47,12 @@ impl Repositories {
                 search.policy.read.push(shared);
             }
         }
-        let Search { policy, mut folders } = search;
+        let Search { policy, mut folders, .. } = search;
         let in_git: Vec<_> = exempt.iter().filter(|path| is_under(path, &folders)).cloned().collect();
-        policy.guards.retain(|(path, _)| !is_under(path, &in_git));
+        // To lift the guard that keeps worktrees from being lost, the user must name that very folder.
+        let records: Vec<_> =
+            folders.iter().map(|git| git.join("worktrees")).filter(|it| !exempt.contains(it)).collect();
+        policy.guards.retain(|(path, _)| is_under(path, &records) || !is_under(path, &in_git));
         folders.retain(|folder| !is_under(folder, &in_git));
         Self(folders.into())
     }
@@ -89,6 +96,7 @@ impl Drop for Sweeper {
 
 struct Search<'a> {
     policy: &'a mut Policy,
+    granted: &'a [PathBuf],
     folders: Vec<PathBuf>,
 }
 
@@ -113,11 +121,13 @@ impl Search<'_> {
         let guards = &mut self.policy.guards;
         guards.extend([(git.clone(), Guard::InPlace), (git.join("hooks"), Guard::ReadOnlyFolder)]);
         guards.extend(["config"].into_iter().chain(per_worktree).map(|name| (git.join(name), Guard::ReadOnlyFile)));
-        for worktree in subfolders(&git.join("worktrees")) {
-            guards.extend([(git.join("worktrees"), Guard::InPlace), (worktree.clone(), Guard::InPlace)]);
+        // Git takes a worktree that it cannot see for deleted, and prunes its record, index and all.
+        for worktree in subfolders(&git.join("worktrees")).filter(|record| is_of_worktree_in(record, self.granted)) {
+            guards.push((worktree.clone(), Guard::InPlace));
             guards.extend(["commondir", "gitdir"].map(|name| (worktree.join(name), Guard::ReadOnly)));
             guards.extend(per_worktree.map(|name| (worktree.join(name), Guard::ReadOnlyFile)));
         }
+        guards.push((git.join("worktrees"), Guard::OuterFolder));
         self.folders.push(git.clone());
         self.submodules(&git.join("modules"), DEPTH);
     }
@@ -143,12 +153,23 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
 
+pub(super) fn is_git_directory(folder: &Path) -> bool {
+    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
+}
+
+/// The real path that the file `name` has after `prefix`.
+fn follow(folder: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
+    let text = read(&folder.join(name))?;
+    folder.join(text.strip_prefix(prefix)?.trim_end()).canonicalize().ok()
+}
+
+/// `record` is a folder in a git directory's `worktrees`.
+pub(super) fn is_of_worktree_in(record: &Path, folders: &[PathBuf]) -> bool {
+    follow(record, "gitdir", "").is_some_and(|link| is_under(&link, folders))
+}
+
 /// The git directory of which `directory` is a linked worktree. It must say so too, which no command can make it do.
 fn shared_by_worktree(directory: &Path) -> Option<PathBuf> {
-    let follow = |folder: &Path, name: &str, prefix: &str| {
-        let text = read(&folder.join(name))?;
-        folder.join(text.strip_prefix(prefix)?.trim_end()).canonicalize().ok()
-    };
     let own = follow(directory, ".git", "gitdir: ")?;
     let shared = follow(&own, "commondir", "")?;
     let is_mutual = follow(&own, "gitdir", "")? == directory.join(".git") && own.parent()? == shared.join("worktrees");

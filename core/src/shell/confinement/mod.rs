@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 pub(super) use self::git::Sweeper;
 pub(super) use self::setup::{Setup, VARIABLES};
 use super::environment::Environment;
-use super::options::{ShellOptions, expand};
+use super::options::{ShellOptions, expand, resolve_directory};
 use crate::Logger;
 use crate::os::{Policy, Sandbox};
 
@@ -38,14 +38,13 @@ impl Confinement {
         logger: &Logger,
     ) -> Result<Self, String> {
         let home = environment.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
-        let holds_home = directory.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(directory));
-        if holds_home && options.working_directory.is_none() {
+        if holds_home(directory, home.as_deref()) && options.working_directory.is_none() {
             return Err(format!(
                 "commands would have all of {directory:?}, the current directory. Name a project's folder with --cwd \
                  (working_directory)"
             ));
         }
-        let (read, write) = (existing(&options.read)?, existing(&options.write)?);
+        let (read, write) = (existing(directory, &options.read)?, existing(directory, &options.write)?);
         let exempt = real(&write);
         let mut policy = Policy { read, write, network: options.network, ..Policy::default() };
         if options.read_only { &mut policy.read } else { &mut policy.write }.push(directory.into());
@@ -77,20 +76,27 @@ impl Confinement {
         setup.map(|setup| setup.explain(streams, directory)).unwrap_or_default()
     }
 
-    /// `directory` is a real path.
-    pub(super) fn check_directory(&self, directory: &Path) -> Result<(), String> {
-        if is_under(directory, &self.granted) {
-            return Ok(());
-        }
-        Err(format!("{directory:?} is outside the sandbox. The server's --read or --write flag would allow it."))
+    /// The real path of the directory that a call names, if commands may run there.
+    pub(super) fn directory(&self, path: &Path, environment: &Environment) -> Result<PathBuf, String> {
+        let refusal = match resolve_directory(&self.directory, path) {
+            Ok(real) if is_under(&real, &self.granted) => return Ok(real),
+            Ok(real) => denial::outside(&real, self.home.as_deref()),
+            Err(reason) => reason,
+        };
+        self.setup(environment)?.sandbox.private_directory(&expand(&self.directory, path)).ok_or(refusal)
     }
 }
 
-fn existing(paths: &[PathBuf]) -> Result<Vec<PathBuf>, String> {
+/// Whether granting `folder` would give away all of the user's files.
+fn holds_home(folder: &Path, home: Option<&Path>) -> bool {
+    folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
+}
+
+fn existing(directory: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>, String> {
     let absolute = |path: &PathBuf| {
-        let full = expand(Path::new(""), path);
+        let full = expand(directory, path);
         let found = full.metadata().and_then(|_| std::path::absolute(&full));
-        found.map_err(|error| format!("cannot let commands use {path:?}: {error}"))
+        found.map_err(|error| format!("cannot let commands use {full:?}: {error}"))
     };
     paths.iter().map(absolute).collect()
 }

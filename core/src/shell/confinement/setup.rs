@@ -53,6 +53,7 @@ pub(in crate::shell) struct Setup {
     /// The real paths of the policy's.
     pub(super) readable: Vec<PathBuf>,
     pub(super) writable: Vec<PathBuf>,
+    pub(super) home: Option<PathBuf>,
     /// Each path that the user granted, and which file it was. A sandbox holds on to the file, not the name.
     granted: Vec<(PathBuf, Option<(u64, u64)>)>,
     repositories: Repositories,
@@ -64,7 +65,7 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
 
 impl Setup {
     pub(super) fn new(confinement: &Confinement, environment: &Environment) -> Result<Self, String> {
-        let Confinement { directory, home, granted, exempt, logger, .. } = confinement;
+        let Confinement { directory, home, granted, logger, .. } = confinement;
         let mut policy = confinement.policy.clone();
         // A command may have put a link where a granted path was.
         for paths in [&mut policy.read, &mut policy.write] {
@@ -79,7 +80,7 @@ impl Setup {
         let secrets = real(&SYSTEM_SECRETS.map(PathBuf::from)).into_iter().chain(own_home);
         policy.hidden = secrets.filter(|secret| !is_under(secret, granted)).collect();
 
-        let repositories = Repositories::find(&real(&policy.write), exempt, directory, &mut policy);
+        let repositories = Repositories::find(confinement, &real(&policy.write), &mut policy);
         if let Some(settings) = git::settings(environment, directory, granted, &mut policy) {
             policy.files.push((GIT_SETTINGS, settings));
         }
@@ -101,7 +102,7 @@ impl Setup {
             logger.log(LogLevel::Warning, line);
         }
         let (readable, writable) = (real(&policy.read), real(&policy.write));
-        Ok(Self { sandbox, policy, readable, writable, granted: identities, repositories })
+        Ok(Self { sandbox, policy, readable, writable, home: home.clone(), granted: identities, repositories })
     }
 
     /// False once a granted path has been replaced, as when an editor saves a file.

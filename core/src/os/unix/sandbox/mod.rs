@@ -89,6 +89,16 @@ impl Sandbox {
         &self.temporary
     }
 
+    /// The real path of a directory as commands see it, if it is in their private folder.
+    pub(crate) fn private_directory(&self, path: &Path) -> Option<PathBuf> {
+        match &self.base {
+            Base::Namespaces(namespaces) => namespaces.directory_beside(path, &self.temporary),
+            Base::Host { .. } => {
+                path.canonicalize().ok().filter(|real| real.is_dir() && real.starts_with(&self.temporary))
+            }
+        }
+    }
+
     /// Where commands find one of the policy's files.
     pub(crate) fn file(&self, name: &str) -> PathBuf {
         self.files.join(name)

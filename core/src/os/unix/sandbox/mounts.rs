@@ -131,7 +131,7 @@ pub(super) fn guard(path: &CStr, guard: Guard) -> io::Result<()> {
     // What cannot be made here, a command cannot make either.
     let _ = match guard {
         Guard::ReadOnlyFile => make_file(path),
-        Guard::ReadOnlyFolder => make_folder(path),
+        Guard::ReadOnlyFolder | Guard::OuterFolder => make_folder(path),
         Guard::InPlace | Guard::ReadOnly => Ok(()),
     };
     let found = match statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE) {
@@ -140,12 +140,13 @@ pub(super) fn guard(path: &CStr, guard: Guard) -> io::Result<()> {
     };
     let kind = FileType::from_raw_mode(found.stx_mode.into());
     let stays_writable = guard == Guard::InPlace && kind != FileType::RegularFile;
+    let is_outer = guard == Guard::OuterFolder && kind == FileType::Directory;
     if !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
-        bind(path, path, stays_writable, false)?;
+        bind(path, path, stays_writable || is_outer, false)?;
     }
     // Still writable if it is a symbolic link, or was a mount already.
     if !stays_writable && statvfs(path).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::RDONLY)) {
-        bind(path, path, false, true)?;
+        if is_outer { make_read_only(CWD, path, 0) } else { bind(path, path, false, true) }?;
     }
     Ok(())
 }

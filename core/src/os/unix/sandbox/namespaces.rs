@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
+use rustix::fs::{Mode, OFlags, ResolveFlags, fstat, open, openat2};
 use rustix::process::{PidfdFlags, getegid, geteuid, pidfd_open};
 use rustix::thread::{CapabilitySet, ThreadNameSpaceType as Kinds, move_into_thread_name_spaces};
 
@@ -81,6 +82,16 @@ impl Namespaces {
     /// The way from outside to the commands' `/`.
     pub(super) fn root(&self) -> PathBuf {
         format!("/proc/{}/root", self.init.id).into()
+    }
+
+    /// The real path in there of the directory `path`, if it is on the same file system as `beside`.
+    pub(super) fn directory_beside(&self, path: &Path, beside: &Path) -> Option<PathBuf> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let root = open(self.root(), flags, Mode::empty()).ok()?;
+        let find = |path: &Path| openat2(&root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT).ok();
+        let found = find(path)?;
+        let is_beside = fstat(&found).ok()?.st_dev == fstat(find(beside)?).ok()?.st_dev;
+        std::fs::read_link(format!("/proc/self/fd/{}", found.as_raw_fd())).ok().filter(|_| is_beside)
     }
 
     /// Runs `work` in a new process in there.
