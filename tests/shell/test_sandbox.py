@@ -236,7 +236,8 @@ def test_worktrees_that_it_cannot_see_are_not_pruned(home, options):
         add("later")
         assert "--write" not in (notes := run("git worktree prune").notes) and "worktrees" in notes
     with home.serving(**options) as run:
-        assert "--write" not in run("git worktree prune; git -c gc.worktreePruneExpire=now gc").notes
+        assert run("git gc -q").text == "Exit code 0\n"
+        assert "--write" not in run("git worktree prune; git reflog expire --all").notes
     assert home.outside("git -C ../later status -s") == "A  staged\n"
 
 

@@ -145,7 +145,8 @@ fn lines_with<'a>(sign: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a st
 
 /// What may be paths in a message: what is quoted or stands between colons, then single words.
 fn paths_in<'a>(line: &'a str, directory: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
-    let message = line.split_once(": ").map_or(line, |(_, rest)| rest);
+    // What git quotes before these words is the name of a ref.
+    let message = line.split_once("Unable to create ").or_else(|| line.split_once(": ")).map_or(line, |(_, rest)| rest);
     let quoted = message.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
     let fields = message.rsplit(": ").skip(1).filter(|field| !field.contains(' ') || field.starts_with(['/', '.']));
     let words = message.rsplit([' ', ':', ',', '(', ')', '\'', '"']).filter(|word| word.contains('/'));

@@ -192,6 +192,10 @@ pub(super) fn settings(
     }
     // Upkeep that detaches itself would run on after the command, or fail where it cannot.
     let mut text = setting("gc.autodetach", "false");
+    // Or `git gc` would stop at the records of other worktrees, which are read-only.
+    for key in ["gc.reflogexpire", "gc.reflogexpireunreachable", "gc.worktreepruneexpire"] {
+        text.push_str(&setting(key, "never"));
+    }
     // Without it, `git add .` would take files that the user keeps out of every repository.
     let mut ignored = folder.join("ignore");
     for file in files.iter().filter(|file| file.is_file()) {
