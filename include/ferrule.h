@@ -162,6 +162,9 @@ ferrule_status ferrule_set_verifier(const struct ferrule_server *server,
                                     void *userdata,
                                     ferrule_release release);
 
+// Offers the skills in `folder`: each folder in it, at any depth, that has a SKILL.md. Their files are read now.
+ferrule_status ferrule_add_skills(const struct ferrule_server *server, const char *folder);
+
 // Withdraws a tool. Its calls go on, and its userdata is released in a dispatch after the last has ended.
 ferrule_status ferrule_remove_tool(const struct ferrule_server *server, const char *name);
 
@@ -312,6 +315,8 @@ ferrule_status ferrule_arg_json(ferrule_call call, const char *path, const char 
 //   target              the name, or the URI that is being read
 //   requestId, meta     the request's id and its _meta
 //   clientInfo, clientCapabilities
+//   extensions          the client's settings for each extension that both sides declare
+//   span                the "name" and "attributes" that OpenTelemetry's conventions give the call
 //   headers             the HTTP headers, with names in lower case
 //   principal           the authenticated caller: "subject", "scopes" and "claims"
 //   inputResponses, requestState   what came back after a result that asked for input
@@ -386,6 +391,10 @@ ferrule_status ferrule_as_caller(ferrule_call call, ferrule_callback callback, v
 
 // Reports progress, if the client asked for it. `total` is 0 if it is not known, and `message` may be NULL.
 ferrule_status ferrule_progress(ferrule_call call, double progress, double total, const char *message);
+
+// Hangs up on a client of 2025-11-25 over HTTP, which comes back for the rest of the call. With any other client
+// this does nothing.
+ferrule_status ferrule_close_stream(ferrule_call call);
 
 // Sends the client a log message, if it asked for that `level`: "debug", "info", "notice", "warning", "error",
 // "critical", "alert" or "emergency".

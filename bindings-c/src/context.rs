@@ -59,6 +59,13 @@ pub extern "C" fn ferrule_progress(call: CallId, progress: f64, total: f64, mess
     })
 }
 
+/// Hangs up on a client of 2025-11-25 over HTTP, which comes back for the rest of the call. With any other client
+/// this does nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_close_stream(call: CallId) -> Status {
+    guard(|| OpenCall::live(call).map(|call| call.context.close_stream()))
+}
+
 fn log(call: CallId, level: &Text, logger: Option<&str>, data: &Json) -> Result {
     let level = level.get("level")?.parse().map_err(|error| Fault::invalid(format!("level: {error}")))?;
     OpenCall::live(call).map(|call| call.context.log(level, logger, data))

@@ -59,6 +59,8 @@ pub extern "C" fn ferrule_arg_json(call: CallId, path: Text, value: Option<&mut 
 ///   target              the name, or the URI that is being read
 ///   requestId, meta     the request's id and its _meta
 ///   clientInfo, clientCapabilities
+///   extensions          the client's settings for each extension that both sides declare
+///   span                the "name" and "attributes" that OpenTelemetry's conventions give the call
 ///   headers             the HTTP headers, with names in lower case
 ///   principal           the authenticated caller: "subject", "scopes" and "claims"
 ///   inputResponses, requestState   what came back after a result that asked for input

@@ -75,6 +75,8 @@ fn fact(call: &OpenCall, name: &str) -> Result<Option<Value>> {
         "meta" => Some(context.meta().into()),
         "clientInfo" => context.client_info(),
         "clientCapabilities" => Some(context.client_capabilities()),
+        "extensions" => Some(context.extensions().into()),
+        "span" => Some(json!(context.span())),
         "headers" => headers(context).map(Value::from),
         "principal" => context.principal().map(|principal| json!(principal)),
         "inputResponses" => context.input_responses().cloned().map(Value::from),

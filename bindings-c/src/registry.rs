@@ -128,6 +128,12 @@ pub extern "C" fn ferrule_set_verifier(
     register(server, Callback::new(callback, userdata, release), |core, handler| Ok(core.set_verifier(handler)?))
 }
 
+/// Offers the skills in `folder`: each folder in it, at any depth, that has a SKILL.md. Their files are read now.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_add_skills(server: Option<&Server>, folder: Text) -> Status {
+    guard(|| Ok(Server::usable(server)?.core.add_skills(folder.get("folder")?)?))
+}
+
 /// Withdraws a tool. Its calls go on, and its userdata is released in a dispatch after the last has ended.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_remove_tool(server: Option<&Server>, name: Text) -> Status {

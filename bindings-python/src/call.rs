@@ -19,12 +19,13 @@ pub(crate) struct Call {
     #[pyo3(get)]
     token: u64,
     context: Context,
-    unanswered: Mutex<Option<ferrule_core::Call>>,
+    /// With what to call just before it is answered.
+    unanswered: Mutex<Option<(ferrule_core::Call, Option<Py<PyAny>>)>>,
 }
 
 impl Call {
     pub(crate) fn new(token: u64, call: ferrule_core::Call) -> Self {
-        Self { token, context: call.context().clone(), unanswered: Mutex::new(Some(call)) }
+        Self { token, context: call.context().clone(), unanswered: Mutex::new(Some((call, None))) }
     }
 
     fn unchecked(&self) -> PyResult<UncheckedArguments<'_>> {
@@ -33,9 +34,16 @@ impl Call {
 
     fn finish(&self, outcome: impl Into<Outcome>) {
         let call = self.unanswered.lock().take();
-        if let Some(call) = call {
-            call.finish(outcome);
+        let Some((call, observer)) = call else { return };
+        let outcome = outcome.into();
+        if let Some(observer) = observer {
+            let ending = call.span_ending(&outcome);
+            Python::attach(|py| {
+                let observed = object_to_python(py, &ending).and_then(|ending| observer.call1(py, (ending,)));
+                observed.map(drop).unwrap_or_else(|error| error.write_unraisable(py, None));
+            });
         }
+        call.finish(outcome);
     }
 }
 
@@ -182,8 +190,26 @@ impl Call {
 
     /// Whether the handler has not asked for input yet. From now on a client cannot pretend that it has.
     fn prove_first_round(&self) -> bool {
-        self.unanswered.lock().iter_mut().for_each(ferrule_core::Call::prove_rounds);
+        self.unanswered.lock().iter_mut().for_each(|(call, _)| call.prove_rounds());
         self.context.is_first_round()
+    }
+
+    /// Gives the name and the attributes of the call's span. `on_end` gets the last of those just before the answer.
+    fn begin_span<'py>(&self, py: Python<'py>, on_end: Py<PyAny>) -> PyResult<(String, Bound<'py, PyDict>)> {
+        if let Some((_, observer)) = &mut *self.unanswered.lock() {
+            *observer = Some(on_end);
+        }
+        let span = self.context.span();
+        Ok((span.name, object_to_python(py, &span.attributes)?))
+    }
+
+    fn close_stream(&self) {
+        self.context.close_stream();
+    }
+
+    #[getter]
+    fn extensions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        object_to_python(py, &self.context.extensions())
     }
 
     /// Makes `token` arrive in `mailbox` if the call is cancelled.

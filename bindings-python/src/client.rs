@@ -29,6 +29,13 @@ fn client_error(py: Python<'_>, error: ClientError) -> PyErr {
     }
 }
 
+/// The name and the attributes of a request's span.
+#[pyfunction]
+pub(crate) fn request_span(py: Python<'_>, method: &str, target: &str) -> PyResult<Py<PyAny>> {
+    let span = ferrule_core::Span::of_request(method, target);
+    (span.name, object_to_python(py, &span.attributes)?).into_py_any(py)
+}
+
 #[derive(FromPyObject)]
 enum PythonTarget<'py> {
     Memory(Bound<'py, Server>),
@@ -83,6 +90,19 @@ impl Client {
     fn request(&self, method: &str, params: &Bound<'_, PyAny>, options: &Bound<'_, PyAny>) -> PyResult<Operation> {
         let (params, options) = (to_json(params)?, from_python(options)?);
         Ok(self.start(|client| client.request(method, params, options)))
+    }
+
+    fn list_skills(&self, options: &Bound<'_, PyAny>) -> PyResult<Operation> {
+        from_python(options).map(|options| self.start(|client| client.list_skills(options)))
+    }
+
+    fn get_skill(&self, uri: &str, options: &Bound<'_, PyAny>) -> PyResult<Operation> {
+        from_python(options).map(|options| self.start(|client| client.get_skill(uri, options)))
+    }
+
+    fn read_skill(&self, skill: &Bound<'_, PyAny>, path: &str, options: &Bound<'_, PyAny>) -> PyResult<Operation> {
+        let (skill, options) = (from_python(skill)?, from_python(options)?);
+        Ok(self.start(|client| client.read_skill(skill, path, options)))
     }
 
     fn listen(&self, watch: &Bound<'_, PyAny>, options: &Bound<'_, PyAny>) -> PyResult<Operation> {

@@ -20,7 +20,7 @@ mod _native {
     #[pymodule_export]
     use super::call::Call;
     #[pymodule_export]
-    use super::client::{Client, Operation, Question};
+    use super::client::{Client, Operation, Question, request_span};
     #[pymodule_export]
     use super::convert::{base64_text, form_schema, plain_json};
     #[pymodule_export]

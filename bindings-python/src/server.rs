@@ -57,10 +57,18 @@ impl Server {
             "prompt" => self.0.add_prompt(from_python(definition)?, handler),
             "method" => self.0.add_method(from_python(definition)?, handler),
             "completion" => self.0.set_completion(handler),
+            "refusals" => {
+                self.0.observe_refusals(handler);
+                Ok(())
+            }
             "verifier" => self.0.set_verifier(handler),
             _ => return Err(value_error(format!("cannot add a {kind:?}"))),
         };
         added.map_err(library_error)
+    }
+
+    fn add_skills(&self, py: Python<'_>, folder: std::path::PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.add_skills(folder)).map_err(library_error)
     }
 
     fn remove(&self, kind: &str, key: &str) -> PyResult<bool> {

@@ -53,9 +53,11 @@ pub mod cli;
 
 pub use crate::config::{Auth, Config, Jwt, Limits, RateLimit, Secret, StateKey, StoreUrl, Token, UnknownArguments};
 pub use crate::handler::{
-    Answer, Call, Context, Failure, Handler, Identity, Kind, Outcome, Output, Request, intercept, invoke,
+    Answer, Call, Context, Failure, Handler, Identity, Kind, Outcome, Output, Request, Span, intercept, invoke,
 };
 pub use crate::protocol::jsonrpc::RequestId;
+#[cfg(feature = "skills")]
+pub use crate::protocol::skills::SkillFile;
 pub use crate::protocol::{
     CacheScope, Change, Content, Icon, InputRequest, InputRequired, Method, Object, Principal, Prompt, PromptArgument,
     PromptMessage, Resource, Revision, Role, RpcError, TaskSupport, Tool, UriTemplate,

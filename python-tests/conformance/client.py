@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from ferrule import Client
+from ferrule import Client, ClientError
 
 SAMPLES = {"string": "text", "number": 2, "integer": 2, "boolean": True}
 
@@ -40,7 +40,22 @@ async def echo_schema(client):
     await client.call_tool("json_schema_echo", {"schema": tools["json_schema_2020_12_tool"]["inputSchema"]})
 
 
+async def load_skills(client):
+    for skill in await client.list_skills():
+        try:
+            await client.read_skill(skill)
+        except ClientError as refusal:
+            print(refusal)
+        else:
+            for file in skill["resources"]:
+                await client.read_skill(skill, file["uri"].removeprefix(skill["uri"].removesuffix("SKILL.md")))
+
+
 SCENARIOS = {
+    "sep-2640-client-no-prefetch": Client.list_skills,
+    "sep-2640-client-verify-digest": load_skills,
+    "sep-2640-client-verify-frontmatter": load_skills,
+    "sep-2640-client-verify-size": load_skills,
     "http-custom-headers": make_given_calls,
     "json-schema-2020-12-preservation": echo_schema,
     "json-schema-ref-no-deref": Client.list_tools,

@@ -8,6 +8,7 @@ import os
 import struct
 import wave
 import zlib
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -27,6 +28,7 @@ from ferrule import (
 )
 
 server = Server("ferrule-conformance", version="1.0", store=os.environ.get("CONFORMANCE_STORE"))
+server.add_skills(Path(__file__).with_name("skills"))
 
 
 def one_pixel():
@@ -385,6 +387,13 @@ def test_prompt_with_embedded_resource(resourceUri: str):
 def test_prompt_with_image():
     """Holds an image."""
     return [Image(one_pixel()), "Please analyze the image above."]
+
+
+@server.tool
+def test_reconnection(ctx: Context):
+    """Hangs up before it answers."""
+    ctx.close_stream()
+    return "The client came back."
 
 
 @server.completion

@@ -63,6 +63,7 @@ def test_spans_continue_the_clients_trace_and_surround_the_handler(tmp_path):
             "jsonrpc.request.id": "9",
             "gen_ai.tool.name": tool,
             "gen_ai.operation.name": "execute_tool",
+            "mcp.protocol.version": "2026-07-28",
         }
     assert "hunter2" not in json.dumps(spans)
 
@@ -84,6 +85,54 @@ def test_other_kinds_failures_and_bad_parents(tmp_path):
         ("tools/call fail", None, "ERROR", "KeyError"),
     ]
     assert spans[0]["attributes"]["mcp.resource.uri"] == "ticket://7"
+
+
+def test_failures_that_the_core_decides_show_in_the_span(tmp_path):
+    action = """
+import time
+
+@server.tool(timeout=0.5)
+async def slow():
+    await asyncio.sleep(60)
+
+server.register_tool(lambda: {"a": 1}, name="misfit", output_schema={"type": "object", "required": ["b"]})
+server.register_resource(lambda: None, "ticket://gone/")
+server.register_prompt(lambda: {"messages": [{"content": {"type": "wrong"}}]}, name="broken")
+for count, message in enumerate(given, 1):
+    server.handle(message)
+    while len(spans.get_finished_spans()) < count:
+        time.sleep(0.01)
+"""
+    messages = [
+        call("misfit"),
+        call("slow"),
+        call("fail", {"how": "many"}, meta=CONTINUING),
+        request("prompts/get", name="broken"),
+        request("resources/read", uri="ticket://gone/"),
+    ]
+    spans = spans_of(tmp_path, messages, action)
+    names = ["error.type", "rpc.response.status_code"]
+    assert [(s["name"], s["status"]["status_code"], *map(s["attributes"].get, names)) for s in spans] == [
+        ("tools/call misfit", "ERROR", "tool_error", None),
+        ("tools/call slow", "ERROR", "timeout", None),
+        ("tools/call fail", "ERROR", "tool_error", None),
+        ("prompts/get broken", "ERROR", "-32603", "-32603"),
+        ("resources/read", "UNSET", None, "-32602"),
+    ]
+    assert spans[2]["parent_id"] == f"0x{PARENT}"
+
+
+def test_the_clients_span_is_the_parent_of_the_servers(tmp_path):
+    action = """
+from ferrule import Client
+with server.start_http(port=0) as http, Client(http.url, mode="2025-06-18") as client:
+    client.call_tool("fail", {"how": 0})
+"""
+    served, sent = spans_of(tmp_path, [], action)
+    assert (sent["kind"], served["parent_id"]) == ("SpanKind.CLIENT", sent["context"]["span_id"])
+    wanted = {"mcp.protocol.version": "2025-06-18", "network.transport": "tcp", "error.type": "tool_error"}
+    for span in (served, sent):
+        assert span["name"] == "tools/call fail" and span["attributes"].items() >= wanted.items()
 
 
 def test_the_hosts_span_is_the_parent_or_else_a_link(tmp_path):

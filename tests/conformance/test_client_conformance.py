@@ -27,3 +27,11 @@ def test_scenario_passes_without_warnings(revision, scenario, tmp_path):
     results = suite.run(tmp_path, "client", "--command", command, "--scenario", scenario, "--spec-version", revision)
     assert "Traceback" not in next(tmp_path.rglob("stderr.txt")).read_text()
     suite.assert_clean(results, [scenario])
+
+
+@pytest.mark.parametrize("check", ["no-prefetch", "verify-digest", "verify-size", "verify-frontmatter"])
+def test_skills_scenario_is_scored_and_passes(check, tmp_path):
+    command = f"{sys.executable} {ROOT}/python-tests/conformance/client.py"
+    [checks] = suite.run(tmp_path, "client", "--command", command, "--scenario", f"sep-2640-client-{check}").values()
+    assert "Traceback" not in next(tmp_path.rglob("stderr.txt")).read_text()
+    assert [check["status"] for check in checks] == ["SUCCESS"]

@@ -72,6 +72,13 @@ sub register_shell ($self, %options) {
     return $self;
 }
 
+sub add_skills ($self, $folder) {
+    # A path is bytes, unless Perl holds it as characters: then it opens the file by their UTF-8.
+    utf8::encode($folder) if utf8::is_utf8($folder = "$folder");
+    check ferrule_add_skills($self->{server}, $folder);
+    return $self;
+}
+
 sub _register ($self, $add, %definition) {
     my $code = delete $definition{code};
     check $add->($self->{server}, to_json(\%definition), $self->_handler($code));

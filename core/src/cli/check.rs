@@ -1,6 +1,6 @@
 //! `ferrule check`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use clap::Args;
 use serde::Serialize;
@@ -11,6 +11,8 @@ use super::target::TargetArguments;
 use super::terminal::{inert_line, print, print_json};
 use super::{Action, Host, Problem};
 use crate::client::{Client, ClientError, header_problem};
+use crate::protocol::apps;
+use crate::protocol::extensions::APPS_EXTENSION;
 use crate::schema::{Schema, lint};
 use crate::{Json, List};
 
@@ -54,7 +56,10 @@ const LISTS: [(List, &str, &str); 4] = [
 
 impl Arguments {
     pub(super) fn run(self, host: &Host) -> Result<Action, Problem> {
-        let mut session = Session::new(&self.target, host)?;
+        // As a host of apps, which is shown the tools that are for them alone.
+        let mut options = self.target.options()?;
+        options.extensions.insert(APPS_EXTENSION.into(), json!({"mimeTypes": [apps::MEDIA_TYPE]}));
+        let mut session = Session::with_options(&self.target, options, host)?;
         session.stray_lines = Some(Vec::new());
         session.run(|session| {
             let (mut findings, mut checked) = (Vec::new(), 0);
@@ -63,6 +68,9 @@ impl Arguments {
                     Ok(items) => {
                         checked += items.len();
                         findings.extend(examine(&items, list, kind, key));
+                        if list == List::Tools {
+                            findings.extend(examine_pages(session, &items)?);
+                        }
                     }
                     Err(error @ (ClientError::Rpc(_) | ClientError::Protocol(_))) => {
                         let flaw = flaw(error.to_string(), "a client cannot use what it cannot list");
@@ -105,6 +113,37 @@ fn examine(items: &[Value], list: List, kind: &str, key: &str) -> Vec<Finding> {
         findings.extend(problems.into_iter().map(|flaw| Finding { subject: subject.clone(), flaw }));
     }
     findings
+}
+
+/// Reads each page that a tool links to, since a server need not list them.
+fn examine_pages(session: &Session, tools: &[Value]) -> Result<Vec<Finding>, ClientError> {
+    let (mut findings, mut problems) = (Vec::new(), HashMap::new());
+    for (tool, page) in tools.iter().filter_map(|tool| Some((tool, apps::page_of(tool)?))) {
+        if !problems.contains_key(page) {
+            problems.insert(page, page_problem(session, page)?);
+        }
+        findings.extend(problems[page].iter().map(|problem| Finding {
+            subject: format!("tool {}", tool["name"]),
+            flaw: flaw(format!("its app {page:?} {problem}"), "a host cannot show it"),
+        }));
+    }
+    Ok(findings)
+}
+
+fn page_problem(session: &Session, page: &str) -> Result<Option<String>, ClientError> {
+    if !apps::is_page(page) {
+        return Ok(Some("is not a ui:// resource".into()));
+    }
+    let reading = session.client.request("resources/read", Json::from(&json!({"uri": page})), session.options());
+    let result = match reading.wait(drop) {
+        Ok(result) => result.to_value_lossy().unwrap_or_default(),
+        Err(error @ (ClientError::Rpc(_) | ClientError::Protocol(_))) => {
+            return Ok(Some(format!("cannot be read: {error}")));
+        }
+        Err(error) => return Err(error),
+    };
+    let media_type = &result["contents"][0]["mimeType"];
+    Ok((media_type != apps::MEDIA_TYPE).then(|| format!("has the type {media_type}, not {}", apps::MEDIA_TYPE)))
 }
 
 fn tool_problems(tool: &Value) -> Vec<Flaw> {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::target::TargetArguments;
 use super::terminal::{inert_line, note, print_json};
 use super::{Action, Host, Problem, questions};
-use crate::client::{Client, ClientError, Event, Operation, Progress, RequestOptions};
+use crate::client::{Client, ClientError, ClientOptions, Event, Operation, Progress, RequestOptions};
 use crate::{Json, List, RpcError};
 
 /// The steps of the progress bar.
@@ -51,7 +51,11 @@ pub(super) fn items(array: &Value) -> &[Value] {
 
 impl Session {
     pub(super) fn new(target: &TargetArguments, host: &Host) -> Result<Self, Problem> {
-        let client = Arc::new(Client::new(target.target(host)?, target.options()?)?);
+        Self::with_options(target, target.options()?, host)
+    }
+
+    pub(super) fn with_options(target: &TargetArguments, options: ClientOptions, host: &Host) -> Result<Self, Problem> {
+        let client = Arc::new(Client::new(target.target(host)?, options)?);
         let interrupted = close_on_signal(client.clone()).map_err(|error| Problem::Failed(error.to_string()))?;
         let (json, timeout) = (target.json, target.timeout);
         Ok(Self { client, server: Value::Null, json, stray_lines: None, timeout, interrupted, bar: None })

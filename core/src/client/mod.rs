@@ -25,6 +25,7 @@ mod question;
 mod rounds;
 mod router;
 mod session;
+mod skills;
 mod tools;
 mod transport;
 

@@ -80,6 +80,16 @@ impl Session {
     /// The items on all the pages of a list.
     pub(super) async fn pages(&self, context: &Arc<OperationContext>, list: List) -> Result<Vec<Json>, ClientError> {
         let (method, member) = names_of(list);
+        self.pages_of(context, method, member).await
+    }
+
+    /// The same, for any method whose pages hold their items in `member`.
+    pub(super) async fn pages_of(
+        &self,
+        context: &Arc<OperationContext>,
+        method: &str,
+        member: &str,
+    ) -> Result<Vec<Json>, ClientError> {
         let longest = self.peer.router.options.max_message_bytes.saturating_mul(MOST_MESSAGES_IN_A_LIST);
         let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
         let mut params = json!({});

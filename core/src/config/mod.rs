@@ -18,7 +18,7 @@ pub(crate) use self::redis_url::{RedisUrl, Topology};
 pub use self::state_key::StateKey;
 pub(crate) use self::store_url::StoreKind;
 pub use self::store_url::StoreUrl;
-use crate::protocol::{CacheScope, Icon};
+use crate::protocol::{CacheScope, Icon, Object, extensions};
 use crate::util::error::Error;
 use crate::util::log::Logger;
 use crate::util::settings::seconds;
@@ -41,6 +41,8 @@ pub struct Config {
     pub icons: Vec<Icon>,
     /// Advice to the model on using the server.
     pub instructions: Option<String>,
+    /// Extensions of the server's own: the settings of each, by its identifier.
+    pub extensions: Object,
     /// Whether clients that open with `initialize` are served. On by default.
     pub legacy_compat: bool,
     /// Whether an unexpected failure shows the client only a reference to the log. On by default.
@@ -86,6 +88,7 @@ impl Config {
         if self.page_size == Some(0) {
             return Err(Error::Invalid("page_size must be more than 0".into()));
         }
+        extensions::check(&self.extensions).map_err(Error::Invalid)?;
         self.auth.iter().try_for_each(Auth::check)?;
         self.rate_limit.iter().try_for_each(RateLimit::check)?;
         self.limits.check()
@@ -102,6 +105,7 @@ impl Default for Config {
             website_url: None,
             icons: Vec::new(),
             instructions: None,
+            extensions: Object::new(),
             legacy_compat: true,
             mask_errors: true,
             unknown_arguments: UnknownArguments::default(),

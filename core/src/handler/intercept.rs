@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::{AnswerSender, Call, CallSink, Context, Failure, Handler, Outcome};
+use super::{AnswerSender, Call, CallSink, Context, Failure, Handler, Origin, Outcome};
 use crate::protocol::InputRequest;
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
@@ -71,6 +71,14 @@ impl CallSink for InnerSink {
 
     fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json) {
         self.outer.log(level, logger, data);
+    }
+
+    fn origin(&self) -> Option<Box<dyn Origin>> {
+        self.outer.origin()
+    }
+
+    fn close_stream(&self) {
+        self.outer.close_stream();
     }
 
     fn cancellation(&self) -> &Cancellation {

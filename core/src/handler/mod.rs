@@ -4,6 +4,7 @@ mod arguments;
 mod detached;
 mod identity;
 mod intercept;
+mod origin;
 mod outcome;
 mod request;
 
@@ -23,6 +24,8 @@ pub(crate) use arguments::{Admitted, Arguments};
 pub use detached::invoke;
 pub use identity::Identity;
 pub use intercept::intercept;
+pub(crate) use origin::Origin;
+pub use origin::Span;
 pub use outcome::{Failure, Outcome, Output};
 pub(crate) use request::{Caller, ClientProfile};
 pub use request::{Kind, Request};
@@ -54,6 +57,13 @@ pub(crate) trait CallSink: Send + Sync {
     fn log(&self, level: LogLevel, logger: Option<&str>, data: &Json);
     fn cancellation(&self) -> &Cancellation;
     fn runtime(&self) -> &Handle;
+
+    /// `None` for a call that no client has made.
+    fn origin(&self) -> Option<Box<dyn Origin>> {
+        None
+    }
+
+    fn close_stream(&self) {}
 
     /// Whether the client is so far behind with reading that the call should not be started yet.
     fn is_held_back(&self) -> bool {
@@ -219,6 +229,12 @@ impl Context {
         let (sender, receiver) = oneshot::channel();
         self.sink.clone().ask(question, sender);
         Answer(receiver)
+    }
+
+    /// Hangs up on a client of 2025-11-25 over HTTP, which comes back for the rest of the call. So a long call can
+    /// outlast a proxy that limits how long a response takes. With any other client this does nothing.
+    pub fn close_stream(&self) {
+        self.sink.close_stream();
     }
 
     /// Whether the call was cancelled, ran out of time or outlived its server.

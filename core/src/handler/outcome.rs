@@ -7,7 +7,7 @@ use crate::util::json::{self, Json, Members};
 use crate::util::random;
 
 /// How a call ends.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Outcome {
     /// It succeeded.
@@ -25,7 +25,7 @@ pub enum Outcome {
 }
 
 /// What a handler produced. The core turns it into the result that the kind of call needs.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Output {
     /// Nothing. For a resource it means that there is no such resource.
@@ -45,7 +45,7 @@ pub enum Output {
 }
 
 /// An unexpected failure.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Failure {
     pub(crate) text: String,
     pub(crate) reference: String,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Object, scopes};
-use crate::util::settings::optional_seconds;
+use crate::util::settings::{flag, optional_seconds};
 
 /// A picture for a client to show.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,12 @@ pub struct Tool {
     /// Whether a call becomes a task, which outlives its request.
     #[serde(skip_serializing)]
     pub task: TaskSupport,
+    /// The `ui://` resource that shows its results, in a host that has MCP Apps.
+    #[serde(skip_serializing)]
+    pub app: Option<String>,
+    /// Whether it is for an app's page to call, and hidden from the model.
+    #[serde(skip_serializing, deserialize_with = "flag")]
+    pub app_only: bool,
     /// Set when `input_schema` was generated from types. It is then rewritten into a form that every client loads.
     #[serde(skip_serializing)]
     pub generated_input: bool,
@@ -206,6 +212,8 @@ impl Prompt {
 pub struct Method {
     /// A name with a prefix of its own, such as `acme/stats`.
     pub name: String,
+    /// The extension that defines it, which the server declares. It may then have a prefix of the protocol's.
+    pub extension: Option<String>,
     /// The scopes that an HTTP caller needs, all of them, to see or use it.
     #[serde(deserialize_with = "scopes")]
     pub scopes: Vec<String>,

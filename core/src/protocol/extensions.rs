@@ -2,6 +2,9 @@
 
 use super::{Object, TASKS_EXTENSION};
 
+pub(crate) const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
+pub(crate) const SKILLS_EXTENSION: &str = "io.modelcontextprotocol/skills";
+
 /// Checks the extensions that a program declares: settings by identifier.
 pub(crate) fn check(declared: &Object) -> Result<(), String> {
     for (id, settings) in declared {

@@ -4,12 +4,46 @@ use serde_json::{Value, json};
 
 use super::Object;
 
+const USUAL_MAX_TOKENS: u32 = 1024;
+
+/// Gives each block a message of its own, as every revision takes that. The uses of tools and their results stay
+/// together, since a model's provider matches them up message by message.
+pub(crate) fn one_block_each(messages: Vec<Value>) -> Vec<Value> {
+    let mut spread = Vec::with_capacity(messages.len());
+    for message in messages {
+        let Value::Object(mut message) = message else {
+            spread.push(message);
+            continue;
+        };
+        message.entry("role").or_insert_with(|| "user".into());
+        let parts = match message.get_mut("content").map(Value::take).unwrap_or_default() {
+            Value::Array(blocks) if blocks.iter().any(is_about_tools) => vec![blocks.into_iter().map(block).collect()],
+            Value::Array(blocks) => blocks,
+            single => vec![single],
+        };
+        for part in parts {
+            let mut single = Value::from(message.clone());
+            single["content"] = block(part);
+            spread.push(single);
+        }
+    }
+    spread
+}
+
 fn block(given: Value) -> Value {
     if given.is_string() { json!({"type": "text", "text": given}) } else { given }
 }
 
 fn is_about_tools(block: &Value) -> bool {
     block["type"] == "tool_use" || block["type"] == "tool_result"
+}
+
+/// Completes the parameters of `sampling/createMessage`.
+pub(crate) fn complete_sampling_request(params: &mut Object) {
+    if let Some(Value::Array(messages)) = params.get_mut("messages") {
+        *messages = one_block_each(std::mem::take(messages));
+    }
+    params.entry("maxTokens").or_insert_with(|| USUAL_MAX_TOKENS.into());
 }
 
 /// Completes the result of `sampling/createMessage`. Unless the server `takes_lists`, it is left with one block.

@@ -1,20 +1,22 @@
 //! The protocol's vocabulary: messages, revisions, and what servers offer and say.
 
+pub(crate) mod apps;
 mod change;
+pub(crate) mod choices;
 mod content;
 mod definitions;
 mod envelope;
 mod error;
-#[cfg(feature = "client")]
 pub(crate) mod extensions;
 pub(crate) mod headers;
 mod input;
 pub(crate) mod jsonrpc;
-#[cfg(feature = "client")]
 pub(crate) mod messages;
 mod principal;
 mod revision;
 mod scopes;
+#[cfg(feature = "skills")]
+pub(crate) mod skills;
 pub(crate) mod uri;
 pub(crate) mod uri_template;
 

@@ -17,6 +17,8 @@ mod registry;
 mod seal;
 pub(crate) mod session;
 pub(crate) mod shared;
+#[cfg(feature = "skills")]
+mod skills;
 mod subscriptions;
 mod tasks;
 #[cfg(feature = "typed")]
@@ -95,8 +97,10 @@ impl Server {
 
     /// Serves a method of the server's own, such as `acme/stats`.
     pub fn add_method(&self, method: Method, handler: impl Handler) -> Result<(), Error> {
-        if codec::inbound::is_protocol_method(&method.name) {
-            return Err(Error::Invalid(format!("method {:?} belongs to MCP; use a prefix of your own", method.name)));
+        if codec::inbound::is_reserved(&method.name, method.extension.is_some()) {
+            let advice = if method.extension.is_some() { "" } else { ", or name the extension that defines it" };
+            let text = format!("method {:?} belongs to MCP; use a prefix of your own{advice}", method.name);
+            return Err(Error::Invalid(text));
         }
         self.add(EntryKind::Methods, Entry::method(&method, Arc::new(handler), self.config())?)
     }
@@ -114,6 +118,13 @@ impl Server {
         let missing = || Error::Invalid("a verifier needs the setting auth, which may be empty".into());
         self.0.authenticator.as_ref().ok_or_else(missing)?.set_verifier(Arc::new(handler), self.config());
         Ok(())
+    }
+
+    /// Tells `handler` of each call that is refused for its arguments, so that a trace can show it too. It gets the
+    /// `name` and `attributes` of a finished [`Span`](crate::Span), and the request's `meta`.
+    pub fn observe_refusals(&self, handler: impl Handler) {
+        let earlier = self.0.registry.refusal_observer.lock().replace(Arc::new(handler));
+        drop(earlier);
     }
 
     /// Withdraws a tool; calls in flight go on. False if there was none.

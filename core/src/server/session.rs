@@ -291,5 +291,12 @@ fn known_capabilities(declared: &Value) -> Value {
         let parts = parts.iter().filter(|part| declared[name][part].is_object());
         (name.to_owned(), parts.map(|part| ((*part).to_owned(), json!({}))).collect::<Object>().into())
     });
-    stored.collect::<Object>().into()
+    let mut known: Object = stored.collect();
+    let mut room = LONGEST_SELF_DESCRIPTION / 2;
+    for (id, settings) in declared["extensions"].as_object().into_iter().flatten() {
+        if let Some(left) = room.checked_sub(json!({id: settings}).to_string().len()) {
+            (room, known.entry("extensions").or_insert(Value::Null)[id]) = (left, settings.clone());
+        }
+    }
+    known.into()
 }

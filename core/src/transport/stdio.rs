@@ -65,7 +65,9 @@ impl Streams {
 pub(crate) fn serve(shared: Arc<Shared>, streams: Streams) -> Result<Serving, Error> {
     let io = IoThread::start()?;
     let grace = shared.config.limits.shutdown_grace;
-    let pipe = Arc::new(Pipe::new(Dispatcher::new(shared, io.handle().clone())));
+    let dispatcher = Dispatcher::new(shared, io.handle().clone());
+    dispatcher.calls.is_on_stdio.store(true, std::sync::atomic::Ordering::Relaxed);
+    let pipe = Arc::new(Pipe::new(dispatcher));
     let stopper = Stopper::new();
     let output = Arc::new(File::from(streams.output));
     let (stop_signal, keep_reading) = io::pipe()?;

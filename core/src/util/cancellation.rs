@@ -8,12 +8,23 @@ use parking_lot::Mutex;
 #[derive(Debug, Default)]
 pub(crate) struct Cancellation {
     set: AtomicBool,
+    is_timeout: AtomicBool,
     watchers: Mutex<Vec<Waker>>,
 }
 
 impl Cancellation {
     pub(crate) fn is_set(&self) -> bool {
         self.set.load(Ordering::Acquire)
+    }
+
+    /// Says why it is about to be set.
+    pub(crate) fn note_timeout(&self) {
+        self.is_timeout.store(true, Ordering::Relaxed);
+    }
+
+    /// Why it was set, as a span names it.
+    pub(crate) fn reason(&self) -> Option<&'static str> {
+        self.is_set().then(|| if self.is_timeout.load(Ordering::Relaxed) { "timeout" } else { "cancelled" })
     }
 
     pub(crate) fn set(&self) {

@@ -26,3 +26,12 @@ pub(crate) fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deseri
     };
     items.into_iter().map(|item| T::deserialize(item).map_err(serde::de::Error::custom)).collect()
 }
+
+/// Reads a boolean. Languages without booleans say it with numbers.
+pub(crate) fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    match Value::deserialize(deserializer)? {
+        given if given.is_null() || given == false || given == 0 => Ok(false),
+        given if given == true || given == 1 => Ok(true),
+        other => Err(D::Error::custom(format!("expected true or false, not {other}"))),
+    }
+}

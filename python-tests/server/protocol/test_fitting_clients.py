@@ -1,11 +1,12 @@
 """What the core adds to a question, and what it keeps from a client that cannot take it."""
 
 import gzip
+from typing import Literal
 
 import pytest
 
-from ferrule import Client, Context, Image, Sampled, Server
-from support import EVERYTHING, LATEST, OLDER, initialize, older, piped, post, request
+from ferrule import Client, Context, Elicit, Image, InputRequired, McpError, Sampled, Server
+from support import EVERYTHING, LATEST, OLDER, call, initialize, older, piped, post, request, text_of
 
 ERAS = [LATEST, OLDER[-1]]
 USE = {"type": "tool_use", "id": "1", "name": "clock", "input": {}}
@@ -19,6 +20,79 @@ def first_question(server, tool, version=OLDER[-1], capabilities=EVERYTHING):
         if "method" in heard:
             pipe.ask({"jsonrpc": "2.0", "id": heard["id"], "error": {"code": -1, "message": "no"}})
         return heard
+
+
+@pytest.mark.parametrize("mode", ERAS)
+@pytest.mark.parametrize("way", ["waits", "returns", "task"])
+@pytest.mark.parametrize(
+    ("schema", "shown", "picked", "meant"),
+    [
+        (Literal[1, 2], ["1", "2"], "2", 2),
+        (list[Literal[1, 2]], ["1", "2"], ["2", "1"], [2, 1]),
+        ([0.5, "all"], ["0.5", "all"], "0.5", 0.5),
+    ],
+)
+def test_choices_that_are_not_strings_are_shown_as_text_and_mapped_back(
+    server, mode, way, schema, shown, picked, meant
+):
+    question = Elicit("Which?", schema)
+
+    @server.tool(task=way == "task")
+    def pick(ctx: Context):
+        if way != "returns":
+            return repr(ctx.elicit("Which?", schema).data)
+        if not ctx.input_responses:
+            return InputRequired({"which": question}, state="kept")
+        assert ctx.request_state == "kept"
+        return repr(question.read(ctx.input_responses["which"]).data)
+
+    def answer(form):
+        field = form.schema["properties"]["value"]
+        item = field.get("items", field)
+        assert (item["type"], item["enum"]) == ("string", shown)
+        return {"value": picked}
+
+    with Client(server, mode=mode, on_elicit=answer) as client:
+        assert client.call_tool("pick").text == repr(meant)
+
+
+def test_choices_that_would_look_the_same_are_refused(server):
+    server.register_tool(lambda: InputRequired({"which": Elicit("Which?", [1, "1"])}), name="pick")
+    assert server.handle(call("pick", capabilities=EVERYTHING))["result"]["isError"]
+
+
+def test_a_client_of_2025_06_18_gets_only_the_forms_that_it_has(server):
+    titled = {"type": "string", "oneOf": [{"const": "s", "title": "Small"}]}
+    forms = {"several": list[Literal["a", "b"]], "titled": {"type": "object", "properties": {"size": titled}}}
+    for name, form in forms.items():
+        server.register_tool(
+            lambda form=form: InputRequired({"it": Elicit("?", form)}), name=name, input_schema={"type": "object"}
+        )
+    assert "takes several choices" in text_of(first_question(server, "several", "2025-06-18"))
+    assert first_question(server, "several")["method"] == "elicitation/create"
+    shown = first_question(server, "titled", "2025-06-18")["params"]["requestedSchema"]["properties"]["size"]
+    assert shown == {"type": "string", "enum": ["s"], "enumNames": ["Small"]}
+
+
+def test_a_bare_sampling_request_is_completed(server):
+    messages = [{"content": ["a", "b"]}, {"role": "assistant", "content": ["c", USE]}]
+    bare = {"method": "sampling/createMessage", "params": {"messages": messages}}
+    server.register_tool(lambda: InputRequired({"it": bare}), name="ask")
+    a, b, c = ({"type": "text", "text": text} for text in "abc")
+    said = [{"role": "user", "content": a}, {"role": "user", "content": b}, {"role": "assistant", "content": [c, USE]}]
+    assert first_question(server, "ask")["params"] == {"messages": said, "maxTokens": 1024}
+
+
+@pytest.mark.parametrize(
+    ("version", "declared", "sent"),
+    [("2025-11-25", {}, None), ("2025-11-25", {"context": {}}, "thisServer"), ("2025-06-18", {}, "thisServer")],
+)
+def test_context_is_asked_for_only_where_that_is_allowed(server, version, declared, sent):
+    @server.tool
+    def ask(ctx: Context):
+        ctx.sample("Hi", include_context="thisServer")
+
+    assert first_question(server, "ask", version, {"sampling": declared})["params"].get("includeContext") == sent
 
 
 @pytest.mark.parametrize(
@@ -41,6 +115,22 @@ def test_blocks_that_cannot_be_joined_are_refused(server):
     answering = Client(server, mode="2025-06-18", on_sample=lambda _: ["a", Image(b"")])
     with answering as client, pytest.raises(ValueError, match="takes one block"):
         client.call_tool("ask")
+
+
+@pytest.mark.parametrize("mode", [*OLDER[-2:], LATEST])
+def test_the_error_that_asks_for_a_visit_goes_only_to_its_own_revision(server, mode):
+    @server.tool
+    def pay():
+        raise McpError(-32042, "Sign in first.", {"elicitations": [{"url": "https://pay.example"}]})
+
+    with Client(server, mode=mode) as client:
+        if mode == "2025-11-25":
+            with pytest.raises(McpError) as raised:
+                client.call_tool("pay")
+            assert raised.value.code == -32042
+        else:
+            result = client.call_tool("pay")
+            assert (result.is_error, result.text) == (True, "Sign in first.\nhttps://pay.example")
 
 
 def test_an_older_client_gets_no_logs_until_it_asks(server):

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from ferrule import Context, Server
+from ferrule import Client, Context, Server
 from support import PATIENCE, eventually, older, open_session, post, text_of
 
 
@@ -97,3 +97,18 @@ def test_an_id_that_is_not_ours_opens_a_new_stream(server):
         fresh = resume(http.url, open_session(http.url), "17")
         server.register_tool(lambda: "", name="new")
         assert event(fresh)[1]["method"] == "notifications/tools/list_changed"
+
+
+@pytest.mark.parametrize("mode", ["2025-06-18", "2025-11-25", "2026-07-28", "sse"])
+def test_a_handler_can_hang_up_without_harm_to_any_client(server, mode):
+    @server.tool
+    def long(ctx: Context):
+        ctx.report_progress(1)
+        ctx.close_stream()
+        return ctx.elicit("Name?", str).data
+
+    with (
+        server.start_http(port=0, sse=True) as http,
+        Client(http.url, mode=mode, on_elicit=lambda _: {"value": "Ada"}) as client,
+    ):
+        assert client.call_tool("long", on_progress=lambda *_: None).text == "Ada"

@@ -16,6 +16,8 @@ sub request_id          ($self) { $self->_fact('requestId') }
 sub meta                ($self) { $self->_fact('meta') }
 sub client_info         ($self) { $self->_fact('clientInfo') }
 sub client_capabilities ($self) { $self->_fact('clientCapabilities') }
+sub extensions          ($self) { $self->_fact('extensions') }
+sub span                ($self) { $self->_fact('span') }
 sub headers             ($self) { $self->_fact('headers') }
 sub principal           ($self) { $self->_fact('principal') }
 sub input_responses     ($self) { $self->_fact('inputResponses') // {} }
@@ -25,6 +27,11 @@ sub is_cancelled        ($self) { !!ferrule_is_cancelled($self->{id}) }
 
 sub report_progress ($self, $progress, $total = undef, $message = undef) {
     check ferrule_progress($self->{id}, $progress, $total // 0, to_string($message)), CANCELLED, ANSWERED;
+    return;
+}
+
+sub close_stream ($self) {
+    check ferrule_close_stream($self->{id}), CANCELLED, ANSWERED;
     return;
 }
 
@@ -51,8 +58,8 @@ sub elicit ($self, $message, $schema) {
 }
 
 sub sample ($self, $prompt, %params) {
-    my $messages = ref $prompt ? $prompt : [{ role => 'user', content => { type => 'text', text => "$prompt" } }];
-    $self->ask({ method => 'sampling/createMessage', params => { maxTokens => 512, %params, messages => $messages } });
+    my $messages = ref $prompt ? $prompt : [{ content => "$prompt" }];
+    $self->ask({ method => 'sampling/createMessage', params => { %params, messages => $messages } });
 }
 
 sub list_roots ($self) { $self->ask({ method => 'roots/list' }) }
@@ -168,6 +175,14 @@ JSON-RPC id; the request's C<_meta>.
 
 What the client said about itself.
 
+=head2 extensions
+
+The client's settings for each extension that both sides declare, by its identifier.
+
+=head2 span
+
+The C<name> and C<attributes> that OpenTelemetry's conventions give the call.
+
 =head2 headers
 
 The HTTP headers, as a hash with names in lower case.
@@ -205,6 +220,11 @@ loop should look at this. A Future that a handler returned is cancelled for it.
 
 Tells the client, if it asked. The last two are optional.
 
+=head2 close_stream
+
+Hangs up on a client of 2025-11-25 over HTTP, which comes back for the rest of the call. With any other client it does
+nothing.
+
 =head2 log
 
     $call->log(info => $data, $logger);
@@ -219,6 +239,6 @@ Sends the client a log message, if it asked for that level. C<$data> is text or 
     $call->ask({ method => 'elicitation/create', params => \%params });
 
 Each asks the client, of whatever revision, and returns a Future of its result, which has been checked against the
-question. It fails with a L<Ferrule::Error> if the client cannot answer. C<maxTokens> is 512 unless it is given.
+question. It fails with a L<Ferrule::Error> if the client cannot answer. C<maxTokens> is 1024 unless it is given.
 
 =cut

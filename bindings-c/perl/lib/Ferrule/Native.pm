@@ -54,6 +54,7 @@ for my $line (split /\n/, <<~'END') {
     status add_prompt server string callback size_t release
     status add_method server string callback size_t release
     status add_shell server string callback size_t release
+    status add_skills server string
     status set_completion server callback size_t release
     status set_verifier server callback size_t release
     status remove_tool server string
@@ -89,6 +90,7 @@ for my $line (split /\n/, <<~'END') {
     status defer call
     bool   is_cancelled call
     status on_cancel call callback size_t release
+    status close_stream call
     status progress call double double string
     status log_json call string string string
     status ask call string callback size_t release

@@ -6,6 +6,7 @@ import contextvars
 import functools
 import os
 import re
+import sys
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypedDict, TypeVar
@@ -14,12 +15,14 @@ from ferrule import _native
 from ferrule._client.answers import root_to_wire
 from ferrule._client.driver import Driver, LogMessage, block_on, well_formed
 from ferrule._client.subscription import Subscription
+from ferrule._client.tracing import traced_request, transport_attributes
 from ferrule._client.unattributed import Unattributed
 from ferrule._model.questions import Elicit, Root, Sample
 from ferrule._model.results import PromptResult, ResourceResult, ToolResult
 from ferrule._runtime.request_scope import CURRENT_CALL, REQUEST_SCOPES, tokens
 from ferrule._runtime.service import Service
 from ferrule._runtime.shared import RuntimeRef
+from ferrule._runtime.tracing import configured_tracer
 from ferrule._server.server import Server
 from ferrule._util.json import given, plain
 from ferrule.errors import ClientError
@@ -147,19 +150,21 @@ class Client(_Connected):
 
     async def list_tools(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
         """The definitions of the server's tools, from all pages."""
-        return await self._run(lambda core, settings: core.list("tool", settings), options, list)
+        return await self._run(lambda core, settings: core.list("tool", settings), options, list, "tools/list")
 
     async def list_resources(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
         """The definitions of the server's resources, from all pages."""
-        return await self._run(lambda core, settings: core.list("resource", settings), options, list)
+        return await self._run(lambda core, settings: core.list("resource", settings), options, list, "resources/list")
 
     async def list_resource_templates(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
         """The definitions of the server's resource templates, from all pages."""
-        return await self._run(lambda core, settings: core.list("template", settings), options, list)
+        return await self._run(
+            lambda core, settings: core.list("template", settings), options, list, "resources/templates/list"
+        )
 
     async def list_prompts(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
         """The definitions of the server's prompts, from all pages."""
-        return await self._run(lambda core, settings: core.list("prompt", settings), options, list)
+        return await self._run(lambda core, settings: core.list("prompt", settings), options, list, "prompts/list")
 
     async def call_tool(
         self,
@@ -179,11 +184,29 @@ class Client(_Connected):
                 settings["definition"] = plain(definition)
             return core.call_tool(name, plain(arguments or {}), settings)
 
-        return await self._run(start, options, ToolResult.from_wire)
+        return await self._run(start, options, ToolResult.from_wire, "tools/call", name)
 
     async def read_resource(self, uri: str, **options: Unpack[RequestOptions]) -> ResourceResult:
         """Reads a resource."""
         return await self._request("resources/read", {"uri": str(uri)}, options, ResourceResult.from_wire)
+
+    async def list_skills(self, **options: Unpack[RequestOptions]) -> list[dict[str, Any]]:
+        """The entry of each skill: its `uri`, its `frontmatter`, and its files as `resources`. No file is fetched."""
+        return await self._run(lambda core, settings: core.list_skills(settings), options, list, "skills/list")
+
+    async def get_skill(self, uri: str, **options: Unpack[RequestOptions]) -> dict[str, Any]:
+        """The entry of one skill, by the URI of its `SKILL.md`."""
+        return await self._run(lambda core, settings: core.get_skill(str(uri), settings), options, dict, "skills/get")
+
+    async def read_skill(
+        self, skill: Mapping[str, Any], path: str = "SKILL.md", **options: Unpack[RequestOptions]
+    ) -> ResourceResult:
+        """Reads a file of a skill. Raises `ClientError` if it is not the one that the entry describes."""
+
+        def start(core: _native.Client, settings: dict[str, Any]) -> _native.Operation:
+            return core.read_skill(plain(skill), path, settings)
+
+        return await self._run(start, options, ResourceResult.from_wire, "resources/read", skill.get("uri"))
 
     async def get_prompt(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[RequestOptions]
@@ -256,14 +279,27 @@ class Client(_Connected):
     async def _request(
         self, method: str, params: Mapping[str, Any], options: RequestOptions, read: Callable[[Any], T]
     ) -> T:
-        return await self._run(lambda core, settings: core.request(method, plain(params), settings), options, read)
+        target = params.get("name") or params.get("uri")
+        return await self._run(
+            lambda core, settings: core.request(method, plain(params), settings), options, read, method, target
+        )
 
     async def _run(
         self,
         start: Callable[[_native.Client, dict[str, Any]], _native.Operation],
         options: RequestOptions,
         read: Callable[[Any], T],
+        method: str | None = None,
+        target: object = None,
     ) -> T:
+        """With `method`, the request gets a span if the program has a tracer."""
+        if "opentelemetry.trace" in sys.modules and method and self._connection and (tracer := configured_tracer()):
+
+            def send(carrier: dict[str, Any]) -> Coroutine[Any, Any, T]:
+                return self._run(start, {**options, "meta": {**carrier, **(options.get("meta") or {})}}, read)
+
+            known = transport_attributes(self._target) | {"mcp.protocol.version": self.protocol_version}
+            return await traced_request(tracer, (method, str(target)), known, send)
         settings = _settings_of(options) if options else {}
         connection = self._require_open()
         operation = start(connection.core, settings)
@@ -363,6 +399,9 @@ class BlockingClient(_Connected):
     list_prompts = _blocking(Client.list_prompts)
     call_tool = _blocking(Client.call_tool)
     read_resource = _blocking(Client.read_resource)
+    list_skills = _blocking(Client.list_skills)
+    get_skill = _blocking(Client.get_skill)
+    read_skill = _blocking(Client.read_skill)
     get_prompt = _blocking(Client.get_prompt)
     complete = _blocking(Client.complete)
     request = _blocking(Client.request)

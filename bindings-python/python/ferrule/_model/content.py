@@ -119,12 +119,14 @@ class EmbeddedResource(Block):
     def to_contents(self) -> dict[str, Any]:
         """The resource as `resources/read` lists it."""
         body = {"text": self.data} if isinstance(self.data, str) else {"blob": base64_text(self.data)}
-        return given(uri=str(self.uri), mimeType=self.mime_type, **body)
+        return given(uri=str(self.uri), mimeType=self.mime_type, **body, _meta=plain(self.meta))
 
     @classmethod
     def from_contents(cls, contents: dict[str, Any], **common: Any) -> EmbeddedResource:
         """Reads one item of `resources/read`."""
         data = contents["text"] if "text" in contents else binascii.a2b_base64(contents["blob"])
+        if own := contents.get("_meta"):
+            common["meta"] = (common.get("meta") or {}) | own
         return cls(contents["uri"], data, contents.get("mimeType"), **common)
 
     def _fields(self) -> dict[str, Any]:
@@ -153,10 +155,7 @@ def block_to_wire(block: Any) -> dict[str, Any]:
 
 
 def messages_to_wire(messages: Iterable[Any]) -> list[dict[str, Any]]:
-    """Takes messages, dicts or models with `role` and `content`, or content for the user to say.
-
-    A message holds one block, so one that is given several becomes several messages.
-    """
+    """Takes messages, dicts or models with `role` and `content`, or content for the user to say."""
     wire = []
     for message in messages:
         if isinstance(message, dict) and "content" in message:
@@ -166,9 +165,7 @@ def messages_to_wire(messages: Iterable[Any]) -> list[dict[str, Any]]:
         else:
             role, content = getattr(message, "role", "user"), getattr(message, "content", message)
         blocks = [block_to_wire(block) for block in as_list(content)]
-        # In sampling, the uses of tools and their results must stay together.
-        together = any(block.get("type") in ("tool_use", "tool_result") for block in blocks)
-        wire += [{"role": role, "content": part} for part in ([blocks] if together else blocks)]
+        wire.append({"role": role, "content": blocks if isinstance(content, list | tuple) else blocks[0]})
     return wire
 
 

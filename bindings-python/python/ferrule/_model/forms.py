@@ -27,17 +27,8 @@ class Form:
             self._adapter = TypeAdapter(create_model("Form", value=(hint, ...)))
             generated = self._adapter.json_schema()
         self.schema = _native.form_schema(generated)
-        # A form's choices must be strings, so others are shown as text and mapped back.
-        self._choices: dict[str, dict[str, Any]] = {}
-        for name, field in self.schema["properties"].items():
-            if "enum" in field and field["type"] != "string":
-                self._choices[name] = {str(choice): choice for choice in field["enum"]}
-                field |= {"type": "string", "enum": list(self._choices[name])}
-                if "default" in field:
-                    field["default"] = str(field["default"])
 
     def read(self, content: dict[str, Any]) -> Any:
-        content = {name: self._choices.get(name, {}).get(str(value), value) for name, value in content.items()}
         try:
             data = self._adapter.validate_json(_native.plain_json(content))
         except ValidationError as error:

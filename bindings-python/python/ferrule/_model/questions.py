@@ -90,7 +90,7 @@ class Elicit:
 class Sample:
     """Asks the client's model. `options` are the protocol's: `system_prompt`, `temperature`, `tools` and so on."""
 
-    def __init__(self, messages: Any, *, max_tokens: int = 1024, **options: Any) -> None:
+    def __init__(self, messages: Any, *, max_tokens: int | None = None, **options: Any) -> None:
         self.messages = as_list(messages)
         self.options = given(max_tokens=max_tokens, **options)
 

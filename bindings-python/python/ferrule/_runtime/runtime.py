@@ -16,7 +16,7 @@ from ferrule._runtime.handler_loop import HandlerLoop
 from ferrule._runtime.lifecycle import Lifecycle, State, complete, new_event
 from ferrule._runtime.shutdown import Shutdown
 from ferrule._runtime.table import HandlerTable
-from ferrule._runtime.tracing import configured_tracer
+from ferrule._runtime.tracing import RefusalSpans, configured_tracer
 
 if TYPE_CHECKING:
     from ferrule._runtime.loop_adapter import LoopAdapter
@@ -182,6 +182,9 @@ class Runtime:
 
     def _become_ready(self) -> None:
         self.executor.tracer = configured_tracer()
+        if self.executor.tracer is not None and (table := self._table()) is not None and table.observe_refusals:
+            table.observe_refusals(*table.add(RefusalSpans()))
+            table.observe_refusals = None
         self.executor.pool.grow()
         self.lifecycle.advance(State.RUNNING)
 

@@ -44,6 +44,8 @@ class HandlerTable:
         self.included: list[Included] = []
         # That of the latest runtime, for calls that pass through this server to one that it includes.
         self.executor: Executor | None = None
+        # Gives the core a handler to tell of the calls that it refuses. The first runtime with a tracer takes it.
+        self.observe_refusals: Callable[[Mailbox, int], None] | None = None
         self._submitted: dict[int, Callable[[], None]] = {}
 
     def add(self, handler: Runner) -> tuple[Mailbox, int]:

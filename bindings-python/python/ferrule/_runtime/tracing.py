@@ -1,4 +1,4 @@
-"""OpenTelemetry spans around handlers, named as its conventions for MCP say."""
+"""OpenTelemetry spans around handlers and a client's requests, named as its conventions for MCP say."""
 
 from __future__ import annotations
 
@@ -8,22 +8,14 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from ferrule._model.exceptions import InvalidArguments, own_error
-from ferrule._model.results import ToolResult
 from ferrule._native import VERSION, Call
+from ferrule._runtime.runner import Executor, Runner
 from ferrule._util.awaitable import is_pending
-from ferrule._util.interop import part_of
 from ferrule.errors import McpError, ToolError
 
 if TYPE_CHECKING:
+    from opentelemetry.context import Context
     from opentelemetry.trace import Span, Tracer
-
-# For each kind of call, its method and the attribute that names its target.
-_KINDS = {
-    "tool": ("tools/call", "gen_ai.tool.name"),
-    "prompt": ("prompts/get", "gen_ai.prompt.name"),
-    "resource": ("resources/read", "mcp.resource.uri"),
-    "completion": ("completion/complete", None),
-}
 
 
 def configured_tracer() -> Tracer | None:
@@ -40,81 +32,78 @@ def configured_tracer() -> Tracer | None:
 
 
 def traced(tracer: Tracer, call: Call, start: Callable[[], Any]) -> Any:
-    """Gives what `start` gives, in a span that lasts until that has been awaited if it must be."""
-    span = _begin(tracer, call)
+    """Gives what `start` gives, in a span that lasts until the call is answered."""
+    span = _CallSpan(tracer, call)
     try:
         value = start()
     except BaseException as error:
-        _end(span, error)
+        span.note(call, error)
         raise
-    if is_pending(value):
-        return _end_later(span, value)
-    _end(span, value)
-    return value
+    return _noting_failure(span, call, value) if is_pending(value) else value
 
 
-async def _end_later(span: Span, pending: Awaitable[Any]) -> Any:
+async def _noting_failure(span: _CallSpan, call: Call, pending: Awaitable[Any]) -> Any:
     try:
-        value = await pending
+        return await pending
     except BaseException as error:
-        _end(span, error)
+        span.note(call, error)
         raise
-    _end(span, value)
-    return value
 
 
-def _begin(tracer: Tracer, call: Call) -> Span:
-    from opentelemetry import context, propagate, trace
+class _CallSpan:
+    """The core says how it begins and ends. Only an exception's class is known here alone."""
 
-    target = call.includers[0][1] if call.includers else call.target
-    method, attribute = _KINDS.get(call.kind, (target, None))
-    attributes = {"mcp.method.name": method, "jsonrpc.request.id": str(call.request_id)}
-    if attribute is not None:
-        attributes[attribute] = target
-    if call.kind == "tool":
-        attributes["gen_ai.operation.name"] = "execute_tool"
+    def __init__(self, tracer: Tracer, call: Call) -> None:
+        from opentelemetry import context, trace
 
-    # The client's span is the parent. The host's span of the HTTP request is the parent only if there is none.
-    # A call that has no tag has the variables from the server's start, whose span is none of its business.
-    current = context.get_current() if call.host_tag else context.Context()
-    ambient = trace.get_current_span(current).get_span_context()
-    carrier = {key: value for key, value in call.meta.items() if isinstance(value, str)}
-    parent = propagate.extract(carrier, current)
-    is_displaced = ambient.is_valid and trace.get_current_span(parent).get_span_context() != ambient
-    span = tracer.start_span(
-        f"{method} {target}" if call.kind in ("tool", "prompt") else method,
-        parent,
-        trace.SpanKind.SERVER,
-        attributes,
-        [trace.Link(ambient)] if is_displaced else None,
-    )
-    # Each call has its own copy of the context variables, so there is nothing to restore.
-    context.attach(trace.set_span_in_context(span, parent))
-    return span
+        self._unexpected: dict[str, str] = {}
+        name, attributes = call.begin_span(self._end)
+        # The client's span is the parent. The host's span of the HTTP request is the parent only if there is none.
+        # A call that has no tag has the variables from the server's start, whose span is none of its business.
+        current = context.get_current() if call.host_tag else context.Context()
+        ambient = trace.get_current_span(current).get_span_context()
+        parent = _parent_in(call.meta, current)
+        is_displaced = ambient.is_valid and trace.get_current_span(parent).get_span_context() != ambient
+        links = [trace.Link(ambient)] if is_displaced else None
+        self._span = tracer.start_span(name, parent, trace.SpanKind.SERVER, attributes, links)
+        # Each call has its own copy of the context variables, so there is nothing to restore.
+        context.attach(trace.set_span_in_context(self._span, parent))
 
+    def note(self, call: Call, error: BaseException) -> None:
+        error = own_error(error)
+        if call.cancelled:
+            # Nothing else would answer it, and so end the span.
+            call.finish_plain(None)
+        elif isinstance(error, Exception) and not isinstance(error, McpError | ToolError | InvalidArguments):
+            self._unexpected = {"error.type": type(error).__qualname__}
+            self._span.record_exception(error)
 
-def _is_error_result(value: Any) -> bool:
-    is_result = isinstance(value, ToolResult) or part_of(type(value)) == "tool"
-    return is_result and bool(getattr(value, "is_error", None) or getattr(value, "isError", None))
+    def _end(self, attributes: dict[str, str]) -> None:
+        end_span(self._span, attributes | self._unexpected if "error.type" in attributes else attributes)
 
 
-def _end(span: Span, outcome: object) -> None:
+class RefusalSpans(Runner):
+    """Gives a span to each call that the core refuses for its arguments."""
+
+    def invoke(self, call: Call, executor: Executor) -> None:
+        from opentelemetry import context, trace
+
+        if executor.tracer is not None:
+            report = call.arguments()
+            parent = _parent_in(report["meta"], context.Context())
+            end_span(executor.tracer.start_span(report["name"], parent, trace.SpanKind.SERVER), report["attributes"])
+
+
+def _parent_in(meta: dict[str, Any], current: Context) -> Context:
+    from opentelemetry import propagate
+
+    return propagate.extract({key: value for key, value in meta.items() if isinstance(value, str)}, current)
+
+
+def end_span(span: Span, attributes: dict[str, str]) -> None:
     from opentelemetry.trace import StatusCode
 
-    kind = None
-    if isinstance(outcome, BaseException):
-        outcome = own_error(outcome)
-    if isinstance(outcome, McpError):
-        kind = str(outcome.code)
-        span.set_attribute("rpc.response.status_code", kind)
-    elif isinstance(outcome, ToolError | InvalidArguments) or _is_error_result(outcome):
-        kind = "tool_error"
-    elif isinstance(outcome, Exception):
-        kind = type(outcome).__qualname__
-        span.record_exception(outcome)
-    elif isinstance(outcome, BaseException):
-        kind = "cancelled"
-    if kind is not None:
-        span.set_attribute("error.type", kind)
+    span.set_attributes(attributes)
+    if "error.type" in attributes:
         span.set_status(StatusCode.ERROR)
     span.end()

@@ -42,6 +42,11 @@ class Context:
         self._call.report_progress(progress, total, message)
         return DONE
 
+    def close_stream(self) -> Ready:
+        """Hangs up on a client of 2025-11-25 over HTTP, which comes back for the rest. Otherwise it does nothing."""
+        self._call.close_stream()
+        return DONE
+
     def log(self, level: str, data: Any, *, logger_name: str | None = None) -> Ready:
         """Logs to `ferrule.context`, and to the client if it asked for that level."""
         try:
@@ -80,7 +85,7 @@ class Context:
         question = Elicit(message, schema, url=url)
         return self._ask(question, question.read)
 
-    def sample(self, messages: Any, *, max_tokens: int = 1024, **options: Any) -> Sampled:
+    def sample(self, messages: Any, *, max_tokens: int | None = None, **options: Any) -> Sampled:
         """Asks the client's model, and pauses until the answer. See `Sample` for the options."""
         question = Sample(messages, max_tokens=max_tokens, **options)
         return self._ask(question, question.read)
@@ -168,6 +173,11 @@ class Context:
     def client_capabilities(self) -> dict[str, Any]:
         """The capabilities that the client declared."""
         return self._call.client_capabilities
+
+    @property
+    def extensions(self) -> dict[str, Any]:
+        """The client's settings for each extension that both sides declare, by its identifier."""
+        return self._call.extensions
 
     @property
     def principal(self) -> Principal | None:

@@ -32,6 +32,8 @@ class ToolOptions(PromptOptions, total=False):
     output_schema: dict[str, Any] | Literal[False] | None
     timeout: float | None
     task: bool | Literal["required", "after_input"]
+    app: str | None
+    app_only: bool
 
 
 class ResourceOptions(PromptOptions, total=False):
@@ -100,10 +102,10 @@ class Registry:
         definition["argumentSchema"], read = signature.arguments()
         self.add("prompt", definition, Handler(function, signature, read))
 
-    def add_method(self, function: Callable[..., Any], name: str, scopes: Sequence[str]) -> None:
+    def add_method(self, function: Callable[..., Any], name: str, scopes: Sequence[str], extension: str | None) -> None:
         signature = Signature(function)
         schema, read = signature.arguments()
-        definition = {"name": name, "argumentSchema": schema, "scopes": plain(scopes)}
+        definition = {"name": name, "argumentSchema": schema, "scopes": plain(scopes), "extension": extension}
         signature.keep_to_declared_fields()
         self.add("method", definition, Handler(function, signature, read))
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
@@ -21,7 +23,7 @@ from ferrule._server.registry import Definition, PromptOptions, Registry, Resour
 from ferrule._server.serving import HttpOptions, HttpServer, announced, bind, descriptor_of, run_until_stopped
 from ferrule._server.verifier import verifier_handler
 from ferrule._util.awaitable import ReadyList
-from ferrule._util.json import camel_case, given, listed
+from ferrule._util.json import camel_case, given, listed, plain
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,6 +48,7 @@ class Server:
         name: The name that clients see.
         version: The server's own version.
         instructions: Advice to the model on using the server.
+        extensions: Extensions of the server's own: the settings of each, by its identifier.
         lifespan: Takes the server and gives a context manager, sync or async, that is open while it serves.
         legacy_compat: Whether clients that open with `initialize` are served.
         mask_errors: Whether an unexpected exception shows the client only a reference to the log.
@@ -72,6 +75,7 @@ class Server:
         website_url: str | None = None,
         icons: Sequence[Any] = (),
         instructions: str | None = None,
+        extensions: Mapping[str, Mapping[str, Any]] | None = None,
         lifespan: Callable[[Server], Any] | None = None,
         legacy_compat: bool = True,
         mask_errors: bool = True,
@@ -102,6 +106,7 @@ class Server:
             website_url=website_url,
             icons=[camel_case(icon) for icon in icons or ()],
             instructions=instructions,
+            extensions=plain(dict(extensions or {})),
             legacy_compat=legacy_compat,
             mask_errors=mask_errors,
             unknown_arguments=unknown_arguments,
@@ -116,6 +121,7 @@ class Server:
             rate_limit=vars(rate_limit) if isinstance(rate_limit, RateLimit) else rate_limit,
         )
         self._core = _native.Server(config, self._table.for_threads)
+        self._table.observe_refusals = functools.partial(self._core.add, "refusals", None)
         self._registry = Registry(self._core, self._table, self._shared)
         self._direct = DirectCalls(self._core, self._table, self._shared)
         if auth is not None and auth.verifier is not None:
@@ -159,9 +165,12 @@ class Server:
             raise TypeError('a resource needs a URI: @server.resource("notes://today")')
         return lambda function: self.register_resource(function, uri, **options)
 
-    def method(self, name: str, *, scopes: Sequence[str] = ()) -> Callable[[F], F]:
-        """Decorates a function as a JSON-RPC method of your own. It takes the parameters by name."""
-        return lambda function: self.register_method(function, name, scopes=scopes)
+    def method(self, name: str, *, scopes: Sequence[str] = (), extension: str | None = None) -> Callable[[F], F]:
+        """Decorates a function as a JSON-RPC method of your own. It takes the parameters by name.
+
+        With `extension`, one of the server's `extensions`, the name may have a prefix of the protocol's.
+        """
+        return lambda function: self.register_method(function, name, scopes=scopes, extension=extension)
 
     @overload
     def completion(self, function: F, /) -> F: ...
@@ -189,15 +198,27 @@ class Server:
         self._registry.add_prompt(function, options)
         return function
 
-    def register_method(self, function: F, /, name: str, *, scopes: Sequence[str] = ()) -> F:
+    def register_method(
+        self, function: F, /, name: str, *, scopes: Sequence[str] = (), extension: str | None = None
+    ) -> F:
         """Serves any callable as a JSON-RPC method."""
-        self._registry.add_method(function, name, scopes)
+        self._registry.add_method(function, name, scopes, extension)
         return function
 
     def register_completion(self, function: F, /) -> F:
         """Makes any callable the source of completions."""
         self._registry.add_completion(function)
         return function
+
+    def add_skills(self, folder: str | os.PathLike[str]) -> None:
+        """Offers the skills in a folder: each folder in it, at any depth, that has a `SKILL.md`.
+
+        The files are read now. Hidden files are left out, and so are links that lead out of the folder.
+        """
+        try:
+            self._core.add_skills(os.path.expanduser(folder))
+        finally:
+            self._registry.drain_notices()
 
     def remove_tool(self, name: str) -> bool:
         """Withdraws a tool; calls in flight go on. False if there was none."""

@@ -12,11 +12,11 @@ use tokio::task::AbortHandle;
 use super::exchange::{Exchange, RequestKey};
 use super::in_flight::Admission;
 use super::questions::OpenRound;
-use super::{Calls, result, stopping};
-use crate::handler::{AnswerSender, Call, CallSink, Outcome, Request, Round};
+use super::{CallOrigin, Calls, result, stopping};
+use crate::handler::{AnswerSender, Call, CallSink, Origin, Outcome, Request, Round};
 use crate::host::tags::Claim;
 use crate::protocol::InputRequest;
-use crate::server::codec::outbound;
+use crate::server::codec::{Codec, outbound};
 use crate::server::registry::Entry;
 use crate::util::budget::{Charge, Holder};
 use crate::util::cancellation::Cancellation;
@@ -30,6 +30,7 @@ pub(super) struct ActiveCall {
     pub(super) holder: Holder,
     /// Of the first request.
     pub(super) weight: usize,
+    codec: Codec,
     cancellation: Cancellation,
     /// Taken before the tables of calls and the outbox, never after them.
     pub(super) state: Mutex<State>,
@@ -91,6 +92,7 @@ impl ActiveCall {
             entry,
             holder,
             weight,
+            codec: exchange.codec,
             cancellation: Cancellation::default(),
             state,
         });
@@ -187,6 +189,7 @@ impl ActiveCall {
             let state = call.state.lock();
             // The alarm may have been replaced while this task waited for the lock.
             if state.alarm.as_ref().is_some_and(|(_, current)| *current == deadline) {
+                call.cancellation.note_timeout();
                 call.abort(state, outcome);
             }
         });
@@ -254,6 +257,19 @@ impl CallSink for ActiveCall {
         let mut state = self.state.lock();
         if state.exchange.as_ref().is_some_and(|exchange| exchange.wants_log(level)) {
             self.notify(&mut state, outbound::log(level, logger, data));
+        }
+    }
+
+    fn origin(&self) -> Option<Box<dyn Origin>> {
+        Some(Box::new(CallOrigin { calls: self.calls.clone(), entry: self.entry.clone(), codec: self.codec }))
+    }
+
+    fn close_stream(&self) {
+        let state = self.state.lock();
+        let can_resume = self.codec.takes_empty_events() && state.request.headers().is_some();
+        if let Some(exchange) = state.exchange_in_session().filter(|_| can_resume) {
+            // An empty message tells the transport to hang up.
+            exchange.slot.offer(Vec::new());
         }
     }
 

@@ -4,6 +4,7 @@ mod active;
 mod exchange;
 mod in_flight;
 mod internal;
+mod origin;
 mod paused;
 mod questions;
 pub(super) mod request_state;
@@ -13,6 +14,7 @@ mod shutdown;
 pub(super) mod single_use;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tokio::runtime::Handle;
 
@@ -22,6 +24,7 @@ pub(super) use self::exchange::Exchange;
 pub(crate) use self::exchange::{Peer, RequestKey};
 pub(super) use self::in_flight::id_in_use;
 use self::in_flight::{Admission, InFlight};
+pub(super) use self::origin::CallOrigin;
 use self::paused::PausedCalls;
 pub(super) use self::paused::call_is_gone;
 use self::shutdown::Shutdown;
@@ -40,6 +43,7 @@ pub(crate) struct Calls {
     pub(crate) in_flight: InFlight,
     pub(crate) paused: PausedCalls,
     pub(crate) tags: Arc<Tags>,
+    pub(crate) is_on_stdio: AtomicBool,
     pub(crate) shutdown: Arc<Shutdown>,
 }
 
@@ -49,7 +53,16 @@ impl Calls {
         let in_flight = InFlight::new(shared.clone(), shutdown.clone());
         let paused = shared.usage.budget("max_paused_calls", shared.config.limits.max_paused_calls, 0);
         let paused = PausedCalls::new(paused, shutdown.clone());
-        Arc::new(Self { shared, runtime, replica_id, in_flight, paused, tags: Arc::default(), shutdown })
+        Arc::new(Self {
+            shared,
+            runtime,
+            replica_id,
+            in_flight,
+            paused,
+            tags: Arc::default(),
+            is_on_stdio: AtomicBool::new(false),
+            shutdown,
+        })
     }
 
     pub(super) fn config(&self) -> &Config {

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::round::{self, Questions};
+use super::round::{self, Questions, RealChoices};
 use crate::handler::{Request, Round};
 use crate::protocol::{InputRequired, Object, RpcError};
 use crate::schema;
@@ -23,7 +23,15 @@ use crate::util::text::quoted;
 #[serde(rename_all = "lowercase")]
 enum Sealed {
     Handler(Json),
-    Paused { holder: String, ticket: String },
+    /// As `Handler`, for forms whose choices were shown as text.
+    Forms {
+        state: Option<Json>,
+        choices: RealChoices,
+    },
+    Paused {
+        holder: String,
+        ticket: String,
+    },
 }
 
 /// How a request relates to earlier ones.
@@ -58,13 +66,26 @@ pub(crate) fn read_resumption(
     let (opened, id) = opened.map_err(unusable_state)?;
     Ok(match read("requestState", &String::from_utf8_lossy(&opened))? {
         Sealed::Handler(state) => Resumption::Reenter(Round::new(responses, Some(state)), id),
+        Sealed::Forms { state, choices } => {
+            for (name, answer) in &mut responses {
+                choices.get(name).inspect(|choices| choices.restore(answer));
+            }
+            Resumption::Enter(Some(Round::new(responses, state)))
+        }
         Sealed::Paused { holder, ticket } => Resumption::Paused { holder, ticket, responses },
     })
 }
 
 /// The result with which a handler that has returned asks for input.
-pub(super) fn input_required(shared: &Shared, request: &Request, input: InputRequired) -> Result<Completed, RpcError> {
-    interim_result(shared, request, &input.requests, input.state.map(Sealed::Handler))
+pub(super) fn input_required(
+    shared: &Shared,
+    request: &Request,
+    input: InputRequired,
+    choices: RealChoices,
+) -> Result<Completed, RpcError> {
+    let InputRequired { requests, state } = input;
+    let state = if choices.is_empty() { state.map(Sealed::Handler) } else { Some(Sealed::Forms { state, choices }) };
+    interim_result(shared, request, &requests, state)
 }
 
 /// The result with which a call that has paused in replica `holder` asks.

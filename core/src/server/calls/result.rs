@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{request_state, round};
 use crate::handler::{Failure, Kind, Outcome, Output, Request};
+use crate::protocol::messages::one_block_each;
 use crate::protocol::{Block, CacheScope, Content, PromptMessage, Role, RpcError, base64_text};
 use crate::server::codec::Codec;
 use crate::server::codec::outbound::Completed;
@@ -24,26 +25,37 @@ pub(crate) fn shape(
     codec: Codec,
     outcome: Outcome,
 ) -> Result<Completed, RpcError> {
-    let again = |outcome| shape(shared, entry, request, codec, outcome);
+    shape_noting(shared, entry, request, codec, outcome, &|text| shared.config.logger.log(LogLevel::Error, text))
+}
+
+/// `note` is given the text of a failure that has not been logged.
+pub(super) fn shape_noting(
+    shared: &Shared,
+    entry: &Entry,
+    request: &Request,
+    codec: Codec,
+    outcome: Outcome,
+    note: &dyn Fn(&str),
+) -> Result<Completed, RpcError> {
+    let again = |outcome| shape_noting(shared, entry, request, codec, outcome, note);
     match outcome {
         Outcome::Complete(Output::Empty) if entry.kind == Kind::Resource => Err(resource_not_found(&request.target)),
         Outcome::Complete(output) => complete(entry, request, output).or_else(|why| again(Failure::new(why).into())),
-        Outcome::NeedsInput(input) => match round::check_input(request, codec, &input) {
-            Ok(()) => request_state::input_required(shared, request, input),
+        Outcome::NeedsInput(mut input) => match round::prepare_input(request, codec, &mut input) {
+            Ok(choices) => request_state::input_required(shared, request, input, choices),
             Err(refusal) => again(refusal),
         },
         Outcome::InvalidArguments(problems) => invalid_arguments(entry.kind, &request.target, &problems),
         Outcome::ToolError(text) if entry.kind == Kind::Tool => Ok(Completed::tool_error(text)),
         Outcome::ToolError(text) => Err(RpcError::internal(text)),
         // The model can still pass the text on to its user.
-        Outcome::Error(error) if !codec.can_send(&error) => again(Outcome::ToolError(error.message)),
-        Outcome::Error(error) => Err(error),
+        Outcome::Error(error) => codec.as_text(&error).map_or(Err(error), |text| again(Outcome::ToolError(text))),
         Outcome::Failed(Failure { text, reference, logged }) => {
             let config = &shared.config;
             let what = format!("{} {} failed", entry.kind.as_str(), quoted(&request.target));
             if !logged {
                 let one_line = text.escape_debug().to_string().replace("\\\"", "\"");
-                config.logger.log(LogLevel::Error, &format!("{what} (reference {reference}): {one_line}"));
+                note(&format!("{what} (reference {reference}): {one_line}"));
             }
             again(Outcome::ToolError(if config.mask_errors {
                 format!("The {what} with an internal error (reference {reference})")
@@ -181,11 +193,17 @@ fn resource_result(entry: &Entry, uri: &str, output: Output) -> Result<Completed
             for Content(block) in blocks {
                 contents.push(match block {
                     Block::Text(text) => item("text/plain", "text", text),
-                    Block::Other(mut block) => match block["type"].as_str() {
-                        Some("resource") => block["resource"].take(),
-                        Some("text") => item("text/plain", "text", block["text"].as_str().unwrap_or_default().into()),
-                        _ => json!({"uri": uri, "mimeType": block["mimeType"], "blob": block["data"]}),
-                    },
+                    Block::Other(mut block) => {
+                        let mut item = match block["type"].as_str() {
+                            Some("resource") => block["resource"].take(),
+                            Some("text") => {
+                                item("text/plain", "text", block["text"].as_str().unwrap_or_default().into())
+                            }
+                            _ => json!({"uri": uri, "mimeType": block["mimeType"], "blob": block["data"]}),
+                        };
+                        inherit_meta(&mut item, &block);
+                        item
+                    }
                 });
             }
         }
@@ -209,12 +227,27 @@ fn resource_result(entry: &Entry, uri: &str, output: Output) -> Result<Completed
         if !item["uri"].is_string() {
             item["uri"] = uri.into();
         }
+        if item["uri"] == uri {
+            inherit_meta(item, &entry.definition);
+            if let Some(declared) = entry.definition.get("mimeType").filter(|_| item["mimeType"].is_null()) {
+                item["mimeType"] = declared.clone();
+            }
+        }
     }
     if let Some(cache) = cache.as_mut().filter(|_| !entry.scopes.is_empty()) {
         cache.scope = CacheScope::Private;
     }
     result.stamp.cache = cache;
     Ok(result.with("contents", &contents.into()))
+}
+
+/// Gives an item the keys of `_meta` that `from` has and it lacks.
+fn inherit_meta(item: &mut Value, from: &Value) {
+    for (key, value) in from["_meta"].as_object().into_iter().flatten() {
+        if item["_meta"].is_null() || (item["_meta"].is_object() && item["_meta"].get(key).is_none()) {
+            item["_meta"][key] = value.clone();
+        }
+    }
 }
 
 fn prompt_result(entry: &Entry, output: Output) -> Result<Completed, String> {
@@ -231,11 +264,12 @@ fn prompt_result(entry: &Entry, output: Output) -> Result<Completed, String> {
             let mut messages = None;
             result = read_full(&full, |_, name, raw| {
                 if name == "messages" {
-                    messages = read(name, raw)?;
+                    messages = read::<Option<_>>(name, raw)?.map(one_block_each);
                 }
                 Ok(name == "messages")
             })?;
-            Some(messages.ok_or("a prompt's result needs messages")?)
+            let messages = Value::Array(messages.ok_or("a prompt's result needs messages")?);
+            Some(serde_json::from_value(messages).map_err(|error| format!("invalid messages: {error}"))?)
         }
     };
     let described = result.other.iter().any(|(name, _)| name == "description");

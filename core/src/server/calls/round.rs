@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use crate::config::Limits;
 use crate::handler::{AnswerSender, Failure, Kind, Outcome, Request, Round};
-use crate::protocol::{InputRequest, InputRequired, Object, RpcError};
+use crate::protocol::choices::Choices;
+use crate::protocol::{InputRequest, InputRequired, Object, RpcError, messages};
 use crate::schema;
-use crate::server::codec::{Codec, outbound};
+use crate::server::codec::{Codec, questions};
 use crate::util::json::Json;
 
 /// How often a handler is entered again when its client has no way to stop that.
@@ -21,9 +22,12 @@ pub(super) const QUESTION: &str = "answer";
 const CANNOT_ASK: &str = "only tools, resources and prompts can ask the client";
 
 pub(super) type Questions = IndexMap<String, InputRequest>;
+/// By the name of each form that has choices which are not strings.
+pub(super) type RealChoices = IndexMap<String, Choices>;
 
 pub(crate) struct InputRound {
     pub(super) questions: Questions,
+    choices: RealChoices,
     answers: Object,
     asker: Asker,
 }
@@ -43,18 +47,20 @@ impl InputRound {
         question: InputRequest,
         handler: AnswerSender,
     ) -> Option<Self> {
-        let questions = Questions::from([(QUESTION.into(), question)]);
-        if let Err(refusal) = check(request, codec, &questions, RpcError::internal) {
-            let _ = handler.send(Err(refusal));
-            return None;
+        let mut questions = Questions::from([(QUESTION.into(), question)]);
+        match prepare(request, codec, &mut questions, RpcError::internal) {
+            Ok(choices) => Some(Self { questions, choices, answers: Object::new(), asker: Asker::Waiting(handler) }),
+            Err(refusal) => {
+                let _ = handler.send(Err(refusal));
+                None
+            }
         }
-        Some(Self { questions, answers: Object::new(), asker: Asker::Waiting(handler) })
     }
 
     /// For the questions of a handler that has returned. If they may not be asked, the error is how its call ends.
-    pub(crate) fn returned(request: &Request, codec: Codec, input: InputRequired) -> Result<Self, Outcome> {
-        check_input(request, codec, &input)?;
-        Ok(Self { questions: input.requests, answers: Object::new(), asker: Asker::Returned(input.state) })
+    pub(crate) fn returned(request: &Request, codec: Codec, mut input: InputRequired) -> Result<Self, Outcome> {
+        let choices = prepare_input(request, codec, &mut input)?;
+        Ok(Self { questions: input.requests, choices, answers: Object::new(), asker: Asker::Returned(input.state) })
     }
 
     /// The questions that are open, each with its index.
@@ -64,8 +70,9 @@ impl InputRound {
     }
 
     /// Takes an answer that has been checked. Only the first for each question counts.
-    pub(crate) fn accept(&mut self, index: usize, answer: Value) {
+    pub(crate) fn accept(&mut self, index: usize, mut answer: Value) {
         if let Some((name, _)) = self.questions.get_index(index) {
+            self.choices.get(name).inspect(|choices| choices.restore(&mut answer));
             self.answers.entry(name).or_insert(answer);
         }
     }
@@ -109,26 +116,43 @@ pub(super) fn can_ask(kind: Kind) -> bool {
     matches!(kind, Kind::Tool | Kind::Resource | Kind::Prompt)
 }
 
-/// Fails if a handler may not put this to its request's client.
-pub(super) fn check_input(request: &Request, codec: Codec, input: &InputRequired) -> Result<(), Outcome> {
+/// Gives the questions the form in which they are sent. Fails if they may not be put to the request's client.
+pub(super) fn prepare_input(
+    request: &Request,
+    codec: Codec,
+    input: &mut InputRequired,
+) -> Result<RealChoices, Outcome> {
     if can_ask(request.kind) && input.requests.is_empty() && input.state.is_none() {
         return Err(Failure::new("a request for input needs a question or state").into());
     }
-    check(request, codec, &input.requests, |fault| Failure::new(fault).into())
+    prepare(request, codec, &mut input.requests, |fault| Failure::new(fault).into())
 }
 
 /// `blame` makes the error for what is the handler's own fault.
-fn check<E: From<RpcError>>(
+fn prepare<E: From<RpcError>>(
     request: &Request,
     codec: Codec,
-    questions: &Questions,
+    asked: &mut Questions,
     blame: impl Fn(String) -> E,
-) -> Result<(), E> {
+) -> Result<RealChoices, E> {
     if !can_ask(request.kind) {
         return Err(blame(CANNOT_ASK.into()));
     }
-    questions.values().try_for_each(schema::check_question).map_err(blame)?;
-    Ok(outbound::check_capabilities(codec, &request.client_capabilities(), questions.values())?)
+    let mut real = RealChoices::new();
+    for (name, question) in asked.iter_mut() {
+        match question {
+            InputRequest::Sample { params } => messages::complete_sampling_request(params),
+            InputRequest::Elicit { params } => {
+                let choices =
+                    params.get_mut("requestedSchema").map(Choices::show_as_text).transpose().map_err(&blame)?;
+                real.extend(choices.filter(|choices| !choices.is_empty()).map(|choices| (name.clone(), choices)));
+            }
+            InputRequest::ListRoots { .. } => {}
+        }
+        schema::check_question(question).map_err(&blame)?;
+    }
+    questions::fit_to_client(codec, &request.client_capabilities(), asked.values_mut())?;
+    Ok(real)
 }
 
 /// Counts one more round, and fails if that is too many.

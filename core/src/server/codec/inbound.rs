@@ -7,6 +7,7 @@ use super::{Codec, headers};
 use crate::protocol::jsonrpc::RequestId;
 use crate::protocol::{Params, Revision, RpcError, TASKS_EXTENSION, meta_keys};
 use crate::server::registry::EntryKind;
+use crate::server::session::Session;
 use crate::util::json::Members;
 use crate::util::log::LogLevel;
 use crate::util::text::quoted;
@@ -69,7 +70,14 @@ impl Operation {
 }
 
 /// Whether a name belongs to MCP itself, and so cannot be a method of the server's own.
-pub(crate) fn is_protocol_method(name: &str) -> bool {
+/// An extension may use the protocol's prefixes, for requests that no revision has.
+pub(crate) fn is_reserved(name: &str, is_of_extension: bool) -> bool {
+    if is_of_extension {
+        let is_served = |revision| !matches!(Operation::named(name, revision), Operation::Other);
+        let is_for_clients = matches!(name, "elicitation/create" | "sampling/createMessage" | "roots/list");
+        let is_no_request = name.starts_with("notifications/") || name.starts_with("rpc.");
+        return Revision::ALL.into_iter().any(is_served) || is_for_clients || is_no_request;
+    }
     let families = "completion elicitation initialize logging notifications ping prompts resources roots rpc sampling \
                     server subscriptions tasks tools";
     families.split(' ').any(|family| name.split(['/', '.']).next() == Some(family))
@@ -101,13 +109,20 @@ impl<'a> Inbound<'a> {
         ["inputResponses", "requestState"].map(|name| self.params.given(name).filter(|_| !self.codec.0.is_legacy()))
     }
 
+    /// Whether the client has declared an extension: in this request, or when it opened its session.
+    pub(crate) fn declares(&self, extension: &str, session: Option<&Session>) -> bool {
+        let capabilities = match session {
+            Some(session) => Some(session.client.capabilities.as_str()),
+            None => self.meta.and_then(|meta| Members::parse(meta).ok()?.get(meta_keys::CLIENT_CAPABILITIES)),
+        };
+        let member = |raw, name| Members::parse(raw).ok()?.get(name);
+        let settings = capabilities.and_then(|raw| ["extensions", extension].into_iter().try_fold(raw, member));
+        settings.is_some_and(|raw| raw.starts_with('{'))
+    }
+
     /// Fails unless this very request declares the tasks extension, which older revisions do not have.
     pub(crate) fn check_supports_tasks(&self) -> Result<(), RpcError> {
-        let meta = self.meta.filter(|_| !self.codec.0.is_legacy());
-        let path = [meta_keys::CLIENT_CAPABILITIES, "extensions", TASKS_EXTENSION];
-        let declared =
-            meta.and_then(|meta| path.iter().try_fold(meta, |raw, name| Members::parse(raw).ok()?.get(name)));
-        if declared.is_some_and(|raw| raw.starts_with('{')) {
+        if !self.codec.0.is_legacy() && self.declares(TASKS_EXTENSION, None) {
             return Ok(());
         }
         let text = format!("This needs a client that supports tasks ({TASKS_EXTENSION})");

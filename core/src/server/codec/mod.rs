@@ -5,8 +5,12 @@ pub(crate) mod inbound;
 pub(crate) mod older;
 pub(crate) mod outbound;
 pub(crate) mod params;
+pub(crate) mod questions;
 
 use crate::protocol::{Revision, RpcError};
+
+/// How 2025-11-25, and no other revision, sends the user to a URL before a request is tried again.
+const VISIT_REQUIRED: i32 = -32042;
 
 /// How one client's messages are written. The rest of the server carries this along, and cannot see into it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,9 +23,31 @@ impl Codec {
         Self(revision)
     }
 
-    /// Whether the client knows this error's code.
-    pub(crate) fn can_send(self, error: &RpcError) -> bool {
-        error.code != RpcError::MISSING_CAPABILITY || !self.0.is_legacy()
+    /// What to say in place of an error whose code the client does not know.
+    pub(crate) fn as_text(self, error: &RpcError) -> Option<String> {
+        match error.code {
+            RpcError::MISSING_CAPABILITY if self.0.is_legacy() => Some(error.message.clone()),
+            VISIT_REQUIRED if self.0 != Revision::V2025_11_25 => {
+                let visits = error.data.iter().filter_map(|data| data["elicitations"].as_array()).flatten();
+                let urls = visits.filter_map(|visit| visit["url"].as_str());
+                Some([error.message.as_str()].into_iter().chain(urls).collect::<Vec<_>>().join("\n"))
+            }
+            _ => None,
+        }
+    }
+
+    /// The revision's date, which is for traces alone.
+    pub(crate) fn label(self) -> &'static str {
+        self.0.as_str()
+    }
+
+    /// The code under which an error goes out.
+    pub(crate) fn code_of(self, error: &RpcError) -> i32 {
+        match (error.code, self.0.is_legacy()) {
+            (RpcError::MISSING_CAPABILITY, true) => RpcError::INTERNAL_ERROR,
+            (RpcError::RESOURCE_NOT_FOUND, false) => RpcError::INVALID_PARAMS,
+            (code, _) => code,
+        }
     }
 
     /// Whether an event that has only an id may open a stream. Earlier clients would try to read it as a message.

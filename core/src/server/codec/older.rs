@@ -13,6 +13,14 @@ pub(super) fn shape_result(revision: Revision, result: &mut Completed) {
     }
     let in_messages = result.messages.iter_mut().flatten().map(|message| &mut message.content);
     result.content.iter_mut().flatten().chain(in_messages).for_each(|content| shape_content(revision, content));
+    for (name, items) in result.other.iter_mut().filter(|_| !revision.has_titles_and_item_meta()) {
+        if name == "contents"
+            && let Ok(Value::Array(mut contents)) = items.to_value()
+        {
+            contents.iter_mut().for_each(|item| keep(item, |name| name != "_meta"));
+            *items = (&Value::from(contents)).into();
+        }
+    }
     let has_room = |structured: &crate::util::json::Json| revision.has_structured_content() && structured.is_object();
     if let Some(structured) = result.structured.take_if(|structured| !has_room(structured))
         && let Some(content) = result.content.as_mut().filter(|content| content.is_empty())

@@ -71,7 +71,7 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    fn capabilities(self, revision: Revision) -> Value {
+    fn capabilities(self, revision: Revision, mut extensions: Object) -> Value {
         let mut capabilities = json!({"tools": {"listChanged": true}, "logging": {}});
         if self.resources {
             capabilities["resources"] = json!({"listChanged": true, "subscribe": true});
@@ -83,7 +83,10 @@ impl Features {
             capabilities["completions"] = json!({});
         }
         if self.tasks && !revision.is_legacy() {
-            capabilities["extensions"] = json!({TASKS_EXTENSION: {}});
+            extensions.insert(TASKS_EXTENSION.into(), json!({}));
+        }
+        if !extensions.is_empty() {
+            capabilities["extensions"] = extensions.into();
         }
         capabilities
     }
@@ -156,8 +159,14 @@ impl Outbound {
     }
 
     /// The result of `server/discover`, or of `initialize` on an older revision.
-    pub(crate) fn introduction(&self, Codec(revision): Codec, config: &Config, features: Features) -> Completed {
-        let mut result = Completed::default().with("capabilities", &features.capabilities(revision));
+    pub(crate) fn introduction(
+        &self,
+        Codec(revision): Codec,
+        config: &Config,
+        features: Features,
+        extensions: Object,
+    ) -> Completed {
+        let mut result = Completed::default().with("capabilities", &features.capabilities(revision, extensions));
         if let Some(instructions) = &config.instructions {
             result = result.with("instructions", &json!(instructions));
         }
@@ -172,10 +181,8 @@ impl Outbound {
 
 /// An error from a method that was reached.
 pub(crate) fn error(Codec(revision): Codec, id: &RequestId, mut error: RpcError) -> (Vec<u8>, ReplyStatus) {
+    error.code = Codec(revision).code_of(&error);
     if revision.is_legacy() {
-        if error.code == RpcError::MISSING_CAPABILITY {
-            error.code = RpcError::INTERNAL_ERROR;
-        }
         // To an older client, 404 means that its session has ended.
         return (jsonrpc::error(Some(id), &error), ReplyStatus::Served);
     }
@@ -186,9 +193,6 @@ pub(crate) fn error(Codec(revision): Codec, id: &RequestId, mut error: RpcError)
         }
         _ => ReplyStatus::Served,
     };
-    if error.code == RpcError::RESOURCE_NOT_FOUND {
-        error.code = RpcError::INVALID_PARAMS;
-    }
     (jsonrpc::error(Some(id), &error), status)
 }
 
@@ -254,39 +258,4 @@ pub(crate) fn question(Codec(revision): Codec, id: &str, question: &InputRequest
 /// Takes back a question that no longer needs an answer.
 pub(crate) fn withdrawal(id: &str) -> Vec<u8> {
     jsonrpc::call(None, "notifications/cancelled", |params| params.value("requestId", id))
-}
-
-/// Fails if the client did not declare what the questions need, or its revision lacks it.
-pub(crate) fn check_capabilities<'a>(
-    Codec(revision): Codec,
-    declared: &Value,
-    questions: impl Iterator<Item = &'a InputRequest>,
-) -> Result<(), RpcError> {
-    let mut missing = json!({});
-    for question in questions {
-        let (name, part, in_revision) = match question {
-            InputRequest::ListRoots { .. } => ("roots", None, true),
-            InputRequest::Sample { params } => (
-                "sampling",
-                (params.contains_key("tools") || params.contains_key("toolChoice")).then_some("tools"),
-                true,
-            ),
-            _ if question.is_url() => ("elicitation", Some("url"), revision.has_elicitation_modes()),
-            // A client that names no mode takes forms.
-            _ => ("elicitation", declared["elicitation"].get("url").map(|_| "form"), revision.has_elicitation()),
-        };
-        if !(in_revision && declared[name].is_object() && part.is_none_or(|part| declared[name][part].is_object())) {
-            let needed = &mut missing[name];
-            match part {
-                Some(part) => needed[part] = json!({}),
-                None if needed.is_null() => *needed = json!({}),
-                None => {}
-            }
-        }
-    }
-    if missing == json!({}) {
-        return Ok(());
-    }
-    let message = format!("This call needs a capability that the client did not declare: {missing}");
-    Err(RpcError::new(RpcError::MISSING_CAPABILITY, message).with_data(json!({"requiredCapabilities": missing})))
 }

@@ -6,8 +6,10 @@ use serde_json::Value;
 
 use crate::auth;
 use crate::handler::Caller;
+use crate::protocol::extensions::APPS_EXTENSION;
 use crate::protocol::{CacheScope, RpcError};
 use crate::server::calls::{Exchange, Peer, RequestKey};
+use crate::server::codec::inbound::Inbound;
 use crate::server::codec::older;
 use crate::server::codec::outbound::Stamp;
 use crate::server::outbox::ReplyStatus;
@@ -18,7 +20,8 @@ use crate::util::json::Members;
 
 /// Answers `server/discover` or `initialize` with what the server is and offers.
 pub(super) fn introduce(shared: &Shared, exchange: Exchange) -> Option<RequestKey> {
-    let result = shared.outbound.introduction(exchange.codec, &shared.config, shared.features());
+    let extensions = shared.registry.extensions(&shared.config.extensions);
+    let result = shared.outbound.introduction(exchange.codec, &shared.config, shared.features(), extensions);
     exchange.answer(shared, Ok(result))
 }
 
@@ -40,11 +43,14 @@ pub(super) fn initialize(
 pub(super) fn list(
     shared: &Shared,
     kind: EntryKind,
-    params: &Members<'_>,
+    request: &Inbound<'_>,
     exchange: Exchange,
     caller: &Caller,
 ) -> Option<RequestKey> {
     let (collection, codec) = (shared.registry.collection(kind), exchange.codec);
+    let params = &request.params;
+    // A host without apps would show such a tool to its model.
+    let hides_app_only = collection.has_app_only() && !request.declares(APPS_EXTENSION, exchange.session.as_deref());
     let name = match kind {
         EntryKind::Prompts => "prompts",
         EntryKind::Resources => "resources",
@@ -57,17 +63,18 @@ pub(super) fn list(
     };
     let cursor = params.given("cursor").map(|_| params.string("cursor").and_then(|text| read_cursor(name, &text)));
     let page = |size| {
-        let shown = |entry: &Entry| auth::permits(caller, &entry.scopes);
+        let shown = |entry: &Entry| auth::permits(caller, &entry.scopes) && !(hides_app_only && entry.is_app_only);
         let (entries, next) = collection.page(cursor.flatten().unwrap_or(0), size, shown);
         (render(&entries).into(), next)
     };
     let (items, next) = match (shared.config.page_size, cursor) {
+        (None, None) if hides_app_only => page(usize::MAX),
         (None, None) => collection.listing(codec, render).map_or_else(|| page(usize::MAX), |whole| (whole, None)),
         (Some(size), None | Some(Some(_))) => page(size),
-        _ => return exchange.answer(shared, Err(RpcError::invalid_params("This cursor was not given for this list"))),
+        _ => return exchange.answer(shared, Err(bad_cursor())),
     };
     let mut cache = CacheHint::from(&shared.config);
-    if collection.has_scopes() {
+    if collection.has_scopes() || collection.has_app_only() {
         cache.scope = CacheScope::Private;
     }
     let stamp = Stamp { cache: Some(cache), ..Stamp::default() };
@@ -81,6 +88,10 @@ pub(super) fn list(
     None
 }
 
-fn read_cursor(list: &str, cursor: &str) -> Option<u64> {
+pub(super) fn bad_cursor() -> RpcError {
+    RpcError::invalid_params("This cursor was not given for this list")
+}
+
+pub(super) fn read_cursor(list: &str, cursor: &str) -> Option<u64> {
     cursor.strip_prefix(list)?.strip_prefix('-')?.parse().ok()
 }

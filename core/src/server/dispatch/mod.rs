@@ -2,6 +2,7 @@
 
 mod builtin;
 mod route;
+mod skills;
 mod target;
 
 use std::sync::{Arc, Weak};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::target::{Target, no_such_method};
-use super::{Dispatcher, builtin};
+use super::target::{Refusal, Target, no_such_method};
+use super::{Dispatcher, builtin, skills};
 use crate::auth;
 use crate::handler::{Caller, Kind, Request, Round};
 use crate::protocol::RpcError;
@@ -33,8 +33,11 @@ pub(super) fn route(
         Operation::GetPrompt => Target::named(&registry.prompts, Kind::Prompt, params),
         Operation::ReadResource => Target::resource(registry, params),
         Operation::Complete => Target::completion(registry, params),
-        Operation::Other => Target::method(registry, method, params),
-        Operation::List(kind) => return builtin::list(shared, kind, params, exchange, &peer.caller),
+        Operation::Other => match skills::serve(shared, method, params, &peer.caller) {
+            Some(result) => return exchange.answer(shared, result),
+            None => Target::method(registry, method, params),
+        },
+        Operation::List(kind) => return builtin::list(shared, kind, request, exchange, &peer.caller),
         Operation::Discover => return builtin::introduce(shared, exchange),
         Operation::Initialize => return builtin::initialize(shared, params, exchange, peer),
         Operation::Ping => return exchange.answer(shared, Ok(Completed::default())),
@@ -87,7 +90,12 @@ fn call(
     }
     let (entry, request) = match target.prepare(inbound, &exchange, caller) {
         Ok(prepared) => prepared,
-        Err(refusal) => return exchange.answer(shared, refusal.into_result()),
+        Err(refusal) => {
+            if let Refusal::Arguments { kind, name, .. } = &refusal {
+                dispatcher.calls.report_refusal(*kind, name, inbound.meta, &exchange, caller);
+            }
+            return exchange.answer(shared, refusal.into_result());
+        }
     };
     match request_state::read_resumption(shared, &request, inbound) {
         Ok(Resumption::Reenter(round, state)) => {

@@ -10,8 +10,8 @@ use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 use super::Entry;
 use super::template_index::TemplateIndex;
 use crate::handler::Kind;
-use crate::protocol::TaskSupport;
 use crate::protocol::uri::{UriKey, UriSet};
+use crate::protocol::{Object, TaskSupport};
 use crate::server::codec::Codec;
 use crate::util::error::Error;
 
@@ -28,6 +28,9 @@ struct Contents {
     ever_had_tasks: bool,
     /// How many of the entries need scopes.
     scoped: usize,
+    app_only: usize,
+    /// Those of every entry that it has had, since clients remember the capabilities.
+    extensions: Object,
     listings: HashMap<Codec, Arc<str>>,
     /// Built at the first read after a change.
     template_index: OnceCell<TemplateIndex>,
@@ -45,6 +48,8 @@ impl Collection {
         contents.last_position += 1;
         contents.ever_had_tasks |= entry.task != TaskSupport::Never;
         contents.scoped += usize::from(!entry.scopes.is_empty());
+        contents.app_only += usize::from(entry.is_app_only);
+        contents.extensions.extend(entry.extension.clone());
         let (position, entry) = (contents.last_position, Arc::new(entry));
         contents.entries.insert(entry.key.clone(), (position, entry.clone()));
         contents.listings.clear();
@@ -57,6 +62,7 @@ impl Collection {
         contents.listings.clear();
         contents.template_index.take();
         let (_, entry) = contents.entries.shift_remove(key)?;
+        contents.app_only -= usize::from(entry.is_app_only);
         contents.uris.remove_spelling(key);
         contents.scoped -= usize::from(!entry.scopes.is_empty());
         Some(entry)
@@ -92,6 +98,14 @@ impl Collection {
 
     pub(crate) fn has_scopes(&self) -> bool {
         self.0.read().scoped > 0
+    }
+
+    pub(crate) fn has_app_only(&self) -> bool {
+        self.0.read().app_only > 0
+    }
+
+    pub(crate) fn extensions(&self) -> Object {
+        self.0.read().extensions.clone()
     }
 
     /// A task can outlast its tool.

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use crate::config::{Config, UnknownArguments};
 use crate::handler::{Handler, Kind};
+use crate::protocol::extensions::APPS_EXTENSION;
 use crate::protocol::uri_template::Parameter;
 use crate::protocol::{
-    CacheScope, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool, UriTemplate, check_scopes,
+    CacheScope, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool, UriTemplate, apps, check_scopes,
 };
 use crate::schema::{self, HeaderParam, Parameters, Schema};
 use crate::util::error::Error;
@@ -49,6 +50,11 @@ pub(crate) struct Entry {
     pub(crate) template: Option<UriTemplate>,
     pub(crate) cache: Option<CacheHint>,
     pub(crate) scopes: Vec<String>,
+    /// The extension that a server with this entry declares, and its settings.
+    pub(crate) extension: Option<(String, Value)>,
+    pub(crate) is_app_only: bool,
+    /// For a `SKILL.md`, how `skills/list` shows its skill.
+    pub(crate) skill: Option<Arc<Value>>,
 }
 
 fn invalid(kind: Kind, key: &str, problem: impl std::fmt::Display) -> Error {
@@ -75,6 +81,9 @@ impl Entry {
             template: None,
             cache: None,
             scopes: Vec::new(),
+            extension: None,
+            is_app_only: false,
+            skill: None,
         })
     }
 
@@ -84,6 +93,7 @@ impl Entry {
     }
 
     pub(crate) fn tool(mut tool: Tool, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
+        apps::write_meta(&mut tool).map_err(|why| invalid(Kind::Tool, &tool.name, why))?;
         let mut entry = Self::plain(Kind::Tool, &tool.name, handler)?.needing(&tool.scopes)?;
         let invalid = |problem: String| invalid(Kind::Tool, &tool.name, problem);
         let warn = |problem: String| config.logger.log(LogLevel::Warning, &invalid(problem).to_string());
@@ -126,6 +136,10 @@ impl Entry {
         entry.timeout = tool.timeout;
         entry.task = tool.task;
         entry.definition = json!(tool);
+        entry.is_app_only = tool.app_only;
+        if tool.app_only || apps::page_of(&entry.definition).is_some() {
+            entry.extension = Some((APPS_EXTENSION.into(), json!({})));
+        }
         Ok(entry)
     }
 
@@ -152,6 +166,9 @@ impl Entry {
         });
         if resource.name.is_empty() {
             resource.name.clone_from(&resource.uri);
+        }
+        if apps::is_page(&resource.uri) {
+            resource.mime_type.get_or_insert_with(|| apps::MEDIA_TYPE.into());
         }
         entry.definition = json!(resource);
         entry.definition[if entry.template.is_some() { "uriTemplate" } else { "uri" }] = resource.uri.into();
@@ -181,6 +198,10 @@ impl Entry {
 
     pub(crate) fn method(method: &Method, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
         let mut entry = Self::plain(Kind::Method, &method.name, handler)?.needing(&method.scopes)?;
+        if let Some(id) = &method.extension {
+            let undeclared = || invalid(Kind::Method, &method.name, format!("the server's extensions lack {id:?}"));
+            entry.extension = Some((id.clone(), config.extensions.get(id).ok_or_else(undeclared)?.clone()));
+        }
         if let Some(generated) = &method.argument_schema {
             let parameters = Parameters::generated(generated, config.unknown_arguments);
             entry.parameters = Some(Arc::new(parameters.map_err(|why| invalid(Kind::Method, &method.name, why))?));

@@ -7,6 +7,7 @@ mod template_index;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use parking_lot::Mutex;
 
 pub(crate) use collection::Collection;
 pub(crate) use entry::{CacheHint, Entry};
@@ -24,6 +25,8 @@ pub(crate) struct Registry {
     pub(crate) methods: Collection,
     /// By the origin of the prompts and templates that each completes.
     pub(crate) completers: Collection,
+    /// Told of the calls whose arguments are refused, which reach no handler.
+    pub(crate) refusal_observer: Mutex<Option<Arc<dyn Handler>>>,
 }
 
 /// Names one of a registry's collections.
@@ -52,6 +55,12 @@ impl Registry {
             EntryKind::Methods => &self.methods,
             EntryKind::Completers => &self.completers,
         }
+    }
+
+    /// The extensions that the entries bring, with those that the settings name.
+    pub(crate) fn extensions(&self, configured: &Object) -> Object {
+        let brought = [&self.tools, &self.resources, &self.methods].into_iter().flat_map(Collection::extensions);
+        brought.chain(configured.clone()).collect()
     }
 
     /// What completes the arguments of `entry`. If the server that it came from has nothing, there are no values.

@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 
-use crate::handler::{AnswerSender, CallSink, Outcome};
+use crate::handler::{AnswerSender, CallSink, Origin, Outcome};
 use crate::protocol::InputRequest;
+use crate::server::calls::CallOrigin;
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
 use crate::util::log::LogLevel;
@@ -22,7 +23,7 @@ pub(super) struct TaskHandle {
     pub(super) progressed: Notify,
     is_fetched: AtomicBool,
     cancellation: Cancellation,
-    runtime: Handle,
+    origin: CallOrigin,
 }
 
 pub(super) enum Event {
@@ -33,7 +34,7 @@ pub(super) enum Event {
 }
 
 impl TaskHandle {
-    pub(super) fn new(events: mpsc::UnboundedSender<Event>, runtime: Handle) -> Self {
+    pub(super) fn new(events: mpsc::UnboundedSender<Event>, origin: CallOrigin) -> Self {
         let (progress, progressed) = (Mutex::new((f64::NEG_INFINITY, None)), Notify::new());
         Self {
             events,
@@ -41,7 +42,7 @@ impl TaskHandle {
             progressed,
             is_fetched: AtomicBool::new(false),
             cancellation: Cancellation::default(),
-            runtime,
+            origin,
         }
     }
 
@@ -90,11 +91,15 @@ impl CallSink for TaskHandle {
     /// The extension has no way to carry a log message.
     fn log(&self, _: LogLevel, _: Option<&str>, _: &Json) {}
 
+    fn origin(&self) -> Option<Box<dyn Origin>> {
+        Some(Box::new(self.origin.clone()))
+    }
+
     fn cancellation(&self) -> &Cancellation {
         &self.cancellation
     }
 
     fn runtime(&self) -> &Handle {
-        &self.runtime
+        &self.origin.calls.runtime
     }
 }

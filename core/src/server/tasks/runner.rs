@@ -15,7 +15,7 @@ use crate::handler::{Call, CallSink, Outcome, Output, Request, Round};
 use crate::host::tags::Claim;
 use crate::protocol::{InputRequest, InputRequired, RpcError};
 use crate::server::calls::round::{self, InputRound};
-use crate::server::calls::{result, timed_out};
+use crate::server::calls::{CallOrigin, result, timed_out};
 use crate::server::codec::Codec;
 use crate::server::registry::Entry;
 use crate::store;
@@ -91,7 +91,8 @@ impl TaskRunner {
         events: mpsc::UnboundedSender<Event>,
     ) -> Result<Self, RpcError> {
         let (id, limits) = (random::id(), &tasks.config().limits);
-        let handle = Arc::new(TaskHandle::new(events, tasks.calls.runtime.clone()));
+        let origin = CallOrigin { calls: tasks.calls.clone(), entry: entry.clone(), codec: Codec::LATEST };
+        let handle = Arc::new(TaskHandle::new(events, origin));
         let mut running = tasks.running.lock();
         tasks.calls.shutdown.check()?;
         let holder = Holder::of(request.caller.subject());
@@ -266,6 +267,9 @@ impl TaskRunner {
     fn enforce_deadlines(&mut self) {
         self.change_rounds(|rounds| rounds.retain(|open| !open.round.is_withdrawn()));
         let overdue = self.deadline().is_some_and(|deadline| deadline <= Instant::now());
+        if overdue {
+            self.handle.cancellation().note_timeout();
+        }
         match (self.rounds.is_empty(), self.entry.timeout) {
             (true, Some(timeout)) if overdue => self.conclude(timed_out(timeout)),
             (false, _) if overdue => self.conclude(round::unanswered(&self.tasks.config().limits)),

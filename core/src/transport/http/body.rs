@@ -127,6 +127,8 @@ pub(super) enum Framing {
 impl Framing {
     pub(super) fn message(self, bytes: Vec<u8>) -> Bytes {
         match self {
+            // A request to hang up, on a stream that cannot be resumed.
+            Self::Events if bytes.is_empty() => self.keep_alive(),
             Self::Events => [b"event: message\ndata: ", &bytes[..], b"\n\n"].concat().into(),
             Self::Json => bytes.into(),
         }

@@ -141,9 +141,10 @@ impl Replay {
         if kind == StreamKind::Request && session.codec().takes_empty_events() {
             unsent.extend(log.record(id, &[format!("retry: {RETRY_MILLIS}\ndata: ").as_bytes()]));
         }
-        unsent.extend(first.and_then(|first| log.record_message(id, &first.bytes)));
+        let hangs_up = first.as_ref().is_some_and(|first| first.bytes.is_empty());
+        unsent.extend(first.filter(|_| !hangs_up).and_then(|first| log.record_message(id, &first.bytes)));
         log.forget(self.most_bytes, self.timeout);
-        Reader { replay: self.clone(), id, number: 0, unsent, is_stand_in: false }
+        Reader { replay: self.clone(), id, number: 0, unsent, hangs_up, is_stand_in: false }
     }
 
     /// Takes a stream over from whoever reads it, to go on after an event.
@@ -171,7 +172,7 @@ impl Replay {
     }
 
     fn reader(self: &Arc<Self>, id: u64, number: u64) -> Reader {
-        Reader { replay: self.clone(), id, number, unsent: VecDeque::new(), is_stand_in: false }
+        Reader { replay: self.clone(), id, number, unsent: VecDeque::new(), hangs_up: false, is_stand_in: false }
     }
 }
 
@@ -181,14 +182,16 @@ pub(super) struct Reader {
     id: u64,
     number: u64,
     unsent: VecDeque<Bytes>,
+    /// Whether the handler has asked for the connection to end after `unsent`.
+    hangs_up: bool,
     /// Set while no client is connected. Reading then only moves messages into the log, which is bounded.
     is_stand_in: bool,
 }
 
 impl EventSource for Reader {
     fn poll_event(&mut self, task: &mut Context<'_>) -> Poll<Option<Bytes>> {
-        if let Some(event) = self.unsent.pop_front() {
-            return Poll::Ready(Some(event));
+        if self.hangs_up || !self.unsent.is_empty() {
+            return Poll::Ready(self.unsent.pop_front());
         }
         let mut log = self.replay.log.lock();
         let Some(stream) = log.streams.get_mut(&self.id).filter(|stream| stream.reader == self.number) else {
@@ -199,6 +202,9 @@ impl EventSource for Reader {
             stream.has_ended = true;
             return Poll::Ready(None);
         };
+        if frame.bytes.is_empty() {
+            return Poll::Ready(self.is_stand_in.then(Bytes::new));
+        }
         let event = log.record_message(self.id, &frame.bytes);
         log.forget(self.replay.most_bytes, self.replay.timeout);
         Poll::Ready(event)

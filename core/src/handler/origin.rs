@@ -1,0 +1,114 @@
+//! What a handler can learn of the server that called it: the extensions that were agreed, and the call as
+//! OpenTelemetry's conventions for MCP describe it. Nothing here is worked out until it is asked for.
+
+use serde::Serialize;
+
+use super::{Context, Kind, Outcome, Request};
+use crate::protocol::jsonrpc::RequestId;
+use crate::protocol::{Object, RpcError};
+use crate::util::json;
+
+/// The server's side of one call.
+pub(crate) trait Origin {
+    /// Those that the server declares.
+    fn extensions(&self) -> Object;
+    /// The span of a request for `target`, which is its name as the client knows it.
+    fn span(&self, request: &Request, target: &str) -> Span;
+    /// What the client would be sent: whether a result has `isError`, or the code of an error.
+    fn foresee(&self, request: &Request, outcome: Outcome) -> Result<bool, i32>;
+}
+
+/// A call, in the terms of OpenTelemetry's conventions for MCP.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Span {
+    /// The method, and the name of a tool or a prompt.
+    pub name: String,
+    /// Strings, none of them from the arguments or the result.
+    pub attributes: Object,
+}
+
+impl Span {
+    /// The span of a request, on either side. `target` is the tool's or prompt's name, or the resource's URI.
+    pub fn of_request(method: &str, target: &str) -> Self {
+        let (attribute, names_target) = match method {
+            "tools/call" => (Some("gen_ai.tool.name"), true),
+            "prompts/get" => (Some("gen_ai.prompt.name"), true),
+            "resources/read" => (Some("mcp.resource.uri"), false),
+            _ => (None, false),
+        };
+        let name = if names_target { format!("{method} {target}") } else { method.into() };
+        let mut span = Self { name, attributes: Object::new() };
+        span.set("mcp.method.name", method);
+        attribute.inspect(|attribute| span.set(attribute, target));
+        if method == "tools/call" {
+            span.set("gen_ai.operation.name", "execute_tool");
+        }
+        span
+    }
+
+    pub(crate) fn new(kind: Kind, target: &str, id: &RequestId) -> Self {
+        let method = match kind {
+            Kind::Tool => "tools/call",
+            Kind::Prompt => "prompts/get",
+            Kind::Resource => "resources/read",
+            Kind::Completion => "completion/complete",
+            Kind::Method | Kind::Callback => target,
+        };
+        let mut span = Self::of_request(method, target);
+        span.set("jsonrpc.request.id", &json::as_string(id.as_json()).unwrap_or(id.as_json().into()));
+        span
+    }
+
+    pub(crate) fn set(&mut self, attribute: &str, value: &str) {
+        self.attributes.insert(attribute.into(), value.into());
+    }
+
+    /// Takes what [`Origin::foresee`] gives.
+    pub(crate) fn end(&mut self, reply: Result<bool, i32>) {
+        const CALLERS_FAULTS: [i32; 5] = [
+            RpcError::PARSE_ERROR,
+            RpcError::INVALID_REQUEST,
+            RpcError::METHOD_NOT_FOUND,
+            RpcError::INVALID_PARAMS,
+            RpcError::RESOURCE_NOT_FOUND,
+        ];
+        match reply {
+            Ok(false) => {}
+            Ok(true) => self.set("error.type", "tool_error"),
+            Err(code) => {
+                self.set("rpc.response.status_code", &code.to_string());
+                if !CALLERS_FAULTS.contains(&code) {
+                    self.set("error.type", &code.to_string());
+                }
+            }
+        }
+    }
+}
+
+impl Context {
+    /// The client's settings for each extension that both sides declare, by its identifier.
+    pub fn extensions(&self) -> Object {
+        let offered = self.sink.origin().map(|origin| origin.extensions()).unwrap_or_default();
+        let declared = self.client_capabilities()["extensions"].as_object().cloned().unwrap_or_default();
+        declared.into_iter().filter(|(id, settings)| settings.is_object() && offered.contains_key(id)).collect()
+    }
+
+    /// The name and the attributes with which the call's span begins.
+    pub fn span(&self) -> Span {
+        let target = self.includers().first().map_or(self.target(), |includer| &includer.target);
+        self.sink.origin().map(|origin| origin.span(self, target)).unwrap_or_default()
+    }
+
+    /// The attributes with which that span ends if the call is finished with `outcome`. They hold `error.type` if
+    /// the call fails, also for a reason that only the core sees, such as a result that does not fit its schema.
+    pub fn span_ending(&self, outcome: &Outcome) -> Object {
+        let mut span = Span::default();
+        match (self.sink.cancellation().reason(), self.sink.origin()) {
+            (Some(reason), _) => span.set("error.type", reason),
+            (None, Some(origin)) => span.end(origin.foresee(self, outcome.clone())),
+            (None, None) => {}
+        }
+        span.attributes
+    }
+}
