@@ -218,6 +218,9 @@ ferrule_status ferrule_start_http(const struct ferrule_server *server, const cha
 // The URL of the latest ferrule_start_http, or NULL. The text lasts as long as the server.
 const char *ferrule_http_url(const struct ferrule_server *server);
 
+// Gives the metrics of all calls and limits, in Prometheus's text format. Free it with ferrule_string_free.
+ferrule_status ferrule_metrics(const struct ferrule_server *server, char **text);
+
 // Runs callbacks until every transport that was started has ended. Several threads may be in it at once.
 // Then it gives what ferrule_stop_status gives.
 ferrule_status ferrule_run(const struct ferrule_server *server);

@@ -68,6 +68,12 @@ pub extern "C" fn ferrule_http_url(server: Option<&Server>) -> *const c_char {
     })
 }
 
+/// Gives the metrics of all calls and limits, in Prometheus's text format. Free it with ferrule_string_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_metrics(server: Option<&Server>, text: Option<&mut MaybeUninit<*mut c_char>>) -> Status {
+    guard(|| fill(text, "text", || Ok(c_string(Server::usable(server)?.core.metrics()).into_raw())))
+}
+
 /// Runs callbacks until every transport that was started has ended. Several threads may be in it at once.
 /// Then it gives what ferrule_stop_status gives.
 #[unsafe(no_mangle)]

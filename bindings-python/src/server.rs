@@ -122,6 +122,10 @@ impl Server {
         Ok(self.0.routes(&from_python(options)?).into_iter().map(|route| (route.path, route.is_public)).collect())
     }
 
+    fn metrics(&self) -> String {
+        self.0.metrics()
+    }
+
     fn connect(&self, py: Python<'_>) -> PyResult<Connection> {
         Ok(Connection(Mutex::new(Some(py.detach(|| self.0.connect()).map_err(library_error)?))))
     }

@@ -17,7 +17,8 @@ logging.disable()
 
 # Any token is good, and names its principal.
 auth = Auth(verifier=lambda token: Principal(token)) if settings.get("auth") else None
-server = Server("target", limits=settings.get("limits"), max_workers=settings.get("workers", 128), auth=auth)
+workers = settings.get("workers", 128)
+server = Server("target", limits=settings.get("limits"), max_workers=workers, auth=auth, store=settings.get("store"))
 released = threading.Event()
 released_async = asyncio.Event()
 blocked = []

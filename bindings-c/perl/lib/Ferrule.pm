@@ -125,6 +125,12 @@ sub notify_resource_updated ($self, $uri) {
     return;
 }
 
+sub metrics ($self) {
+    check ferrule_metrics($self->{server}, \my $text);
+    utf8::decode(my $decoded = take_string($text));
+    return $decoded;
+}
+
 # Serving in a loop
 
 sub _add_to_loop ($self, $loop) {

@@ -9,7 +9,7 @@ use crate::util::error::Error;
 use crate::util::json;
 use crate::util::settings::seconds;
 
-/// Bounds on memory and time. A refusal names the field that caused it. In JSON, durations are seconds.
+/// Bounds on memory and time, which principals share fairly. A refusal names the field that caused it. In JSON, durations are seconds.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -19,7 +19,8 @@ pub struct Limits {
     pub max_depth: usize,
     /// The most values in one message. A parsed value takes far more memory than its text. 1,000,000.
     pub max_message_values: usize,
-    /// What large bodies, calls and unread replies may hold together, for one transport. 256 MiB.
+    /// What large bodies, calls and tasks may hold together, for one transport. Unread output may hold as much again.
+    /// 256 MiB.
     pub max_held_bytes: usize,
     /// Calls that are being worked on, for one transport. 1,024.
     pub max_calls_in_flight: usize,
@@ -41,7 +42,7 @@ pub struct Limits {
     pub max_sessions: usize,
     /// What is kept of older clients' streams so that they can be resumed, for one transport. 32 MiB.
     pub max_replay_bytes: usize,
-    /// Open connections to the HTTP listener; further ones wait in the backlog. 8,192.
+    /// Open connections to the HTTP listener; an idle one is closed to make room for another. 8,192.
     pub max_connections: usize,
     /// How long a request's headers may take, and how long a connection may idle. 30 s.
     #[serde(deserialize_with = "seconds")]
@@ -126,13 +127,6 @@ impl Limits {
             Some((name, _)) => Err(Error::Invalid(format!("{name} must be more than 0"))),
             None => Ok(()),
         }
-    }
-
-    pub(crate) fn holding_too_much(&self) -> RpcError {
-        RpcError::internal(format!(
-            "The server is busy with {} bytes of large messages (max_held_bytes)",
-            self.max_held_bytes
-        ))
     }
 
     pub(crate) fn message_too_long(&self) -> RpcError {

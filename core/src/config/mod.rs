@@ -70,6 +70,8 @@ pub struct Config {
     pub auth: Option<Auth>,
     /// How many requests each principal may make. By default any number.
     pub rate_limit: Option<RateLimit>,
+    /// Whether each call is logged, as a line of JSON at [`LogLevel::Notice`](crate::LogLevel::Notice). Off by default.
+    pub audit: bool,
     /// Where diagnostics go.
     #[serde(skip)]
     pub logger: Logger,
@@ -118,6 +120,7 @@ impl Default for Config {
             limits: Limits::default(),
             auth: None,
             rate_limit: None,
+            audit: false,
             logger: Logger::default(),
         }
     }

@@ -62,7 +62,7 @@ impl RpcError {
         Self::new(Self::INTERNAL_ERROR, message)
     }
 
-    /// Says that `limit` has no room for the request now, and that it is worth trying again.
+    /// Says that `limit` has no room for the request now, and that it is worth trying again. Over HTTP it is a 503.
     pub fn overloaded(limit: &str, cause: impl std::fmt::Display) -> Self {
         Self::internal(format!("{cause} ({limit})")).with_data(json!({"limit": limit, "retryAfter": 1}))
     }

@@ -90,8 +90,9 @@ impl Server {
     }
 
     /// Adds an entry here and in every includer, or nowhere.
-    pub(super) fn add(&self, kind: EntryKind, entry: Entry) -> Result<(), Error> {
+    pub(super) fn add(&self, kind: EntryKind, mut entry: Entry) -> Result<(), Error> {
         let _changing = CHANGING.lock();
+        entry.counters = (entry.kind != Kind::Completion).then(Arc::default);
         let entry = self.collection(kind).insert(entry)?;
         if let Err(error) = self.includers().iter().try_for_each(|includer| includer.add(kind, &entry)) {
             self.remove(kind, &entry.key);

@@ -36,7 +36,7 @@ use self::include::Includers;
 use self::registry::{Collection, Entry, EntryKind};
 use self::shared::Shared;
 use crate::config::Config;
-use crate::handler::Handler;
+use crate::handler::{Caller, Handler};
 use crate::protocol::{Change, Method, Prompt, Resource, Tool};
 use crate::util::error::Error;
 
@@ -163,6 +163,11 @@ impl Server {
     pub fn notify_resource_updated(&self, uri: &str) {
         self.0.catch_up();
         self.0.hub.publish(&Change::Resource(uri.into()));
+    }
+
+    /// The metrics of all calls and limits, in Prometheus's text format.
+    pub fn metrics(&self) -> String {
+        metrics::render(&self.0, &Caller::default())
     }
 
     pub(crate) fn shared(&self) -> Arc<Shared> {

@@ -29,6 +29,8 @@ pub(crate) enum ReplyStatus {
     Forbidden,
     /// The error's data has `retryAfter`.
     Throttled,
+    /// The error's data has `retryAfter`.
+    Overloaded,
 }
 
 #[derive(Debug)]
@@ -149,9 +151,9 @@ impl Outbox {
     }
 
     /// Counts what is queued against a budget from now on.
-    pub(crate) fn charge_to(&self, budget: &Arc<Budget>) {
+    pub(crate) fn charge_to(&self, budget: &Arc<Budget>, holder: Holder) {
         let mut state = self.state.lock();
-        state.account.get_or_insert_with(|| Box::new((budget.clone(), Charge::default())));
+        state.account.get_or_insert_with(|| Box::new((budget.clone(), Charge::by(holder))));
         state.settle();
     }
 

@@ -14,7 +14,7 @@ use super::outbox::Slot;
 use crate::handler::ClientProfile;
 use crate::protocol::uri::UriSet;
 use crate::protocol::{Object, Revision, RpcError};
-use crate::util::budget::{Budget, Charge};
+use crate::util::budget::{Budget, Charge, Holder};
 use crate::util::json::{self, Json, Members};
 use crate::util::log::LogLevel;
 
@@ -228,8 +228,11 @@ impl Session {
     }
 
     /// Charges `budget` for what is watched, and for `further`. False if it has no room for that.
-    pub(crate) fn pay_for_watching(&self, further: Option<&String>, budget: &Arc<Budget>) -> bool {
+    pub(crate) fn pay_for_watching(&self, further: Option<&String>, budget: &Arc<Budget>, holder: Holder) -> bool {
         let state = &mut *self.state.lock();
+        if state.charge.amount() == 0 {
+            state.charge = Charge::by(holder);
+        }
         let uris = state.watched.iter().chain(further.filter(|uri| !state.watched.contains(uri)));
         state.charge.try_set(budget, hub::weight(uris))
     }

@@ -49,7 +49,9 @@ impl Shared {
             Some(StoreKind::Sqlite(_)) => false,
         };
         let sealer = Arc::new(Sealer::new(&config.state_keys, waits_for_secret));
-        let (memory, outbound) = (Arc::new(Memory::new(config.limits.max_stored_bytes)), Outbound::new(&config));
+        let usage = LimitUsage::new(config.logger.clone());
+        let stored = usage.budget("max_stored_bytes", config.limits.max_stored_bytes, 0);
+        let (memory, outbound) = (Arc::new(Memory::new(stored)), Outbound::new(&config));
         #[cfg(feature = "sqlite")]
         let sqlite = match kind {
             None => Some(Arc::new(Sqlite::new(None, &config, memory.clone()))),
@@ -59,7 +61,6 @@ impl Shared {
         let authenticator = config.auth.as_ref().map(|auth| Authenticator::new(auth, &config)).transpose()?;
         let rate_limiter = config.rate_limit.map(RateLimiter::new);
         let (registry, hub) = Default::default();
-        let usage = LimitUsage::new(config.logger.clone());
         let unread = usage.budget("max_held_bytes", config.limits.max_held_bytes, SMALL_MESSAGE);
         Ok(Self {
             config,

@@ -22,7 +22,7 @@ use crate::handler::Caller;
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::uri::UriSet;
 use crate::protocol::{Change, Object, RpcError, meta_keys};
-use crate::util::budget::Budget;
+use crate::util::budget::{Budget, Charge, Holder};
 
 const LONGEST_WATCHED_URI: usize = 2048;
 /// Lists of watched resources up to this size are bounded by their number alone.
@@ -70,15 +70,17 @@ pub(super) struct Subscriptions {
     calls: Arc<Calls>,
     tasks: Arc<Tasks>,
     listens: Mutex<HashMap<RequestKey, Listening>>,
+    open: Arc<Budget>,
     /// Long lists of watched resources.
     memory: Arc<Budget>,
 }
 
 impl Subscriptions {
     pub(super) fn new(calls: Arc<Calls>, tasks: Arc<Tasks>) -> Arc<Self> {
-        let (shared, memory) =
-            (calls.shared.clone(), Budget::new(calls.config().limits.max_watched_bytes, SMALL_WATCH_LIST));
-        Arc::new(Self { shared, calls, tasks, listens: Mutex::default(), memory })
+        let (shared, limits) = (calls.shared.clone(), &calls.config().limits);
+        let open = shared.usage.budget("max_subscriptions", limits.max_subscriptions, 0);
+        let memory = shared.usage.budget("max_watched_bytes", limits.max_watched_bytes, SMALL_WATCH_LIST);
+        Arc::new(Self { shared, calls, tasks, listens: Mutex::default(), open, memory })
     }
 
     pub(super) fn listen(
@@ -88,17 +90,14 @@ impl Subscriptions {
         caller: &Caller,
     ) -> Option<RequestKey> {
         let mut listens = self.listens.lock();
-        let most = self.shared.config.limits.max_subscriptions;
         let filter = if !exchange.slot.streams() {
             Err(RpcError::invalid_request("subscriptions/listen needs a client that takes an event stream"))
         } else if self.calls.shutdown.has_begun() {
             Err(stopping())
-        } else if listens.len() >= most {
-            Err(RpcError::internal(format!("The server has {most} subscriptions open (max_subscriptions)")))
         } else if listens.contains_key(&exchange.key) {
             Err(id_in_use())
         } else {
-            self.read_filter(request, &mut exchange)
+            self.admit(&mut exchange).and_then(|()| self.read_filter(request, &mut exchange))
         };
         let filter = match filter {
             Ok(filter) => filter,
@@ -123,6 +122,13 @@ impl Subscriptions {
         };
         listens.insert(key.clone(), Listening { stream, _source: source });
         Some(key)
+    }
+
+    fn admit(&self, exchange: &mut Exchange) -> Result<(), RpcError> {
+        let busy = || RpcError::overloaded("max_subscriptions", "The server has no room for another subscription now");
+        let place = Charge::take(&self.open, exchange.holder, 1).ok_or_else(busy)?;
+        exchange.places = [place, self.calls.in_flight.hold_connection(exchange.holder)?];
+        Ok(())
     }
 
     /// Acknowledges the filter, and from then on sends the changes that it wants.
@@ -179,7 +185,7 @@ impl Subscriptions {
             hub::weight(uris.clone().chain(filter.task_ids.iter().flatten())) + exchange.key.id.as_json().len();
         check_watched(uris.clone(), most, || uris.count() <= most)?;
         if !exchange.charge.try_set(&self.memory, weight) {
-            return Err(self.watching_too_much());
+            return Err(watching_too_much());
         }
         if let Some(ids) = filter.task_ids.as_ref().filter(|ids| !ids.is_empty()) {
             request.check_supports_tasks()?;
@@ -193,23 +199,18 @@ impl Subscriptions {
     }
 
     /// Has an older client's session watch one more resource.
-    pub(super) fn watch(&self, session: &Session, uri: &String) -> Result<(), RpcError> {
-        if !session.pay_for_watching(Some(uri), &self.memory) {
-            return Err(self.watching_too_much());
+    pub(super) fn watch(&self, session: &Session, uri: &String, holder: Holder) -> Result<(), RpcError> {
+        if !session.pay_for_watching(Some(uri), &self.memory, holder) {
+            return Err(watching_too_much());
         }
         let most = self.shared.config.limits.max_watched_resources;
         check_watched([uri], most, || session.watch(uri, most))
-            .inspect_err(|_| _ = session.pay_for_watching(None, &self.memory))
+            .inspect_err(|_| _ = session.pay_for_watching(None, &self.memory, holder))
     }
 
-    pub(super) fn unwatch(&self, session: &Session, uri: &str) {
+    pub(super) fn unwatch(&self, session: &Session, uri: &str, holder: Holder) {
         session.unwatch(uri);
-        session.pay_for_watching(None, &self.memory);
-    }
-
-    fn watching_too_much(&self) -> RpcError {
-        let most = self.shared.config.limits.max_watched_bytes;
-        RpcError::internal(format!("The server is watching {most} bytes of URIs (max_watched_bytes)"))
+        session.pay_for_watching(None, &self.memory, holder);
     }
 
     pub(super) fn remove(&self, key: &RequestKey) -> Option<Exchange> {
@@ -227,6 +228,10 @@ impl Subscriptions {
             exchange.reply(&self.shared, Ok(result));
         }
     }
+}
+
+fn watching_too_much() -> RpcError {
+    RpcError::overloaded("max_watched_bytes", "The server has no room to watch more URIs now")
 }
 
 /// Bounds what a client can make the server remember. `admit` says whether there is room for the URIs.

@@ -6,46 +6,55 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
+use serde::Deserialize;
 
 use super::{Bus, Event, Inbox, Pending, Reach, Records};
 use crate::protocol::RpcError;
+use crate::util::budget::{Budget, Charge, Holder};
 
 /// What a record costs besides its text.
 const OVERHEAD_BYTES: usize = 256;
+/// A record can always grow to this size, so that a task that was accepted can say how it ended.
+const SMALL_RECORD: usize = 32 << 10;
 
 pub(crate) struct Memory {
     records: Mutex<Table>,
     replicas: Mutex<HashMap<String, Inbox>>,
-    max_bytes: usize,
+    budget: Arc<Budget>,
 }
 
 #[derive(Default)]
 struct Table {
-    by_key: HashMap<String, (String, Instant)>,
+    by_key: HashMap<String, (String, Instant, Charge)>,
     by_expiry: BTreeSet<(Instant, String)>,
-    bytes: usize,
 }
 
 impl Table {
-    fn insert(&mut self, key: &str, value: String, ttl: Duration) {
-        self.remove(key);
+    fn insert(&mut self, key: &str, value: String, ttl: Duration, charge: Charge) {
         let expires = Instant::now() + ttl;
-        self.bytes += value.len() + OVERHEAD_BYTES;
         self.by_expiry.insert((expires, key.into()));
-        self.by_key.insert(key.into(), (value, expires));
+        self.by_key.insert(key.into(), (value, expires, charge));
     }
 
-    fn remove(&mut self, key: &str) {
-        if let Some((key, (value, expires))) = self.by_key.remove_entry(key) {
-            self.bytes -= value.len() + OVERHEAD_BYTES;
-            self.by_expiry.remove(&(expires, key));
-        }
+    fn remove(&mut self, key: &str) -> Option<Charge> {
+        let (key, (_, expires, charge)) = self.by_key.remove_entry(key)?;
+        self.by_expiry.remove(&(expires, key));
+        Some(charge)
     }
 }
 
+/// Whose share a record counts against.
+fn holder_of(record: &str) -> Holder {
+    #[derive(Deserialize)]
+    struct Owned {
+        owner: Option<String>,
+    }
+    Holder::of(serde_json::from_str::<Owned>(record).ok().and_then(|record| record.owner).as_deref())
+}
+
 impl Memory {
-    pub(crate) fn new(max_bytes: usize) -> Self {
-        Self { records: Mutex::default(), replicas: Mutex::default(), max_bytes }
+    pub(crate) fn new(budget: Arc<Budget>) -> Self {
+        Self { records: Mutex::default(), replicas: Mutex::default(), budget }
     }
 
     /// Makes a replica alive, for as long as the future exists.
@@ -76,25 +85,36 @@ impl Memory {
 impl Records for Memory {
     fn get<'a>(&'a self, key: &'a str, renew: Option<Duration>) -> Pending<'a, Option<String>> {
         let mut records = self.unexpired();
-        let value = records.by_key.get(key).map(|(value, _)| value.clone());
-        if let Some((value, ttl)) = value.as_ref().zip(renew) {
-            records.insert(key, value.clone(), ttl);
+        let value = records.by_key.get(key).map(|(value, ..)| value.clone());
+        if let Some((value, ttl)) = value.as_ref().zip(renew)
+            && let Some(charge) = records.remove(key)
+        {
+            records.insert(key, value.clone(), ttl, charge);
         }
         Box::pin(ready(Ok(value)))
     }
 
     fn swap<'a>(&'a self, key: &'a str, old: Option<&'a str>, new: &'a str, ttl: Duration) -> Pending<'a, bool> {
         let mut records = self.unexpired();
-        let swapped = if records.by_key.get(key).map(|(value, _)| value.as_str()) != old {
-            Ok(false)
-        } else if old.is_none() && records.bytes >= self.max_bytes {
-            // Only new records are refused: work that was accepted keeps its result.
-            Err(RpcError::internal(format!("Stored tasks fill {} bytes already (max_stored_bytes)", self.max_bytes)))
-        } else {
-            records.insert(key, new.into(), ttl);
-            Ok(true)
+        if records.by_key.get(key).map(|(value, ..)| value.as_str()) != old {
+            return Box::pin(ready(Ok(false)));
+        }
+        let (bytes, mut first) = (new.len() + OVERHEAD_BYTES, None);
+        let charge = match records.by_key.get_mut(key) {
+            Some((.., charge)) => charge,
+            None => first.insert(Charge::by(holder_of(new))),
         };
-        Box::pin(ready(swapped))
+        if old.is_some() && bytes <= SMALL_RECORD {
+            charge.set(&self.budget, bytes);
+        } else if !charge.try_set(&self.budget, bytes) {
+            return Box::pin(ready(Err(RpcError::overloaded(
+                "max_stored_bytes",
+                "The server's store has no room now",
+            ))));
+        }
+        let charge = first.or_else(|| records.remove(key)).unwrap_or_default();
+        records.insert(key, new.into(), ttl, charge);
+        Box::pin(ready(Ok(true)))
     }
 
     fn remove<'a>(&'a self, key: &'a str) -> Pending<'a, ()> {

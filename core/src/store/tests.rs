@@ -4,6 +4,7 @@ use std::sync::mpsc;
 
 use super::*;
 use crate::os::io_thread::{IoThread, block_on};
+use crate::util::budget::Budget;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -21,14 +22,18 @@ fn subjects(max_bytes: usize) -> Vec<Subject> {
         let _first = join("first", Arc::new(|_| ()));
         Subject { store, join, _first, _folder }
     };
-    let (memory, folder) = (Arc::new(Memory::new(max_bytes)), tempfile::tempdir().unwrap());
+    let (memory, folder) = (Arc::new(Memory::new(Budget::new(max_bytes, 0))), tempfile::tempdir().unwrap());
     vec![
         subject(memory.clone() as Arc<dyn Store>, Box::new(move |id, inbox| Box::pin(memory.join(id, inbox))), folder),
         #[cfg(feature = "sqlite")]
         {
             let (mut config, folder) = (crate::config::Config::new("desk"), tempfile::tempdir().unwrap());
             config.limits.max_stored_bytes = max_bytes;
-            let file = Arc::new(Sqlite::new(Some(folder.path().join("state.db")), &config, Arc::new(Memory::new(0))));
+            let file = Arc::new(Sqlite::new(
+                Some(folder.path().join("state.db")),
+                &config,
+                Arc::new(Memory::new(Budget::new(0, 0))),
+            ));
             subject(file.clone(), Box::new(move |id, inbox| Box::pin(file.join(id, inbox))), folder)
         },
     ]

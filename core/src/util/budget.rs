@@ -132,6 +132,10 @@ impl Charge {
         self.change(budget, amount, true);
     }
 
+    pub(crate) fn holder(&self) -> Holder {
+        self.holder
+    }
+
     pub(crate) fn amount(&self) -> usize {
         self.taken.as_ref().map_or(0, |(_, amount)| *amount)
     }

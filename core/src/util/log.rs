@@ -40,11 +40,11 @@ impl Logger {
         Self(Arc::new(sink))
     }
 
-    /// A logger that writes warnings and errors to standard error.
+    /// A logger that writes audit lines, warnings and errors to standard error.
     pub fn stderr() -> Self {
         use std::io::Write;
         Self::new(|level, text| {
-            if level >= LogLevel::Warning {
+            if level >= LogLevel::Notice {
                 // There is nowhere left to report that standard error is closed.
                 let _ = writeln!(std::io::stderr(), "ferrule: {text}");
             }

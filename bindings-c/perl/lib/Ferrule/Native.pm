@@ -17,6 +17,7 @@ our @CARP_NOT  = qw(Ferrule Ferrule::Call);
 our @EXPORT_OK = qw(
   OK NOT_FOUND ANSWERED CANCELLED
   check collect for_caller free_server call_callback log_callback response_callback run_due string_at take_json
+  take_string
 );
 
 sub _library () {
@@ -63,6 +64,7 @@ for my $line (split /\n/, <<~'END') {
     status remove_method server string
     status include server server string
     status list server string opaque*
+    status metrics server opaque*
     status find server string string opaque*
     status notify_resource_updated server string
     status start_stdio server
@@ -109,12 +111,14 @@ sub check ($status, @expected) {
     croak $message;
 }
 
-# Decodes JSON that the library gave away, and frees it.
-sub take_json ($pointer) {
-    my $json = string_at($pointer);
+# Copies a string that the library gave away, and frees it.
+sub take_string ($pointer) {
+    my $bytes = string_at($pointer);
     ferrule_string_free($pointer);
-    return from_json($json);
+    return $bytes;
 }
+
+sub take_json ($pointer) { from_json(take_string($pointer)) }
 
 # The library's callbacks only queue work, which runs once the library has returned. So a die or an exit never
 # unwinds through C, and a handler can wait for a Future, which enters the loop again.

@@ -12,7 +12,7 @@ from ferrule._runtime.lifecycle import Lifecycle
 from ferrule._runtime.request_scope import REQUEST_SCOPES, tokens
 from ferrule._runtime.runner import Executor, Runner
 from ferrule._runtime.shutdown import Shutdown
-from ferrule._util.log import LEVELS, logger
+from ferrule._util.log import log_from_core
 
 
 class Included(Protocol):
@@ -76,7 +76,7 @@ class HandlerTable:
         if kind == "released":
             self.handlers.pop(detail, None)
         else:
-            logger.log(LEVELS[kind], "%s", detail)
+            log_from_core(kind, detail)
 
     def drain_notices(self, *mailboxes: Mailbox) -> None:
         """Deals with notices now, for when nothing else may be taking them."""

@@ -38,6 +38,7 @@ class AsgiOptions(TypedDict, total=False):
     origin_allow: Sequence[str]
     host_allow: Sequence[str]
     health_path: str | None
+    metrics_path: str | None
     shutdown_grace: float
 
 
@@ -62,6 +63,7 @@ class Server:
         limits: Bounds on memory and time, by name.
         auth: Who may call over HTTP. By default anyone who can reach the endpoint.
         rate_limit: How many requests each principal may make.
+        audit: Whether each call is logged to `ferrule.audit`, without its arguments.
         max_workers: The most threads that run `def` handlers at once.
     """
 
@@ -88,6 +90,7 @@ class Server:
         limits: Mapping[str, float] | None = None,
         auth: Auth | None = None,
         rate_limit: RateLimit | None = None,
+        audit: bool = False,
         max_workers: int = 128,
     ) -> None:
         if max_workers < 1:
@@ -117,6 +120,7 @@ class Server:
             cache_scope=cache_scope,
             page_size=page_size,
             limits=dict(limits or {}),
+            audit=audit,
             auth=auth and auth.to_wire(),
             rate_limit=vars(rate_limit) if isinstance(rate_limit, RateLimit) else rate_limit,
         )
@@ -255,6 +259,10 @@ class Server:
     def list_prompts(self) -> ReadyList[Definition]:
         """The prompts as clients see them."""
         return ReadyList(self._core.definitions("prompt"))
+
+    def metrics(self) -> str:
+        """The metrics of all calls and limits, in Prometheus's text format."""
+        return self._core.metrics()
 
     def notify_resource_updated(self, uri: str) -> None:
         """Tells the clients that watch `uri` that it has changed. Call it from any thread."""

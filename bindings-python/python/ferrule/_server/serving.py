@@ -38,6 +38,7 @@ class HttpOptions(TypedDict, total=False):
     path: str
     sse: bool
     health_path: str | None
+    metrics_path: str | None
     origin_allow: Sequence[str]
     host_allow: Sequence[str]
     allow_unauthenticated: bool

@@ -35,6 +35,7 @@ class AsgiApp:
         origin_allow: Sequence[str] = (),
         host_allow: Sequence[str] = (),
         health_path: str | None = None,
+        metrics_path: str | None = None,
         shutdown_grace: float = 3,
     ) -> None:
         if any(character in path for character in "{}?#"):
@@ -49,7 +50,8 @@ class AsgiApp:
         self._grace = shutdown_grace
         lists = {"origin_allow": origin_allow, "host_allow": host_allow}
         self._options: dict[str, Any] = {name: listed(value) for name, value in lists.items()}
-        self._options |= {"path": quote(self._path), "health_path": health_path and quote(health_path)}
+        paths = {"path": self._path, "health_path": health_path, "metrics_path": metrics_path}
+        self._options |= {name: given and quote(given) for name, given in paths.items()}
         self._is_routed = False
         routes = {unquote(path) or "/": is_public for path, is_public in service.core.routes(self._options)}
         # For each path, whether it is public.

@@ -17,6 +17,7 @@ use crate::handler::{AnswerSender, Call, CallSink, Origin, Outcome, Request, Rou
 use crate::host::tags::Claim;
 use crate::protocol::InputRequest;
 use crate::server::codec::{Codec, outbound};
+use crate::server::metrics::{self, Ending};
 use crate::server::registry::Entry;
 use crate::util::budget::{Charge, Holder};
 use crate::util::cancellation::Cancellation;
@@ -31,6 +32,7 @@ pub(super) struct ActiveCall {
     /// Of the first request.
     pub(super) weight: usize,
     codec: Codec,
+    started: Instant,
     cancellation: Cancellation,
     /// Taken before the tables of calls and the outbox, never after them.
     pub(super) state: Mutex<State>,
@@ -55,6 +57,7 @@ pub(super) struct State {
     alarm: Option<(AbortHandle, Instant)>,
     last_progress: f64,
     dropped_messages: bool,
+    has_timed_out: bool,
     tag: Option<Claim>,
 }
 
@@ -70,7 +73,10 @@ impl ActiveCall {
         let (holder, weight) = (exchange.holder, request.weight());
         let memory = match calls.in_flight.hold_bytes(holder, weight) {
             Ok(memory) => memory,
-            Err(error) => return exchange.answer(&calls.shared, Err(error)),
+            Err(error) => {
+                metrics::record(&calls.shared, &entry, &request.caller, Ending::Overloaded, None);
+                return exchange.answer(&calls.shared, Err(error));
+            }
         };
         let state = Mutex::new(State {
             request: request.clone(),
@@ -84,6 +90,7 @@ impl ActiveCall {
             alarm: None,
             last_progress: f64::NEG_INFINITY,
             dropped_messages: false,
+            has_timed_out: false,
             // An older client's call goes on after a disconnect.
             tag: exchange.session.as_ref().and_then(|_| calls.tags.claim(request.caller.tag)),
         });
@@ -93,6 +100,7 @@ impl ActiveCall {
             holder,
             weight,
             codec: exchange.codec,
+            started: Instant::now(),
             cancellation: Cancellation::default(),
             state,
         });
@@ -120,7 +128,19 @@ impl ActiveCall {
                 state.exchange = Some(exchange);
                 Some(key)
             }
-            Err(error) => exchange.answer(&self.calls.shared, Err(error)),
+            Err(error) => {
+                // A refused answer does not end its call.
+                if admission != Admission::Answer {
+                    metrics::record(
+                        &self.calls.shared,
+                        &self.entry,
+                        &state.request.caller,
+                        Ending::of_error(&error),
+                        None,
+                    );
+                }
+                exchange.answer(&self.calls.shared, Err(error))
+            }
         }
     }
 
@@ -164,11 +184,22 @@ impl ActiveCall {
             state.memory.release();
         }
         let exchange = self.detach(&mut state);
-        let request = state.request.clone();
+        let (shared, request, has_timed_out) = (&*self.calls.shared, state.request.clone(), state.has_timed_out);
         drop(state);
-        if let Some((exchange, outcome)) = exchange.zip(outcome) {
-            let result = result::shape(&self.calls.shared, &self.entry, &request, exchange.codec, outcome);
-            exchange.reply(&self.calls.shared, result);
+        let is_invalid = matches!(outcome, Some(Outcome::InvalidArguments(_)));
+        let shape = |(exchange, outcome): (Exchange, _)| {
+            (result::shape(shared, &self.entry, &request, exchange.codec, outcome), exchange)
+        };
+        let reply = exchange.zip(outcome).map(shape);
+        let ending = match &reply {
+            _ if has_timed_out => Ending::Timeout,
+            _ if is_invalid => Ending::Invalid,
+            Some((result, _)) => Ending::of(result),
+            None => Ending::Cancelled,
+        };
+        metrics::record(shared, &self.entry, &request.caller, ending, Some(self.started));
+        if let Some((result, exchange)) = reply {
+            exchange.reply(shared, result);
         }
     }
 
@@ -186,10 +217,11 @@ impl ActiveCall {
         let call = self.clone();
         let task = self.calls.runtime.spawn(async move {
             tokio::time::sleep_until(deadline.into()).await;
-            let state = call.state.lock();
+            let mut state = call.state.lock();
             // The alarm may have been replaced while this task waited for the lock.
             if state.alarm.as_ref().is_some_and(|(_, current)| *current == deadline) {
                 call.cancellation.note_timeout();
+                state.has_timed_out = true;
                 call.abort(state, outcome);
             }
         });

@@ -109,10 +109,11 @@ impl Exchange {
             Err(error) if auth::is_insufficient_scope(&error) => {
                 (jsonrpc::error(Some(&self.key.id), &error), ReplyStatus::Forbidden)
             }
-            Err(error) => {
+            Err(error) if error.reached_limit().is_some() => {
                 shared.usage.note(&error, self.subject());
-                outbound::error(self.codec, &self.key.id, error)
+                (jsonrpc::error(Some(&self.key.id), &error), ReplyStatus::Overloaded)
             }
+            Err(error) => outbound::error(self.codec, &self.key.id, error),
         };
         self.send_reply(shared, bytes, status);
     }

@@ -37,6 +37,8 @@ pub(crate) struct InFlight {
     internal: Arc<Budget>,
     /// Large requests: bodies that are being read, calls and tasks.
     pub(crate) memory: Arc<Budget>,
+    /// The number of large bodies that are being read.
+    uploads: Arc<Budget>,
     /// The connections that requests keep open, if the transport has a limit on them.
     pub(crate) connections: OnceCell<Arc<Budget>>,
     last_channel: AtomicU64,
@@ -53,6 +55,7 @@ impl InFlight {
             handled: usage.budget("max_calls_in_flight", limits.max_calls_in_flight, 0),
             internal: Budget::new(limits.max_calls_in_flight.max(FEWEST_INTERNAL_CALLS), 0),
             memory: usage.budget("max_held_bytes", limits.max_held_bytes, SMALL_MESSAGE),
+            uploads: Budget::new(usize::MAX, 0),
             connections: OnceCell::new(),
             last_channel: AtomicU64::new(0),
             shared,
@@ -117,6 +120,27 @@ impl InFlight {
         Charge::take(&self.memory, holder, bytes).ok_or_else(no_room_for_bytes)
     }
 
+    /// Counts a body that has grown to `bytes`, in the charges for its memory and for itself.
+    ///
+    /// It may be an answer, which repeats its call's arguments. So one body of each holder may pass its share.
+    pub(crate) fn hold_body(&self, [memory, upload]: &mut [Charge; 2], bytes: usize) -> Result<(), RpcError> {
+        if bytes <= SMALL_MESSAGE {
+            return Ok(());
+        }
+        upload.set(&self.uploads, 1);
+        if memory.try_set(&self.memory, bytes) {
+            return Ok(());
+        }
+        let (limits, holder) = (&self.shared.config.limits, upload.holder());
+        let uploads = if holder.is_named() { self.uploads.held_by(holder) } else { self.uploads.used() };
+        let ceiling = limits.max_message_bytes.saturating_mul(2).saturating_add(limits.max_held_bytes);
+        if uploads > 1 || self.memory.used() >= ceiling {
+            return Err(no_room_for_bytes());
+        }
+        memory.set(&self.memory, bytes);
+        Ok(())
+    }
+
     pub(super) fn remove(&self, key: &RequestKey) {
         let mut calls = self.calls.lock();
         let call = calls.remove(key);
@@ -162,7 +186,7 @@ impl InFlight {
     }
 }
 
-pub(crate) fn no_room_for_bytes() -> RpcError {
+fn no_room_for_bytes() -> RpcError {
     RpcError::overloaded("max_held_bytes", "The server has no room for another large message now")
 }
 

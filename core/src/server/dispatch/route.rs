@@ -12,6 +12,7 @@ use crate::server::calls::{Exchange, Peer, RequestKey, result, single_use};
 use crate::server::codec::inbound::{self, Inbound, Operation};
 use crate::server::codec::outbound::Completed;
 use crate::server::codec::params::required_string;
+use crate::server::metrics::{self, Ending};
 use crate::server::notification_filter::NotificationFilter;
 use crate::server::registry::{Entry, EntryKind};
 use crate::server::shared::Shared;
@@ -86,14 +87,17 @@ fn call(
     let shared = &*dispatcher.shared;
     // Before the arguments are checked, since a complaint about them would describe what is hidden.
     if !auth::permits(caller, target.scopes()) {
+        metrics::record(shared, &target.entry, caller, Ending::Forbidden, None);
         return exchange.forbid(caller, target.scopes());
     }
+    let named = target.entry.clone();
     let (entry, request) = match target.prepare(inbound, &exchange, caller) {
         Ok(prepared) => prepared,
         Err(refusal) => {
             if let Refusal::Arguments { kind, name, .. } = &refusal {
                 dispatcher.calls.report_refusal(*kind, name, inbound.meta, &exchange, caller);
             }
+            metrics::record(shared, &named, caller, Ending::Invalid, None);
             return exchange.answer(shared, refusal.into_result());
         }
     };
@@ -109,7 +113,10 @@ fn call(
         Ok(Resumption::Paused { ticket, responses, .. }) => {
             dispatcher.calls.paused.resume(shared, &ticket, responses, Some(request), exchange)
         }
-        Err(error) => exchange.answer(shared, Err(error)),
+        Err(error) => {
+            metrics::record(shared, &entry, caller, Ending::Invalid, None);
+            exchange.answer(shared, Err(error))
+        }
     }
 }
 
@@ -125,6 +132,7 @@ fn start(
         Ok(false) => dispatcher.calls.start(entry, request, round, exchange),
         Ok(true) => dispatcher.tasks.start(entry, request, round, exchange),
         Err(error) => {
+            metrics::record(&dispatcher.shared, &entry, &request.caller, Ending::Invalid, None);
             let refusal = result::shape(&dispatcher.shared, &entry, &request, exchange.codec, error.into());
             exchange.answer(&dispatcher.shared, refusal)
         }
@@ -150,9 +158,9 @@ fn change_session(
             }
             // A client that steps up for this keeps the stream that it opened with its earlier token.
             session.set_filter(NotificationFilter::new(shared, caller));
-            uri().and_then(|uri| subscriptions.watch(session, &uri))
+            uri().and_then(|uri| subscriptions.watch(session, &uri, exchange.holder))
         }
-        (Operation::Unwatch, Some(session)) => uri().map(|uri| subscriptions.unwatch(session, &uri)),
+        (Operation::Unwatch, Some(session)) => uri().map(|uri| subscriptions.unwatch(session, &uri, exchange.holder)),
         (_, Some(session)) => {
             inbound::read_log_level(&request.params, "level").map(|level| session.set_log_level(level))
         }

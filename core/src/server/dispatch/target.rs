@@ -18,7 +18,7 @@ use crate::util::text::quoted;
 
 /// A handler, and what it is to be called with.
 pub(super) struct Target<'a> {
-    entry: Arc<Entry>,
+    pub(super) entry: Arc<Entry>,
     name: String,
     /// A JSON object.
     arguments: Cow<'a, str>,

@@ -34,7 +34,6 @@ pub(super) struct Limit {
 
 impl Limit {
     /// Each transport counts for itself, and the fullest is the one that matters.
-    #[expect(dead_code)]
     pub(super) fn used(&self) -> usize {
         self.budgets.iter().filter_map(Weak::upgrade).map(|budget| budget.used()).max().unwrap_or(0)
     }
@@ -75,13 +74,12 @@ impl LimitUsage {
         let earlier = limit.logged.replace((Instant::now(), limit.refusals));
         let unlogged = limit.refusals - earlier.map_or(0, |(_, refusals)| refusals) - 1;
         drop(limits);
-        let of = subject.map(|subject| format!(" of {}", quoted(subject))).unwrap_or_default();
+        let by = subject.map(|subject| format!(" by {}", quoted(subject))).unwrap_or_default();
         let others =
-            if unlogged > 0 { format!(", and {unlogged} more since the last such line") } else { String::new() };
-        self.logger.log(LogLevel::Warning, &format!("refused a request{of}{others}: {message:?}"));
+            if unlogged > 0 { format!(", and {unlogged} more times since its last line") } else { String::new() };
+        self.logger.log(LogLevel::Warning, &format!("a limit was reached{by}{others}: {}", quoted(message)));
     }
 
-    #[expect(dead_code)]
     pub(super) fn read(&self, read: impl FnOnce(&BTreeMap<String, Limit>)) {
         read(&self.limits.lock());
     }

@@ -13,6 +13,7 @@ use crate::protocol::{
     CacheScope, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool, UriTemplate, apps, check_scopes,
 };
 use crate::schema::{self, HeaderParam, Parameters, Schema};
+use crate::server::metrics::CallCounters;
 use crate::util::error::Error;
 use crate::util::log::LogLevel;
 
@@ -55,6 +56,8 @@ pub(crate) struct Entry {
     pub(crate) is_app_only: bool,
     /// For a `SKILL.md`, how `skills/list` shows its skill.
     pub(crate) skill: Option<Arc<Value>>,
+    /// Present once a server offers it.
+    pub(crate) counters: Option<Arc<CallCounters>>,
 }
 
 fn invalid(kind: Kind, key: &str, problem: impl std::fmt::Display) -> Error {
@@ -84,6 +87,7 @@ impl Entry {
             extension: None,
             is_app_only: false,
             skill: None,
+            counters: None,
         })
     }
 

@@ -7,9 +7,11 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 
+use super::unstored::UnstoredResults;
 use crate::handler::{AnswerSender, CallSink, Origin, Outcome};
 use crate::protocol::InputRequest;
 use crate::server::calls::CallOrigin;
+use crate::util::budget::{Charge, Holder};
 use crate::util::cancellation::Cancellation;
 use crate::util::json::Json;
 use crate::util::log::LogLevel;
@@ -24,19 +26,28 @@ pub(super) struct TaskHandle {
     is_fetched: AtomicBool,
     cancellation: Cancellation,
     origin: CallOrigin,
+    unstored: Arc<UnstoredResults>,
+    holder: Holder,
 }
 
 pub(super) enum Event {
-    Finished(Outcome),
+    Finished(Outcome, Charge),
     Asked(InputRequest, AnswerSender),
     Stopping,
     Stopped,
 }
 
 impl TaskHandle {
-    pub(super) fn new(events: mpsc::UnboundedSender<Event>, origin: CallOrigin) -> Self {
+    pub(super) fn new(
+        events: mpsc::UnboundedSender<Event>,
+        origin: CallOrigin,
+        unstored: Arc<UnstoredResults>,
+        holder: Holder,
+    ) -> Self {
         let (progress, progressed) = (Mutex::new((f64::NEG_INFINITY, None)), Notify::new());
         Self {
+            unstored,
+            holder,
             events,
             progress,
             progressed,
@@ -71,7 +82,8 @@ impl TaskHandle {
 
 impl CallSink for TaskHandle {
     fn finish(self: Arc<Self>, outcome: Outcome) {
-        let _ = self.events.send(Event::Finished(outcome));
+        let (outcome, memory) = self.unstored.admit(outcome, self.holder);
+        let _ = self.events.send(Event::Finished(outcome, memory));
     }
 
     fn ask(self: Arc<Self>, question: InputRequest, answer: AnswerSender) {

@@ -6,6 +6,7 @@
 mod handle;
 mod record;
 mod runner;
+mod unstored;
 mod watch;
 
 use std::collections::{HashMap, HashSet};
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 
 use self::handle::TaskHandle;
 use self::record::{End, Task};
+use self::unstored::UnstoredResults;
 use self::watch::Watchers;
 use super::calls::{Calls, Exchange, RequestKey};
 use super::cluster::{Cluster, Message};
@@ -64,6 +66,7 @@ pub(super) struct Tasks {
     /// The tasks that run here, by id.
     running: Mutex<HashMap<String, Arc<TaskHandle>>>,
     budget: Arc<Budget>,
+    unstored: Arc<UnstoredResults>,
     /// The tasks that have ended here since a stop began, until a client has seen that.
     unfetched: Mutex<HashSet<String>>,
     pub(super) watchers: Watchers,
@@ -73,6 +76,7 @@ impl Tasks {
     pub(super) fn new(calls: Arc<Calls>, cluster: Arc<Cluster>) -> Arc<Self> {
         let budget = calls.shared.usage.budget("max_running_tasks", calls.config().limits.max_running_tasks, 0);
         Arc::new(Self {
+            unstored: UnstoredResults::new(&calls.shared),
             calls,
             cluster,
             running: Mutex::default(),

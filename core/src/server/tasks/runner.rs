@@ -8,15 +8,16 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::sleep_until;
 
-use super::Tasks;
 use super::handle::{Event, TaskHandle};
 use super::record::{self, End, Task};
+use super::{Tasks, unstored};
 use crate::handler::{Call, CallSink, Outcome, Output, Request, Round};
 use crate::host::tags::Claim;
 use crate::protocol::{InputRequest, InputRequired, RpcError};
 use crate::server::calls::round::{self, InputRound};
 use crate::server::calls::{CallOrigin, result, timed_out};
 use crate::server::codec::Codec;
+use crate::server::metrics::{self, Ending};
 use crate::server::registry::Entry;
 use crate::store;
 use crate::util::budget::{Charge, Holder};
@@ -27,6 +28,7 @@ use crate::util::timer::Timer;
 
 /// Progress is written to the store no more often than this.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+const STORED: &str = "max_stored_bytes";
 
 struct TaskRunner {
     tasks: Arc<Tasks>,
@@ -46,9 +48,14 @@ struct TaskRunner {
     end: Option<End>,
     /// Whether the handler has been entered and has not answered.
     is_running: bool,
+    /// When the handler was first entered, and what the metrics are told at the end.
+    started: Option<Instant>,
+    ending: Ending,
     _tag: Option<Claim>,
     /// Its place among the running tasks, and its request's memory.
     _charges: [Charge; 2],
+    /// For `end`.
+    result_memory: Charge,
 }
 
 struct OpenRound {
@@ -67,13 +74,19 @@ impl OpenRound {
 /// Answers `call` with a new task, and runs that to its end.
 pub(super) async fn run(tasks: Arc<Tasks>, entry: Arc<Entry>, request: Arc<Request>, round: Option<Round>, call: Call) {
     let (sender, events) = mpsc::unbounded_channel();
-    let mut runner = match TaskRunner::new(tasks, entry, request, sender) {
+    let mut runner = match TaskRunner::new(tasks.clone(), entry.clone(), request.clone(), sender) {
         Ok(runner) => runner,
-        Err(error) => return call.finish(error),
+        Err(error) => {
+            metrics::record(&tasks.calls.shared, &entry, &request.caller, Ending::of_error(&error), None);
+            return call.finish(error);
+        }
     };
     // Nothing runs unless the task is stored and its client is still there to learn the id.
     match runner.create().await {
-        Err(error) => call.finish(error),
+        Err(error) => {
+            runner.ending = Ending::of_error(&error);
+            call.finish(error);
+        }
         Ok(()) if call.is_cancelled() => _ = runner.tasks.cluster.store.remove(&runner.key()).await,
         Ok(()) => {
             call.finish(Output::Full(runner.seed.as_result(&runner.id, "task")));
@@ -92,10 +105,10 @@ impl TaskRunner {
     ) -> Result<Self, RpcError> {
         let (id, limits) = (random::id(), &tasks.config().limits);
         let origin = CallOrigin { calls: tasks.calls.clone(), entry: entry.clone(), codec: Codec::LATEST };
-        let handle = Arc::new(TaskHandle::new(events, origin));
+        let holder = Holder::of(request.caller.subject());
+        let handle = Arc::new(TaskHandle::new(events, origin, tasks.unstored.clone(), holder));
         let mut running = tasks.running.lock();
         tasks.calls.shutdown.check()?;
-        let holder = Holder::of(request.caller.subject());
         let busy = || RpcError::overloaded("max_running_tasks", "The server has no room for another task now");
         let place = Charge::take(&tasks.budget, holder, 1).ok_or_else(busy)?;
         let memory = tasks.calls.in_flight.hold_bytes(holder, request.weight())?;
@@ -103,6 +116,7 @@ impl TaskRunner {
         drop(running);
         Ok(Self {
             _tag: tasks.calls.tags.claim(request.caller.tag),
+            result_memory: Charge::default(),
             _charges: [place, memory],
             timeout: entry.timeout.map(|timeout| Timer::start(timeout, Instant::now())),
             seed: Task::new(request.caller.subject(), &entry.scopes, &tasks.cluster.id, limits.task_ttl),
@@ -116,6 +130,8 @@ impl TaskRunner {
             rounds_without_questions: 0,
             end: None,
             is_running: false,
+            started: None,
+            ending: Ending::Cancelled,
         })
     }
 
@@ -130,6 +146,7 @@ impl TaskRunner {
 
     fn enter(&mut self, round: Option<Round>) {
         self.is_running = true;
+        self.started.get_or_insert_with(Instant::now);
         self.entry.handler.call(Call::new(self.request.clone(), round, self.handle.clone()));
     }
 
@@ -162,6 +179,12 @@ impl TaskRunner {
             match tasks.revise_task_record(&id, |record| Ok(self.reconcile(record))).await {
                 Ok(task) if task.as_ref().is_some_and(|task| task.end.is_some()) => break,
                 Ok(_) => stored_at = Instant::now(),
+                Err(error) if error.reached_limit() == Some(STORED) && matches!(self.end, Some(End::Completed(_))) => {
+                    tasks.calls.shared.usage.note(&error, self.request.caller.subject());
+                    self.conclude(unstored::dropped(STORED).into());
+                    // This has the loop store that at once.
+                    tasks.watchers.wake(&id);
+                }
                 Err(_) if self.end.is_some() && stored_at.elapsed() > limits.task_ttl => return,
                 Err(_) => {}
             }
@@ -197,8 +220,8 @@ impl TaskRunner {
     fn take(&mut self, event: Event) {
         match event {
             _ if self.end.is_some() => {}
-            Event::Finished(outcome) => {
-                self.is_running = false;
+            Event::Finished(outcome, memory) => {
+                (self.is_running, self.result_memory) = (false, memory);
                 match outcome {
                     Outcome::NeedsInput(input) => self.ask_and_reenter(input).unwrap_or_else(|end| self.conclude(end)),
                     outcome => self.conclude(outcome),
@@ -276,6 +299,9 @@ impl TaskRunner {
             (false, _) if self.tasks.calls.shutdown.is_cut_off() => self.cut_short(),
             _ => {}
         }
+        if overdue {
+            self.ending = Ending::Timeout;
+        }
     }
 
     fn cut_short(&mut self) {
@@ -290,6 +316,7 @@ impl TaskRunner {
         let shared = &self.tasks.calls.shared;
         let longest = shared.config.limits.max_message_bytes;
         let shaped = result::shape(shared, &self.entry, &self.request, Codec::LATEST, outcome);
+        self.ending = Ending::of(&shaped);
         self.end = Some(match shaped.map(|completed| shared.outbound.bare_result(completed)) {
             Ok(result) if result.as_str().len() <= longest => End::Completed(result.into_raw()),
             Ok(_) => End::Failed(RpcError::internal(format!(
@@ -309,6 +336,7 @@ impl TaskRunner {
 impl Drop for TaskRunner {
     fn drop(&mut self) {
         self.cancel_handler();
+        metrics::record(&self.tasks.calls.shared, &self.entry, &self.request.caller, self.ending, self.started);
         if self.end.is_some() {
             let text = format!("the end of a task of tool {} could not be stored", quoted(&self.entry.key));
             self.tasks.config().logger.log(LogLevel::Error, &text);

@@ -16,8 +16,11 @@ use super::sessions::SessionGuard;
 use crate::protocol::{Principal, RpcError};
 use crate::server::calls::RequestKey;
 use crate::server::dispatch::Dispatcher;
-use crate::server::outbox::{self, Outbox};
-use crate::util::budget::Charge;
+use crate::server::outbox::{self, Outbox, SMALL_MESSAGE};
+use crate::util::budget::{Budget, Charge, Holder};
+
+/// A body that takes longer than this counts as keeping its connection.
+const SLOW_BODY: Duration = Duration::from_millis(500);
 
 /// A timer on the dispatcher's runtime, which any thread can then poll.
 fn timer(dispatcher: &Dispatcher, delay: Duration) -> Pin<Box<Sleep>> {
@@ -25,7 +28,11 @@ fn timer(dispatcher: &Dispatcher, delay: Duration) -> Pin<Box<Sleep>> {
     Box::pin(tokio::time::sleep(delay))
 }
 
-pub(super) async fn read<B>(body: &mut B, dispatcher: &Dispatcher) -> Result<Bytes, (StatusCode, RpcError)>
+pub(super) async fn read<B>(
+    body: &mut B,
+    dispatcher: &Dispatcher,
+    subject: Option<&str>,
+) -> Result<Bytes, (StatusCode, RpcError)>
 where
     B: Body<Data = Bytes> + Unpin,
 {
@@ -34,8 +41,9 @@ where
     if body.size_hint().lower() > limits.max_message_bytes as u64 {
         return Err(too_long());
     }
-    let (mut whole, mut charge) = (Vec::new(), Charge::default());
-    let mut stall = None;
+    let (in_flight, unavailable) = (&dispatcher.calls.in_flight, |error| (StatusCode::SERVICE_UNAVAILABLE, error));
+    let (mut whole, mut charges) = (Vec::new(), None);
+    let (mut stall, mut slow, mut connection) = (None, None, None);
     // hyper hands the body over just after the head, so the first wait is no stall and needs no timer.
     let mut first_wait = true;
     while !body.is_end_stream() {
@@ -47,18 +55,19 @@ where
                 task.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            stall.get_or_insert_with(|| timer(dispatcher, limits.body_timeout)).as_mut().poll(task).map(Err)
+            if connection.is_none()
+                && slow.get_or_insert_with(|| timer(dispatcher, SLOW_BODY)).as_mut().poll(task).is_ready()
+            {
+                connection = Some(in_flight.hold_connection(Holder::or_anonymous(subject)).map_err(unavailable)?);
+            }
+            ready!(stall.get_or_insert_with(|| timer(dispatcher, limits.body_timeout)).as_mut().poll(task));
+            let text = format!("The body stalled for {} s (body_timeout)", limits.body_timeout.as_secs_f64());
+            Poll::Ready(Err((StatusCode::REQUEST_TIMEOUT, RpcError::invalid_request(text))))
         });
-        let chunk = match next.await {
-            Ok(None) => break,
-            Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
-            Ok(Some(Err(_))) => {
-                return Err((StatusCode::BAD_REQUEST, RpcError::invalid_request("The body broke off")));
-            }
-            Err(()) => {
-                let text = format!("The body stalled for {} s (body_timeout)", limits.body_timeout.as_secs_f64());
-                return Err((StatusCode::REQUEST_TIMEOUT, RpcError::invalid_request(text)));
-            }
+        let chunk = match next.await? {
+            None => break,
+            Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
+            Some(Err(_)) => return Err((StatusCode::BAD_REQUEST, RpcError::invalid_request("The body broke off"))),
         };
         if whole.len() + chunk.len() > limits.max_message_bytes {
             return Err(too_long());
@@ -66,9 +75,8 @@ where
         if whole.is_empty() && body.is_end_stream() {
             return Ok(chunk);
         }
-        if !charge.try_set(&dispatcher.calls.in_flight.memory, whole.len() + chunk.len()) {
-            return Err((StatusCode::SERVICE_UNAVAILABLE, limits.holding_too_much()));
-        }
+        let charges = charges.get_or_insert_with(|| [Holder::of(subject); 2].map(Charge::by));
+        in_flight.hold_body(charges, whole.len() + chunk.len()).map_err(unavailable)?;
         whole.extend_from_slice(&chunk);
         stall = None;
     }
@@ -147,7 +155,30 @@ pub struct ReplyBody(Content);
 
 enum Content {
     Whole(Option<Bytes>),
-    Stream { awaited: Awaited, framing: Framing, first: Option<outbox::Frame>, keep_alive: Pin<Box<Sleep>> },
+    Stream {
+        awaited: Awaited,
+        framing: Framing,
+        first: Option<outbox::Frame>,
+        keep_alive: Pin<Box<Sleep>>,
+        holder: Holder,
+        _places: [Charge; 2],
+    },
+}
+
+/// A large chunk, which counts as unread until whoever writes it has dropped it.
+struct Unread(Bytes, #[expect(dead_code, reason = "it is held for its drop")] Charge);
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+fn counted(chunk: Bytes, unread: &Arc<Budget>, holder: Holder) -> Bytes {
+    match chunk.len() {
+        ..=SMALL_MESSAGE => chunk,
+        length => Bytes::from_owner(Unread(chunk, Charge::force(unread, holder, length))),
+    }
 }
 
 impl ReplyBody {
@@ -156,10 +187,24 @@ impl ReplyBody {
     }
 
     pub(super) fn stream(awaited: Awaited, framing: Framing, first: Option<outbox::Frame>) -> Self {
-        awaited.outbox.charge_to(&awaited.dispatcher.calls.in_flight.memory);
         // Proxies hold the head back until some of the body comes.
         let delay = if first.is_some() { awaited.dispatcher.config().limits.keep_alive } else { Duration::ZERO };
-        Self(Content::Stream { keep_alive: timer(&awaited.dispatcher, delay), awaited, framing, first })
+        let (keep_alive, (holder, _places)) = (timer(&awaited.dispatcher, delay), Default::default());
+        Self(Content::Stream { awaited, framing, first, keep_alive, holder, _places })
+    }
+
+    /// Counts what is unread against the subject's share. A stream keeps `places` to its end.
+    pub(super) fn charge_to(&mut self, unread: &Arc<Budget>, subject: Option<&str>, places: [Charge; 2]) {
+        match &mut self.0 {
+            Content::Whole(Some(bytes)) if bytes.len() > SMALL_MESSAGE => {
+                *bytes = counted(std::mem::take(bytes), unread, Holder::of(subject));
+            }
+            Content::Whole(_) => {}
+            Content::Stream { awaited, holder, _places, .. } => {
+                (*holder, *_places) = (Holder::of(subject), places);
+                awaited.outbox.charge_to(unread, *holder);
+            }
+        }
     }
 }
 
@@ -173,14 +218,14 @@ impl Body for ReplyBody {
             Content::Stream { awaited, .. } if awaited.subscriber.as_deref().is_some_and(Principal::has_expired) => {
                 None
             }
-            Content::Stream { awaited, framing, first, keep_alive } => {
+            Content::Stream { awaited, framing, first, keep_alive, holder, .. } => {
                 let next = match (first.take(), &mut awaited.source) {
                     (Some(first), _) => Poll::Ready(Some(framing.message(first.bytes))),
                     (None, Some(source)) => source.poll_event(task),
                     (None, None) => awaited.outbox.poll_next(task).map(|it| it.map(|it| framing.message(it.bytes))),
                 };
                 match next {
-                    Poll::Ready(chunk) => chunk,
+                    Poll::Ready(chunk) => chunk.map(|chunk| counted(chunk, &awaited.dispatcher.shared.unread, *holder)),
                     Poll::Pending => {
                         ready!(keep_alive.as_mut().poll(task));
                         keep_alive.as_mut().reset(Instant::now() + awaited.dispatcher.config().limits.keep_alive);

@@ -32,8 +32,10 @@ use crate::protocol::{Revision, RpcError, headers};
 use crate::server::calls::stopping;
 use crate::server::codec::inbound;
 use crate::server::dispatch::Dispatcher;
+use crate::server::metrics;
 use crate::server::notification_filter::NotificationFilter;
 use crate::server::outbox::{Frame, Outbox, ReplyStatus};
+use crate::util::budget::{Budget, Charge, Holder};
 use crate::util::error::Error;
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
@@ -66,6 +68,8 @@ pub struct Endpoint {
     intake: Intake,
     routes: Routes,
     sessions: Arc<SharedSessions>,
+    /// The sessions that a stream keeps in use.
+    streaming_sessions: Arc<Budget>,
     replay: Arc<Replay>,
     /// Present if the HTTP+SSE transport is served.
     sse: Option<Arc<SseStreams>>,
@@ -94,8 +98,11 @@ impl Endpoint {
         });
         let routes = Routes::new(options, dispatcher.config());
         let sessions = SharedSessions::start(&dispatcher);
+        let streaming_sessions =
+            dispatcher.shared.usage.budget("max_sessions", dispatcher.config().limits.max_sessions, 0);
         Ok(Self {
             dispatcher,
+            streaming_sessions,
             guard,
             intake: Intake::default(),
             routes,
@@ -154,7 +161,7 @@ impl Endpoint {
     async fn route<B>(
         &self,
         target: Option<Target>,
-        head: Parts,
+        mut head: Parts,
         body: &mut B,
         info: &ConnectionInfo,
     ) -> Result<Response<ReplyBody>, Refusal>
@@ -171,27 +178,16 @@ impl Endpoint {
         let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: self.routes.mcp_path(), info });
         let missing = || refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path()));
         match target {
-            Some(Target::Mcp) => self.serve_mcp(head, body, info, bearer).await,
-            Some(Target::Metadata) => bearer.and_then(|it| it.metadata(&head, path_of(&head))).ok_or_else(missing),
-            Some(Target::Liveness | Target::Readiness) | None => Err(missing()),
+            Some(Target::Mcp | Target::Metrics) => {}
+            Some(Target::Metadata) => {
+                return bearer.and_then(|it| it.metadata(&head, path_of(&head))).ok_or_else(missing);
+            }
+            Some(Target::Liveness | Target::Readiness) | None => return Err(missing()),
         }
-    }
-
-    async fn serve_mcp<B>(
-        &self,
-        head: Parts,
-        body: &mut B,
-        info: &ConnectionInfo,
-        bearer: Option<Bearer<'_>>,
-    ) -> Result<Response<ReplyBody>, Refusal>
-    where
-        B: Body<Data = Bytes> + Unpin,
-    {
-        let mut headers = head.headers;
         let identity = match &bearer {
             Some(bearer) => tokio::select! {
                 biased;
-                admitted = bearer.admit(&mut headers, &self.dispatcher.runtime) => match admitted {
+                admitted = bearer.admit(&mut head.headers, &self.dispatcher.runtime) => match admitted {
                     Ok(principal) => Identity::Principal(principal),
                     Err(refusal) => return Ok(*refusal),
                 },
@@ -200,13 +196,53 @@ impl Endpoint {
             },
             None => Identity::Anonymous,
         };
-        let headers = Arc::new(headers);
+        if target == Some(Target::Metrics) {
+            return Ok(self.serve_metrics(&head.method, identity));
+        }
+        let (shared, principal) = (&self.dispatcher.shared, identity.principal().cloned());
+        let subject = principal.as_ref().map(|principal| principal.subject.as_str());
+        let note = |(_, error): &Refusal| shared.usage.note(error, subject);
+        let places =
+            if head.method == Method::GET { self.hold_stream(subject).inspect_err(note)? } else { Default::default() };
+        let mut response = self.serve_mcp(head, body, info, identity, bearer).await.inspect_err(note)?;
+        response.body_mut().charge_to(&shared.unread, subject, places);
+        Ok(response)
+    }
+
+    fn serve_metrics(&self, method: &Method, identity: Identity) -> Response<ReplyBody> {
+        if method != Method::GET && method != Method::HEAD {
+            return not_allowed("GET, HEAD", "Read the metrics with GET");
+        }
+        response::metrics(metrics::render(&self.dispatcher.shared, &Caller { identity, ..Caller::default() }))
+    }
+
+    /// A `GET` keeps a connection and a session for as long as its client likes.
+    fn hold_stream(&self, subject: Option<&str>) -> Result<[Charge; 2], Refusal> {
+        let busy = || RpcError::overloaded("max_sessions", "The server has no room for another session's stream now");
+        let session = Charge::take(&self.streaming_sessions, Holder::of(subject), 1).ok_or_else(busy);
+        let connection = self.dispatcher.calls.in_flight.hold_connection(Holder::or_anonymous(subject));
+        Ok([session.map_err(unavailable)?, connection.map_err(unavailable)?])
+    }
+
+    async fn serve_mcp<B>(
+        &self,
+        head: Parts,
+        body: &mut B,
+        info: &ConnectionInfo,
+        identity: Identity,
+        bearer: Option<Bearer<'_>>,
+    ) -> Result<Response<ReplyBody>, Refusal>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        let headers = Arc::new(head.headers);
         let caller = Caller { headers: Some(headers.clone()), identity, tag: info.tag };
         if let Some(streams) = self.sse.as_ref().filter(|_| !is_modern(&headers)) {
             match (&head.method, http_sse::stream_named(head.uri.query())) {
                 (&Method::POST, Some(id)) => {
                     check_content_type(&headers)?;
-                    return streams.post(id, &body::read(body, &self.dispatcher).await?, caller);
+                    let bytes = body::read(body, &self.dispatcher, caller.subject()).await?;
+                    return streams.post(id, &bytes, caller);
                 }
                 (&Method::GET, _) if self.session_id(&headers).is_none() && accepted(&headers).events => {
                     let path = location::public_path(&headers, info, self.path());
@@ -261,7 +297,7 @@ impl Endpoint {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {JSON} or {EVENT_STREAM}")));
         }
         check_content_type(headers)?;
-        let bytes = body::read(body, &self.dispatcher).await?;
+        let bytes = body::read(body, &self.dispatcher, caller.subject()).await?;
         let session = self.use_session(headers, &caller).await;
         let posted = Posted { bytes, caller, session, outbox: self.new_outbox(takes_events) };
         let Taken { mut awaited, peer, opens_session, expects_reply, head_start: _head_start } =
@@ -293,10 +329,16 @@ impl Endpoint {
 
     /// In a session, the stream can be resumed.
     fn request_stream(&self, mut awaited: Awaited, first: Option<Frame>) -> Response<ReplyBody> {
-        let Some(session) = awaited._session.as_ref().map(|in_use| &in_use.session) else {
+        let Some(in_use) = &awaited._session else {
             return events(awaited, first);
         };
-        awaited.source = Some(Box::new(self.replay.open(StreamKind::Request, session, awaited.outbox.clone(), first)));
+        awaited.source = Some(Box::new(self.replay.open(
+            StreamKind::Request,
+            &in_use.session,
+            in_use.owner.as_deref(),
+            awaited.outbox.clone(),
+            first,
+        )));
         events(awaited, None)
     }
 
@@ -333,7 +375,11 @@ impl Endpoint {
                         session.tell_of_missed_changes();
                     }
                 }
-                (StreamKind::Session, outbox.clone(), self.replay.open(StreamKind::Session, session, outbox, None))
+                (
+                    StreamKind::Session,
+                    outbox.clone(),
+                    self.replay.open(StreamKind::Session, session, caller.subject(), outbox, None),
+                )
             }
         };
         let subscriber = caller.identity.principal().filter(|_| kind == StreamKind::Session).cloned();
@@ -372,9 +418,11 @@ fn reply(status: ReplyStatus, bytes: Vec<u8>, headers: &HeaderMap, bearer: Optio
             let Some(bearer) = bearer else { return response };
             bearer.ask_for_scopes(response, headers, &needed)
         }
-        ReplyStatus::Throttled => {
+        ReplyStatus::Throttled | ReplyStatus::Overloaded => {
             let seconds = detail("retryAfter").as_f64().unwrap_or_default().ceil() as u64;
-            response::with(json(StatusCode::TOO_MANY_REQUESTS, bytes), header::RETRY_AFTER, seconds)
+            let is_throttled = status == ReplyStatus::Throttled;
+            let status = if is_throttled { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE };
+            response::with(json(status, bytes), header::RETRY_AFTER, seconds)
         }
     }
 }

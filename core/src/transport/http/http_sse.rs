@@ -65,7 +65,7 @@ impl SseStreams {
         let (mut open, most) = (self.open.lock(), dispatcher.config().limits.max_sessions);
         dispatcher.calls.shutdown.check()?;
         if open.len() >= most {
-            return Err(RpcError::internal(format!("{most} sessions are in use (max_sessions)")));
+            return Err(RpcError::overloaded("max_sessions", format!("{most} sessions are in use")));
         }
         let (channel, owner) = (dispatcher.calls.in_flight.new_channel(), caller.subject().map(String::from));
         let stream =

@@ -46,6 +46,8 @@ pub struct HttpOptions {
     /// Where anyone can ask with a `GET` whether the server is alive, and at `/ready` below it, whether it has room
     /// for a call. `/health` by default.
     pub health_path: Option<String>,
+    /// Where Prometheus can read the metrics, with the same credentials as a client. Nowhere by default.
+    pub metrics_path: Option<String>,
     /// The endpoint's path. `/mcp` by default.
     pub path: String,
     /// Whether that path also serves the HTTP+SSE transport of 2024, for clients that have no other.
@@ -79,6 +81,7 @@ impl Default for HttpOptions {
             unix_socket: None,
             listener_fd: None,
             health_path: Some("/health".into()),
+            metrics_path: None,
             path: "/mcp".into(),
             sse: false,
             origin_allow: Vec::new(),

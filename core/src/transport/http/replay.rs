@@ -13,6 +13,7 @@ use super::body::EventSource;
 use crate::config::Config;
 use crate::server::outbox::{Frame, Outbox};
 use crate::server::session::Session;
+use crate::util::budget::Holder;
 use crate::util::random;
 
 /// What an event costs besides its text, with its share of its stream.
@@ -55,7 +56,14 @@ pub(super) struct Replay {
 #[derive(Default)]
 struct Log {
     streams: HashMap<u64, Stream>,
-    /// The stream and the time of every event that is kept, oldest first.
+    shares: HashMap<Holder, Share>,
+    bytes: usize,
+}
+
+/// The events that are kept for one principal.
+#[derive(Default)]
+struct Share {
+    /// The stream and the time of each, oldest first.
     order: VecDeque<(u64, Instant)>,
     bytes: usize,
 }
@@ -64,6 +72,7 @@ struct Stream {
     kind: StreamKind,
     /// That of its session.
     channel: u64,
+    holder: Holder,
     outbox: Arc<Outbox>,
     has_ended: bool,
     events: VecDeque<Bytes>,
@@ -87,7 +96,9 @@ impl Log {
         let head = format!("id: {}{id:x}-{}\n", stream.kind.letter(), stream.next_number());
         let event = Bytes::from([&[head.as_bytes()], fields, &[b"\n\n"]].concat().concat());
         stream.events.push_back(event.clone());
-        self.order.push_back((id, Instant::now()));
+        let share = self.shares.entry(stream.holder).or_default();
+        share.order.push_back((id, Instant::now()));
+        share.bytes += event.len() + EVENT_BYTES;
         self.bytes += event.len() + EVENT_BYTES;
         Some(event)
     }
@@ -96,16 +107,34 @@ impl Log {
         self.record(id, &[b"event: message\ndata: ", message])
     }
 
-    fn forget(&mut self, most_bytes: usize, timeout: Duration) {
-        while let Some(&(id, at)) = self.order.front()
-            && (self.bytes > most_bytes || at.elapsed() > timeout)
+    /// Events can be taken back, unlike calls, so the principal who has most makes the room.
+    fn shrink_to(&mut self, most_bytes: usize) {
+        while self.bytes > most_bytes
+            && let Some((&holder, _)) = self.shares.iter().max_by_key(|(_, share)| share.bytes)
         {
-            self.order.pop_front();
-            let Some(stream) = self.streams.get_mut(&id) else { continue };
-            self.bytes -= stream.events.pop_front().map_or(0, |event| event.len() + EVENT_BYTES);
-            stream.first += 1;
-            self.remove_if_spent(id);
+            self.forget_oldest(holder);
         }
+    }
+
+    fn forget_older_than(&mut self, timeout: Duration) {
+        for holder in self.shares.keys().copied().collect::<Vec<_>>() {
+            while self.shares.get(&holder).is_some_and(|share| share.order[0].1.elapsed() > timeout) {
+                self.forget_oldest(holder);
+            }
+        }
+    }
+
+    fn forget_oldest(&mut self, holder: Holder) {
+        let Some(share) = self.shares.get_mut(&holder) else { return };
+        let id = share.order.pop_front().map_or(0, |(id, _)| id);
+        if let Some(stream) = self.streams.get_mut(&id) {
+            let bytes = stream.events.pop_front().map_or(0, |event| event.len() + EVENT_BYTES);
+            (stream.first, share.bytes, self.bytes) = (stream.first + 1, share.bytes - bytes, self.bytes - bytes);
+        }
+        if share.order.is_empty() {
+            self.shares.remove(&holder);
+        }
+        self.remove_if_spent(id);
     }
 
     fn remove_if_spent(&mut self, id: u64) {
@@ -122,7 +151,7 @@ impl Replay {
     }
 
     pub(super) fn forget_expired(&self) {
-        self.log.lock().forget(self.most_bytes, self.timeout);
+        self.log.lock().forget_older_than(self.timeout);
     }
 
     /// Makes what comes out of `outbox` resumable. `first` has been taken out already.
@@ -130,12 +159,23 @@ impl Replay {
         self: &Arc<Self>,
         kind: StreamKind,
         session: &Session,
+        owner: Option<&str>,
         outbox: Arc<Outbox>,
         first: Option<Frame>,
     ) -> Reader {
         let (id, channel, events) = (u64::from_le_bytes(random::bytes()), session.channel, VecDeque::new());
         let mut log = self.log.lock();
-        let stream = Stream { kind, channel, outbox, has_ended: false, events, first: 0, reader: 0, waker: None };
+        let stream = Stream {
+            kind,
+            channel,
+            holder: Holder::of(owner),
+            outbox,
+            has_ended: false,
+            events,
+            first: 0,
+            reader: 0,
+            waker: None,
+        };
         log.streams.insert(id, stream);
         let mut unsent = VecDeque::new();
         if kind == StreamKind::Request && session.codec().takes_empty_events() {
@@ -143,7 +183,7 @@ impl Replay {
         }
         let hangs_up = first.as_ref().is_some_and(|first| first.bytes.is_empty());
         unsent.extend(first.filter(|_| !hangs_up).and_then(|first| log.record_message(id, &first.bytes)));
-        log.forget(self.most_bytes, self.timeout);
+        log.shrink_to(self.most_bytes);
         Reader { replay: self.clone(), id, number: 0, unsent, hangs_up, is_stand_in: false }
     }
 
@@ -154,6 +194,7 @@ impl Replay {
         let named = named.and_then(|(id, last)| u64::from_str_radix(id, 16).ok().zip(last.parse::<u64>().ok()));
         let Some((id, last)) = named else { return Resumed::Afresh };
         let mut log = self.log.lock();
+        log.forget_older_than(self.timeout);
         let Some(stream) = log.streams.get_mut(&id).filter(|stream| stream.channel == session.channel) else {
             return if is_for_request { Resumed::Lost } else { Resumed::Afresh };
         };
@@ -206,7 +247,7 @@ impl EventSource for Reader {
             return Poll::Ready(self.is_stand_in.then(Bytes::new));
         }
         let event = log.record_message(self.id, &frame.bytes);
-        log.forget(self.replay.most_bytes, self.replay.timeout);
+        log.shrink_to(self.replay.most_bytes);
         Poll::Ready(event)
     }
 }

@@ -43,8 +43,14 @@ pub(super) fn json(status: StatusCode, bytes: Vec<u8>) -> Response<ReplyBody> {
     with(response, header::CONTENT_TYPE, HeaderValue::from_static(JSON))
 }
 
+pub(super) fn metrics(text: String) -> Response<ReplyBody> {
+    let media_type = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+    uncached(with(Response::new(ReplyBody::whole(text)), header::CONTENT_TYPE, media_type))
+}
+
 pub(super) fn refuse((status, error): Refusal) -> Response<ReplyBody> {
-    json(status, jsonrpc::error(None, &error))
+    let response = json(status, jsonrpc::error(None, &error));
+    if status == StatusCode::SERVICE_UNAVAILABLE { with(response, header::RETRY_AFTER, 1) } else { response }
 }
 
 pub(super) fn not_allowed(allowed: &'static str, advice: &str) -> Response<ReplyBody> {

@@ -20,6 +20,7 @@ pub(super) enum Target {
     Metadata,
     Liveness,
     Readiness,
+    Metrics,
 }
 
 /// The first route with a path has it, and the first of all is MCP's.
@@ -39,6 +40,9 @@ impl Routes {
         if let Some(health) = options.health_path.as_deref().map(tidy_path) {
             routes.add(format!("{health}/ready"), Target::Readiness);
             routes.add(health, Target::Liveness);
+        }
+        if let Some(metrics) = &options.metrics_path {
+            routes.add(tidy_path(metrics), Target::Metrics);
         }
         routes
     }

@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::listener::Activity;
-use crate::util::budget::{Budget, Charge};
+use crate::util::budget::Budget;
 
 /// While the budget is spent, this is all the time that a stalled client gets.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -22,26 +22,20 @@ pub(super) struct WriteTimeout<S> {
     stream: S,
     timeout: Duration,
     budget: Arc<Budget>,
-    /// The most that has waited since the last flush. A reply is freed only when all of it has gone.
-    unsent: Charge,
     activity: Arc<Activity>,
     stall: Option<(Instant, Pin<Box<Sleep>>)>,
 }
 
 impl<S: Unpin> WriteTimeout<S> {
     pub(super) fn new(stream: S, timeout: Duration, budget: Arc<Budget>, activity: Arc<Activity>) -> Self {
-        Self { stream, timeout, budget, unsent: Charge::default(), activity, stall: None }
+        Self { stream, timeout, budget, activity, stall: None }
     }
 
     fn watch<T>(
         &mut self,
         task: &mut Context<'_>,
-        unsent: usize,
         write: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
-        if unsent > self.unsent.amount() {
-            self.unsent.set(&self.budget, unsent);
-        }
         let written = write(Pin::new(&mut self.stream), task);
         self.activity.set_unsent_output(written.is_pending());
         if written.is_ready() {
@@ -68,7 +62,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
     fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.watch(task, bytes.len(), |stream, task| stream.poll_write(task, bytes))
+        self.watch(task, |stream, task| stream.poll_write(task, bytes))
     }
 
     fn poll_write_vectored(
@@ -78,7 +72,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
     ) -> Poll<io::Result<usize>> {
         let unsent = parts.iter().map(|part| part.len()).sum();
         if unsent > JOINED_BYTES {
-            return self.watch(task, unsent, |stream, task| stream.poll_write_vectored(task, parts));
+            return self.watch(task, |stream, task| stream.poll_write_vectored(task, parts));
         }
         let mut joined = Vec::with_capacity(unsent);
         parts.iter().for_each(|part| joined.extend_from_slice(part));
@@ -90,11 +84,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.unsent = Charge::default();
-        self.watch(task, 0, S::poll_flush)
+        self.watch(task, S::poll_flush)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.watch(task, 0, S::poll_shutdown)
+        self.watch(task, S::poll_shutdown)
     }
 }
