@@ -14,7 +14,7 @@ These add to what a server offers:
     BENCH_DEFINITION, BENCH_ACTION  the same tool's JSON, and what it does (C, Perl and Rust)
     BENCH_MODELS                    so many tools that have models and docstrings (Python)
     BENCH_TEMPLATES                 so many resource templates (Ferrule in Python)
-    BENCH_MIDDLEWARE                middleware that only passes each call on (Ferrule in Python)
+    BENCH_MIDDLEWARE                `def` or `async` middleware that only passes each call on (Ferrule in Python)
 """
 
 import contextlib

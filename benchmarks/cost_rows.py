@@ -20,8 +20,10 @@ MANY_TEMPLATES, MANY_SESSIONS = 1000, 10_000
 FIGURES |= {
     "one": "`add` on one connection, CPU µs",
     "switches": "the same, context switches",
-    "middleware": "the same under middleware, CPU µs",
-    "middleware-switches": "the same under middleware, context switches",
+    "under-def": "`add` under `def` middleware, CPU µs",
+    "under-def-switches": "the same, context switches",
+    "under-async": "`add` under `async def` middleware, CPU µs",
+    "under-async-switches": "the same, context switches",
     "many-rows-memory": "100,000 rows in, peak memory, MiB",
     "large-memory": "four 10 MB calls at once, peak memory, MiB",
     "large-wait": "the longest `tools/list` meanwhile, ms",
@@ -66,9 +68,13 @@ def _one(server: str) -> Iterator[Sampler]:
 
 @row("middleware", *PYTHON)
 def _middleware(server: str) -> Iterator[Sampler]:
-    names = ["middleware", "middleware-switches"]
-    with over_http(server, middleware=1) as client:
-        yield lambda seconds: dict(zip(names, client.cost(ADD, 2 * seconds * COST_SHARE), strict=True))
+    def sample(seconds: int) -> dict[str, float]:
+        under_def, under_async = (client.cost(ADD, seconds * COST_SHARE) for client in (plain, awaiting))
+        names = ["under-def", "under-def-switches", "under-async", "under-async-switches"]
+        return dict(zip(names, [*under_def, *under_async], strict=True))
+
+    with over_http(server, middleware="def") as plain, over_http(server, middleware="async") as awaiting:
+        yield sample
 
 
 @row("large", "def", "mcp", rounds=0.4)

@@ -28,7 +28,11 @@ def ticket(id: str) -> str:
     return id
 
 
-async def pass_on(call, next):
+def pass_on(call, next):
+    return next(call)
+
+
+async def pass_on_async(call, next):
     return await next(call)
 
 
@@ -47,7 +51,7 @@ for name, function in further_tools(Image, is_async=sys.argv[1] == "async"):
 for number in range(int(os.environ.get("BENCH_TEMPLATES", 0))):
     server.register_resource(ticket, f"desk://queue{number + 1}/{{id}}")
 if "BENCH_MIDDLEWARE" in os.environ:
-    server.middleware(pass_on)
+    server.middleware({"def": pass_on, "async": pass_on_async}[os.environ["BENCH_MIDDLEWARE"]])
 
 if __name__ == "__main__":
     if "BENCH_BUSY" in os.environ:

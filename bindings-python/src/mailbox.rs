@@ -76,6 +76,11 @@ impl Mailbox {
         self.0.interrupt();
     }
 
+    #[pyo3(signature = (other))]
+    fn divert(&self, other: Option<&Self>) {
+        self.0.divert(other.map(|other| other.0.clone()));
+    }
+
     fn set_refusing(&self, refuses: bool) {
         self.0.set_refusing(refuses);
     }

@@ -1,6 +1,7 @@
 """Middleware around handlers."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import dataclasses
 import datetime
@@ -213,9 +214,94 @@ def test_it_sees_the_principal_and_never_the_token():
     assert seen == [("ping", {}, "ann")]
 
 
-def test_a_plain_def_is_refused(server):
-    with pytest.raises(TypeError, match="async def"):
-        server.middleware(lambda call, next: next(call))
+def doubling(call, next):
+    return next(call) * 2
+
+
+async def increasing(call, next):
+    return await next(call) + 1
+
+
+def decorated(call, next):
+    return increasing(call, next)
+
+
+@pytest.mark.parametrize(
+    ("layers", "expected"),
+    [
+        ([doubling], ["6", "-2"]),
+        ([doubling, increasing], ["8", "0"]),
+        ([increasing, doubling], ["7", "-1"]),
+        ([doubling, increasing, doubling], ["14", "-2"]),
+        ([decorated, doubling], ["7", "-1"]),
+    ],
+)
+def test_def_and_async_def_mix_in_any_order_with_one_worker(server, layers, expected):
+    for layer in layers:
+        server.middleware(layer)
+    assert [server.call_tool("add", {"a": 1, "b": 2}).text, server.call_tool("negate", {"a": 1}).text] == expected
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_def_can_catch_what_the_handler_raises(server, is_async):
+    def fail():
+        raise KeyError("gone")
+
+    async def fail_async():
+        fail()
+
+    @server.middleware
+    def explain(call, next):
+        try:
+            return next()
+        except KeyError as error:
+            raise ToolError(f"It is {error.args[0]}.") from None
+
+    server.register_tool(fail_async if is_async else fail, name="fail")
+    assert server.call_tool("fail").text == "It is gone."
+
+
+def test_a_def_around_a_def_stays_on_one_thread_while_the_loop_is_blocked():
+    server, blocked, released, threads = Server("desk"), threading.Event(), threading.Event(), set()
+
+    @server.middleware
+    def note(call, next):
+        if call.name == "where":
+            threads.add(threading.get_ident())
+        return next(call)
+
+    @server.tool
+    async def block() -> bool:
+        blocked.set()
+        return released.wait(PATIENCE)
+
+    @server.tool
+    def where() -> int:
+        released.set()
+        return threading.get_ident()
+
+    with server.start_http(port=0) as http, concurrent.futures.ThreadPoolExecutor() as pool:
+        blocking = pool.submit(post, http.url, call("block"))
+        assert blocked.wait(PATIENCE)
+        assert {int(text_of(post(http.url, call("where")).json()))} == threads
+        assert text_of(blocking.result().json()) == "true"
+
+
+def test_cancelling_reaches_an_async_handler_under_a_def(server):
+    started, cancelled = threading.Event(), threading.Event()
+    server.middleware(doubling)
+
+    @server.tool(timeout=0.2)
+    async def hang() -> int:
+        started.set()
+        try:
+            return await asyncio.Future()
+        finally:
+            cancelled.set()
+
+    assert "did not finish" in server.call_tool("hang").text
+    assert not started.is_set() or cancelled.wait(PATIENCE)
+    assert server.call_tool("add", {"a": 1, "b": 2}).text == "6"
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ use parking_lot::{Condvar, Mutex};
 
 use self::workers::Workers;
 use super::reply_batcher::gather_replies;
-use crate::handler::{Call, Handler};
+use crate::handler::{Call, Handler, Kind};
 use crate::protocol::RpcError;
 use crate::util::log::{LogLevel, Logger};
 use crate::util::wake;
@@ -65,6 +65,7 @@ struct State {
     /// Counts calls of `interrupt`.
     epoch: u64,
     refuses: bool,
+    diversion: Option<Mailbox>,
 }
 
 /// A descriptor that can be read while there is something to take.
@@ -283,6 +284,11 @@ impl Mailbox {
         }
     }
 
+    /// Queues clients' calls in `other` from now on, for a host that would only pass them on. Callbacks stay here.
+    pub fn divert(&self, other: Option<Self>) {
+        self.0.state.lock().diversion = other;
+    }
+
     fn notify(&self, notice: Delivery) {
         self.0.state.lock().notices.push_back(notice);
         wake::soon(&self.0.clone().into());
@@ -294,6 +300,10 @@ impl Mailbox {
         if state.refuses {
             drop(state);
             return refuse(call);
+        }
+        if let Some(other) = state.diversion.clone().filter(|_| call.kind() != Kind::Callback) {
+            drop(state);
+            return other.push(token, call);
         }
         state.calls.push_back((token, call));
         // Cancelled calls leave the in-flight table, so a stalled host would let them pile up here.

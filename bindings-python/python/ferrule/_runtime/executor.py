@@ -40,6 +40,7 @@ class CallExecutor:
         self._lifecycle = lifecycle
         self._loop = loop
         self._ensure_loop = ensure_loop
+        table.for_threads.divert(None)
 
     def ensure_loop(self) -> asyncio.AbstractEventLoop | None:
         self._ensure_loop()
@@ -51,6 +52,9 @@ class CallExecutor:
         if (adapter := self._loop.adapter) is None:
             raise RuntimeError("the server is stopping")
         adapter.loop.call_soon_threadsafe(adapter.start, call, contextvars.copy_context(), runner, self)
+        # Now that there is a loop, later calls can skip the worker.
+        if (table := self._table()) is not None and table.starts_on_loop() and self._lifecycle.state < State.DRAINING:
+            table.for_threads.divert(table.for_loop)
 
     async def settled(self, pending: Pending) -> Any:
         adapter = self._loop.adapter

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from ferrule._native import Call, Mailbox
@@ -35,7 +35,8 @@ class HandlerTable:
         self.handlers: dict[int, Runner] = {}
         self.for_threads = Mailbox()
         self.for_loop = Mailbox()
-        self.middleware: list[Callable[..., Awaitable[Any]]] = []
+        # Each function, and whether it is async.
+        self.middleware: list[tuple[Callable[..., Any], bool]] = []
         # Puts middleware and a span around a handler.
         self.wrap = wrap
         # Whether a call may meet middleware: this server's, or an includer's.
@@ -53,6 +54,10 @@ class HandlerTable:
         token = next(tokens)
         self.handlers[token] = handler
         return self.for_loop if handler.is_async else self.for_threads, token
+
+    def starts_on_loop(self) -> bool:
+        """Whether even a `def` handler's call has to go to the loop first."""
+        return bool(self.middleware) and self.middleware[0][1]
 
     @contextlib.contextmanager
     def submit(self, work: Callable[[], None]) -> Iterator[None]:

@@ -372,10 +372,11 @@ class Server:
         return AsgiApp(self._service(), path, fallback, **options)
 
     def middleware(self, function: M, /) -> M:
-        """Decorates `async def around(call, next)`, which then runs around every handler, the first outermost."""
-        if not any(inspect.iscoroutinefunction(form) for form in (function, type(function).__call__)):
-            raise TypeError("middleware is an `async def` that takes (call, next)")
-        self._table.middleware.append(function)
+        """Decorates `around(call, next)`, async or not, to run around every handler, the first outermost."""
+        if not callable(function):
+            raise TypeError("middleware is a function that takes (call, next)")
+        is_async = any(inspect.iscoroutinefunction(form) for form in (function, type(function).__call__))
+        self._table.middleware.append((function, is_async))
         self._table.is_wrapped = True
         return function
 
