@@ -165,6 +165,24 @@ ferrule_status ferrule_set_verifier(const struct ferrule_server *server,
 // Offers the skills in `folder`: each folder in it, at any depth, that has a SKILL.md. Their files are read now.
 ferrule_status ferrule_add_skills(const struct ferrule_server *server, const char *folder);
 
+// Adds a rule that is asked, at each request, whether its caller may know of an entry. The call's arguments are
+// "kind", "name" and the definition's "tags". Answer with ferrule_reply_json and true or false. What any rule hides,
+// or fails on, is unknown to that caller.
+ferrule_status ferrule_add_visibility_rule(const struct ferrule_server *server,
+                                           ferrule_callback callback,
+                                           void *userdata,
+                                           ferrule_release release);
+
+// Answers an HTTP path of your own: {"path": "/orders/{id}", "methods": ["GET"], "public", "scopes"}. The call's
+// arguments are "method", "path", "query", "variables", and the body as "text", or as "blob" in base64. Answer with
+// text, JSON, bytes or nothing, with ferrule_reply_error for 400, or with ferrule_reply_result and any of "status",
+// "headers" as pairs, and one of "text", "json" and "blob".
+ferrule_status ferrule_add_route(const struct ferrule_server *server,
+                                 const char *definition,
+                                 ferrule_callback callback,
+                                 void *userdata,
+                                 ferrule_release release);
+
 // Withdraws a tool. Its calls go on, and its userdata is released in a dispatch after the last has ended.
 ferrule_status ferrule_remove_tool(const struct ferrule_server *server, const char *name);
 

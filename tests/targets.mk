@@ -1,4 +1,4 @@
-.PHONY: soak test-pydantic
+.PHONY: soak compare-ports test-pydantic
 
 ## The fault tests at full size, on a release build.
 soak:
@@ -17,3 +17,8 @@ test-pydantic: develop
 		PYTHONPATH=target/pydantic $(BIN)/pytest -q python-tests/server/signature \
 			python-tests/model/test_declared_fields.py python-tests/model/test_result_types.py; \
 	done
+
+## Installs published servers, ports them, and compares their results. Needs Python 3.12, PostgreSQL and Redis.
+compare-ports: develop
+	$(BIN)/pip install --quiet uv
+	$(BIN)/pytest -q -rsP --show-capture=stdout --timeout 600 tests/ports/compare.py

@@ -134,6 +134,36 @@ pub extern "C" fn ferrule_add_skills(server: Option<&Server>, folder: Text) -> S
     guard(|| Ok(Server::usable(server)?.core.add_skills(folder.get("folder")?)?))
 }
 
+/// Adds a rule that is asked, at each request, whether its caller may know of an entry. The call's arguments are
+/// "kind", "name" and the definition's "tags". Answer with ferrule_reply_json and true or false. What any rule hides,
+/// or fails on, is unknown to that caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_add_visibility_rule(
+    server: Option<&Server>,
+    callback: CallFn,
+    userdata: *mut c_void,
+    release: ReleaseFn,
+) -> Status {
+    register(server, Callback::new(callback, userdata, release), |core, handler| Ok(core.add_visibility_rule(handler)?))
+}
+
+/// Answers an HTTP path of your own: {"path": "/orders/{id}", "methods": ["GET"], "public", "scopes"}. The call's
+/// arguments are "method", "path", "query", "variables", and the body as "text", or as "blob" in base64. Answer with
+/// text, JSON, bytes or nothing, with ferrule_reply_error for 400, or with ferrule_reply_result and any of "status",
+/// "headers" as pairs, and one of "text", "json" and "blob".
+#[unsafe(no_mangle)]
+pub extern "C" fn ferrule_add_route(
+    server: Option<&Server>,
+    definition: Text,
+    callback: CallFn,
+    userdata: *mut c_void,
+    release: ReleaseFn,
+) -> Status {
+    register(server, Callback::new(callback, userdata, release), |core, handler| {
+        Ok(core.add_route(definition.parse("definition")?, handler)?)
+    })
+}
+
 /// Withdraws a tool. Its calls go on, and its userdata is released in a dispatch after the last has ended.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferrule_remove_tool(server: Option<&Server>, name: Text) -> Status {

@@ -1,12 +1,14 @@
 //! One call, as the Python package sees it.
 
+use std::sync::OnceLock;
+
 use ferrule_core::host::UncheckedArguments;
 use ferrule_core::{Context, Failure, Identity, Json, Kind, Outcome, Output, Principal, RpcError};
 use parking_lot::Mutex;
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use crate::convert::{from_python, object_to_python, protocol_error, to_json, to_python, try_json, value_error};
 use crate::mailbox::Mailbox;
@@ -19,13 +21,19 @@ pub(crate) struct Call {
     #[pyo3(get)]
     token: u64,
     context: Context,
+    state: OnceLock<Py<PyDict>>,
     /// With what to call just before it is answered.
     unanswered: Mutex<Option<(ferrule_core::Call, Option<Py<PyAny>>)>>,
 }
 
 impl Call {
     pub(crate) fn new(token: u64, call: ferrule_core::Call) -> Self {
-        Self { token, context: call.context().clone(), unanswered: Mutex::new(Some((call, None))) }
+        Self {
+            token,
+            context: call.context().clone(),
+            state: OnceLock::new(),
+            unanswered: Mutex::new(Some((call, None))),
+        }
     }
 
     fn unchecked(&self) -> PyResult<UncheckedArguments<'_>> {
@@ -215,6 +223,18 @@ impl Call {
     /// Makes `token` arrive in `mailbox` if the call is cancelled.
     fn on_cancel(&self, mailbox: &Mailbox, token: u64) {
         self.context.on_cancel(&mailbox.0.waker(token));
+    }
+
+    /// A dict for the Python code that serves this call, made at its first use.
+    #[getter]
+    fn state(&self, py: Python<'_>) -> Py<PyDict> {
+        // Made beforehand, since allocating can run Python code, and so let another thread in here.
+        let empty = PyDict::new(py).unbind();
+        self.state.get_or_init(|| empty).clone_ref(py)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(self.state.get())
     }
 
     #[getter]

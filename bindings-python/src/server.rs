@@ -61,6 +61,8 @@ impl Server {
                 self.0.observe_refusals(handler);
                 Ok(())
             }
+            "route" => self.0.add_route(from_python(definition)?, handler),
+            "rule" => self.0.add_visibility_rule(handler),
             "verifier" => self.0.set_verifier(handler),
             _ => return Err(value_error(format!("cannot add a {kind:?}"))),
         };

@@ -91,3 +91,19 @@ fn cancelling_drops_the_handlers_future() {
     drop(reply);
     assert_eq!(events.recv_timeout(std::time::Duration::from_secs(20)), Ok("dropped"));
 }
+
+#[test]
+fn a_rule_hides_by_tag_and_a_panic_hides_too() {
+    let server = desk();
+    for tag in ["beta", "broken"] {
+        server.add_tool(Tool { tags: vec![tag.into()], ..Tool::new(tag, "") }, handler(async |_| Ok("found"))).unwrap();
+    }
+    let rule = |entry: &ferrule_core::EntryInfo, _: &ferrule_core::Context| {
+        assert_ne!(entry.tags, ["broken"]);
+        entry.tags != ["beta"]
+    };
+    server.visible(rule).unwrap();
+    let connection = server.connect().unwrap();
+    let is_known = ["beta", "broken", "divide"].map(|name| !call(&connection, name, json!({"total": 1})).is_null());
+    assert_eq!(is_known, [false, false, true]);
+}

@@ -26,7 +26,21 @@ def test_the_curl_walk(tmp_path):
 
 PYTHON_PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ["python", "handlers", "context", "dependencies", "asking", "apps", "extensions"]),
+    *(
+        f"docs/{name}.md"
+        for name in [
+            "python",
+            "handlers",
+            "context",
+            "dependencies",
+            "asking",
+            "routes",
+            "visibility",
+            "migrating",
+            "apps",
+            "extensions",
+        ]
+    ),
 ]
 
 

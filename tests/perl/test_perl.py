@@ -78,6 +78,31 @@ def test_auth_scopes_the_principal_and_the_rate_limit_reach_perl():
         assert [use("write", "good") for _ in range(3)] == ["verified of acme", "verified of acme", 429]
 
 
+ROUTED = """
+    use v5.36;
+    use Ferrule;
+    my $server = Ferrule->new(name => 'routed');
+    $server->register_tool(name => 'new', tags => ['beta'], code => sub (@) { 'new' });
+    $server->register_visibility_rule(code => sub ($entry, $call) {
+        $call->loop->delay_future(after => 0)->then_done(!$entry->{tags}->@* || $call->headers->{'x-tester'});
+    });
+    $server->register_route(path => '/echo/{word}', public => 1, code => sub ($in, $) { $in->{variables}{word} });
+    $server->register_route(path => '/orders', methods => ['POST'], code => sub ($request, $) {
+        Ferrule::Response->new(status => 201, headers => { location => '/orders/7' }, body => [$request->{text}]);
+    });
+    $server->run_http(port => 0);
+"""
+
+
+def test_routes_and_rules_reach_perl():
+    with http_process(*perl("-e", ROUTED, "--")) as url:
+        assert text_of(post(url, call("new"), {"x-tester": "yes"}).json()) == "new"
+        assert "Unknown tool" in post(url, call("new")).json()["error"]["message"]
+        assert post(url.replace("/mcp", "/echo/0"), method="GET").body() == b"0"
+        reply = post(url.replace("/mcp", "/orders"), b"tea")
+        assert (reply.status, reply.headers["location"], reply.json()) == (201, "/orders/7", ["tea"])
+
+
 def test_a_missing_library_is_explained():
     command = [re.sub("^FERRULE_LIB=.*", "FERRULE_LIB=/nowhere.so", part) for part in perl("-MFerrule", "-e1")]
     said = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE).stderr

@@ -14,6 +14,7 @@ use Ferrule::Call;
 use Ferrule::Convert qw(from_json to_json to_string with_boolean_hints);
 use Ferrule::Error;
 use Ferrule::Native qw(:all);
+use Ferrule::Response;
 use Ferrule::Validator;
 
 our @CARP_NOT = qw(IO::Async::Notifier IO::Async::Loop);
@@ -57,6 +58,19 @@ sub register_method   ($self, %method)   { $self->_register(\&ferrule_add_method
 
 sub register_completion ($self, %given) { $self->_replace(\&ferrule_set_completion, %given) }
 sub register_verifier   ($self, %given) { $self->_replace(\&ferrule_set_verifier,   %given) }
+
+sub register_route ($self, %route) {
+    $route{public} = !!$route{public} if exists $route{public};
+    return $self->_register(\&ferrule_add_route, %route);
+}
+
+sub register_visibility_rule ($self, %given) {
+    my $code = $given{code};
+    $given{code} = sub (@arguments) { _as_boolean(scalar $code->(@arguments)) } if ref $code;
+    return $self->_replace(\&ferrule_add_visibility_rule, %given);
+}
+
+sub _as_boolean ($answer) { $answer isa Future ? $answer->transform(done => sub ($value = undef, @) { !!$value }) : !!$answer }
 
 sub _replace ($self, $set, %given) {
     my $code = delete $given{code};

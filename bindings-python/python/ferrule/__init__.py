@@ -7,7 +7,7 @@ from ferrule._model.content import Audio, EmbeddedResource, Image, Message, Reso
 from ferrule._model.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
 from ferrule._model.results import PromptResult, ResourceResult, ToolResult
 from ferrule._native import VERSION as __version__
-from ferrule._server.context import Context
+from ferrule._server.context import Context, current_context
 from ferrule._server.dependencies import Depends
 from ferrule._server.middleware import Call, Next
 from ferrule._server.server import Server
@@ -17,14 +17,20 @@ from ferrule.errors import Cancelled, ClientError, ClientTimeout, McpError, Tool
 
 if _typing.TYPE_CHECKING:
     from ferrule._client import BlockingClient, Change, Client, LogMessage, Subscription
+    from ferrule._model.http import HttpRequest, HttpResponse
+    from ferrule._server.callbacks import Entry
 else:
-    # The client is imported at its first use, so that a server starts sooner.
+    _HOMES = {"Entry": "_server.callbacks", "HttpRequest": "_model.http", "HttpResponse": "_model.http"}
+
+    # These and the client are imported at their first use, so that a server starts sooner.
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
-        from ferrule import _client
+        import importlib
 
-        return globals().setdefault(name, getattr(_client, name))
+        return globals().setdefault(
+            name, getattr(importlib.import_module(f"ferrule.{_HOMES.get(name, '_client')}"), name)
+        )
 
     def __dir__():
         return sorted({*globals(), *__all__})
@@ -45,6 +51,9 @@ __all__ = [
     "Depends",
     "Elicit",
     "EmbeddedResource",
+    "Entry",
+    "HttpRequest",
+    "HttpResponse",
     "HttpServer",
     "Image",
     "InputRequired",
@@ -68,6 +77,7 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "__version__",
+    "current_context",
     "register_shell_tool",
     "shell_server",
 ]

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import importlib.machinery
-import importlib.util
+import contextlib
 import signal
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ferrule import _native
 from ferrule._server.server import Server
+from ferrule._util.importing import NotFound, load, locate
 
 
 class _Exit(SystemExit):
@@ -34,44 +35,52 @@ def main() -> int:
     return 0
 
 
-def _serve(file: Path, name: str | None, http: dict[str, Any] | None) -> None:
+def _serve(target: Path, name: str | None, http: dict[str, Any] | None) -> None:
     if http is None:
         _native.protect_stdio()
-    run = Server.run
+    methods = {"run": Server.run, "run_async": Server.run_async}
+    # A subclass's `run` may take no arguments.
+    transport, options = ((), {}) if http is None else (("http",), http)
 
-    def serve(server: Server) -> None:
-        Server.run = run  # type: ignore[method-assign]
+    def set_methods(methods: dict[str, Any]) -> None:
+        for method, function in methods.items():
+            setattr(Server, method, function)
+
+    @contextlib.contextmanager
+    def serving() -> Iterator[None]:
+        set_methods(methods)
         try:
-            server.run("stdio" if http is None else "http", **http or {})
+            yield
         except (OSError, ValueError) as error:
             # An address that cannot be used needs no traceback, but a lifespan's own error does.
             if Path(__file__).parent not in Path(traceback.extract_tb(error.__traceback__)[-1].filename).parents:
                 raise
             raise _Exit(1 if isinstance(error, OSError) else 2, str(error)) from None
+        sys.exit()
 
-    def run_during_import(server: Server, *_: object, **__: object) -> None:
-        if name is None or vars(module).get(name) is server:
-            serve(server)
-            sys.exit()
+    def is_meant(server: Server) -> bool:
+        return name is None or getattr(sys.modules.get(module_name), name, None) is server
 
+    def run(server: Server, *_: object, **__: object) -> None:
+        if is_meant(server):
+            with serving():
+                Server.run(server, *transport, **options)
+
+    async def run_async(server: Server, *_: object, **__: object) -> None:
+        if is_meant(server):
+            with serving():
+                await Server.run_async(server, *transport, **options)
+
+    sys.argv = [str(target)]
+    module_name, file = locate(target)
     # A file may end in a bare `server.run()`. It is then served from there, on the transport that was asked for.
-    module = _module_for(file.absolute())
-    Server.run = run_during_import  # type: ignore[method-assign, assignment]
-    assert module.__spec__ is not None and module.__spec__.loader is not None
-    module.__spec__.loader.exec_module(module)
-    serve(_server_in(module, file, name))
-
-
-def _module_for(file: Path) -> ModuleType:
-    """An empty module, in the surroundings that `python file` would give it, but not named `__main__`."""
-    sys.path.insert(0, str(file.resolve().parent))
-    sys.argv = [str(file)]
-    name = file.stem if file.stem.isidentifier() and file.stem not in sys.modules else "__ferrule_app__"
-    loader = importlib.machinery.SourceFileLoader(name, str(file))
-    spec = importlib.util.spec_from_file_location(name, file, loader=loader)
-    assert spec is not None
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    return sys.modules[name]
+    set_methods({"run": run, "run_async": run_async})
+    try:
+        server = _server_in(load(module_name, file), target, name)
+    except NotFound:
+        raise _Exit(2, f"there is no file or module {str(target)!r}") from None
+    with serving():
+        server.run(*transport, **options)
 
 
 def _server_in(module: ModuleType, file: Path, name: str | None) -> Server:

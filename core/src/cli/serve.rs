@@ -8,12 +8,12 @@ use super::listen::Listen;
 use super::{Action, Host, Problem};
 use crate::HttpOptions;
 
-/// Import a Python file and serve its Server (in the Python package only)
+/// Import a Python file or module and serve its Server (in the Python package only)
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
-    /// The file, and the server's variable if the file has several
-    #[arg(value_name = "FILE[:NAME]")]
+    /// The file or module, and the server's variable if it has several
+    #[arg(value_name = "FILE|MODULE[:NAME]")]
     target: String,
 
     #[command(flatten)]
@@ -27,12 +27,13 @@ pub(super) struct Arguments {
 const EXAMPLES: &str = "\
 Examples:
   ferrule serve app.py
-  ferrule serve app.py:admin --http 8000";
+  ferrule serve app.py:admin --http 8000
+  ferrule serve package.module:server";
 
 /// A Python file to serve.
 #[derive(Debug)]
 pub struct ServeRequest {
-    /// The file, which exists.
+    /// A file that exists, or else the name of a module.
     pub file: PathBuf,
     /// The variable that holds the server, if one was named.
     pub name: Option<String>,
@@ -49,7 +50,9 @@ impl Arguments {
             Some((file, name)) if !Path::new(&self.target).exists() => (file, Some(name.to_owned())),
             _ => (self.target.as_str(), None),
         };
-        if !Path::new(file).is_file() {
+        let is_name = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let is_module = file.split('.').all(is_name) && Path::new(file).extension().is_none_or(|it| it != "py");
+        if !is_module && !Path::new(file).is_file() {
             return Err(Problem::Usage(format!("there is no file {file:?}")));
         }
         let allow_unauthenticated = self.allow_unauthenticated;

@@ -22,22 +22,29 @@ struct Detached {
 /// Calls `handler` with [`Kind::Callback`], on behalf of the request that has `host_tag`, and waits for its outcome.
 /// Dropping the future cancels the call.
 pub async fn invoke(handler: &dyn Handler, name: &str, arguments: Value, host_tag: u64, runtime: &Handle) -> Outcome {
-    struct CancelOnDrop(Arc<Detached>);
-    impl Drop for CancelOnDrop {
-        fn drop(&mut self) {
-            if self.0.outcome.lock().is_some() {
-                self.0.cancellation.set();
-            }
-        }
-    }
-    let (sender, receiver) = oneshot::channel();
-    let outcome = Mutex::new(Some(sender));
-    let sink = Arc::new(Detached { outcome, cancellation: Cancellation::default(), runtime: runtime.clone() });
-    let _guard = CancelOnDrop(sink.clone());
     let mut request = Request::internal(Kind::Callback, name, arguments);
     request.caller.tag = host_tag;
-    handler.call(Call::new(Arc::new(request), None, sink));
-    receiver.await.unwrap_or_else(|_| Failure::new("the callback was lost").into())
+    request.invoke(handler, runtime).await
+}
+
+impl Request {
+    /// Like [`invoke`], for a request that says more about its caller.
+    pub(crate) async fn invoke(self, handler: &dyn Handler, runtime: &Handle) -> Outcome {
+        struct CancelOnDrop(Arc<Detached>);
+        impl Drop for CancelOnDrop {
+            fn drop(&mut self) {
+                if self.0.outcome.lock().is_some() {
+                    self.0.cancellation.set();
+                }
+            }
+        }
+        let (sender, receiver) = oneshot::channel();
+        let outcome = Mutex::new(Some(sender));
+        let sink = Arc::new(Detached { outcome, cancellation: Cancellation::default(), runtime: runtime.clone() });
+        let _guard = CancelOnDrop(sink.clone());
+        handler.call(Call::new(Arc::new(self), None, sink));
+        receiver.await.unwrap_or_else(|_| Failure::new("the callback was lost").into())
+    }
 }
 
 impl CallSink for Detached {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Object, scopes};
-use crate::util::settings::{flag, optional_seconds};
+use crate::util::settings::{flag, one_or_many, optional_seconds};
 
 /// A picture for a client to show.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,9 @@ pub struct Tool {
     /// The scopes that an HTTP caller needs, all of them, to see or use it.
     #[serde(skip_serializing, deserialize_with = "scopes")]
     pub scopes: Vec<String>,
+    /// Labels for rules of visibility. Clients do not see them.
+    #[serde(skip_serializing, deserialize_with = "one_or_many")]
+    pub tags: Vec<String>,
     /// Whether a call becomes a task, which outlives its request.
     #[serde(skip_serializing)]
     pub task: TaskSupport,
@@ -152,6 +155,9 @@ pub struct Resource {
     /// The scopes that an HTTP caller needs, all of them, to see or use it.
     #[serde(skip_serializing, deserialize_with = "scopes")]
     pub scopes: Vec<String>,
+    /// Labels for rules of visibility. Clients do not see them.
+    #[serde(skip_serializing, deserialize_with = "one_or_many")]
+    pub tags: Vec<String>,
     /// The types of a template's variables, which then reach the handler converted and checked.
     #[serde(skip_serializing)]
     pub argument_schema: Option<Value>,
@@ -187,6 +193,9 @@ pub struct Prompt {
     /// The scopes that an HTTP caller needs, all of them, to see or use it.
     #[serde(skip_serializing, deserialize_with = "scopes")]
     pub scopes: Vec<String>,
+    /// Labels for rules of visibility. Clients do not see them.
+    #[serde(skip_serializing, deserialize_with = "one_or_many")]
+    pub tags: Vec<String>,
     /// The types of the arguments, which then reach the handler converted and checked.
     #[serde(skip_serializing)]
     pub argument_schema: Option<Value>,
@@ -217,6 +226,9 @@ pub struct Method {
     /// The scopes that an HTTP caller needs, all of them, to see or use it.
     #[serde(deserialize_with = "scopes")]
     pub scopes: Vec<String>,
+    /// Labels for rules of visibility. Clients do not see them.
+    #[serde(deserialize_with = "one_or_many")]
+    pub tags: Vec<String>,
     /// The types of its parameters, which then reach the handler converted and checked.
     pub argument_schema: Option<Value>,
 }

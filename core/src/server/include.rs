@@ -7,6 +7,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 
 use super::Server;
 use super::hub::{Notice, Subscription};
+use super::policy::RULE;
 use super::registry::{Entry, EntryKind};
 use super::shared::Shared;
 use crate::handler::{Call, Handler, HostData, Kind};
@@ -57,7 +58,7 @@ impl Server {
                 return;
             };
             // The copy carries the scopes, so without it anyone could hear of the update.
-            if matches!(server.registry.find_resource(uri), Ok(Some((copy, _))) if copy.origin.starts_with(&own_mark)) {
+            if server.registry.resource_at(uri).is_some_and(|copy| copy.origin.starts_with(&own_mark)) {
                 server.hub.publish(change);
             }
         };
@@ -92,8 +93,8 @@ impl Server {
     /// Adds an entry here and in every includer, or nowhere.
     pub(super) fn add(&self, kind: EntryKind, mut entry: Entry) -> Result<(), Error> {
         let _changing = CHANGING.lock();
-        entry.counters = (entry.kind != Kind::Completion).then(Arc::default);
-        let entry = self.collection(kind).insert(entry)?;
+        entry.counters = (!matches!(entry.kind, Kind::Completion | Kind::Callback)).then(Arc::default);
+        let entry = self.0.registry.insert(kind, entry)?;
         if let Err(error) = self.includers().iter().try_for_each(|includer| includer.add(kind, &entry)) {
             self.remove(kind, &entry.key);
             return Err(error);
@@ -133,7 +134,13 @@ impl Server {
             EntryKind::Tools => Change::Tools,
             EntryKind::Resources | EntryKind::Templates => Change::Resources,
             EntryKind::Prompts => Change::Prompts,
-            EntryKind::Methods | EntryKind::Completers => return,
+            EntryKind::Rules => {
+                return [EntryKind::Tools, EntryKind::Resources, EntryKind::Prompts]
+                    .into_iter()
+                    .filter(|kind| self.collection(*kind).was_ever_used())
+                    .for_each(|kind| self.announce(kind));
+            }
+            EntryKind::Methods | EntryKind::Completers | EntryKind::Routes => return,
         });
     }
 
@@ -162,8 +169,12 @@ impl Includer {
             host_data: server.0.host_data.get().cloned(),
             prefix_length: self.prefix.len(),
         };
-        let mut copy =
-            Entry { key: self.key(entry), origin: self.origin(entry), handler: Arc::new(forward), ..entry.clone() };
+        let mut copy = Entry {
+            key: self.key(kind, entry),
+            origin: self.origin(entry),
+            handler: Arc::new(forward),
+            ..entry.clone()
+        };
         copy.scopes.extend(self.required_scopes.iter().filter(|scope| !entry.scopes.contains(scope)).cloned());
         if matches!(copy.kind, Kind::Tool | Kind::Prompt) {
             copy.definition["name"] = copy.key.as_str().into();
@@ -172,17 +183,18 @@ impl Includer {
     }
 
     fn remove(&self, kind: EntryKind, entry: &Entry) {
-        let (Some(server), key) = (self.server(), self.key(entry)) else { return };
+        let (Some(server), key) = (self.server(), self.key(kind, entry)) else { return };
         // The includer may have withdrawn the copy, and given its name to something else.
         if server.collection(kind).get(&key).is_some_and(|copy| copy.origin == self.origin(entry)) {
             server.remove(kind, &key);
         }
     }
 
-    fn key(&self, entry: &Entry) -> String {
-        match entry.kind {
-            Kind::Tool | Kind::Prompt => format!("{}{}", self.prefix, entry.key),
-            Kind::Completion => self.origin(entry),
+    fn key(&self, kind: EntryKind, entry: &Entry) -> String {
+        match kind {
+            EntryKind::Tools | EntryKind::Prompts => format!("{}{}", self.prefix, entry.key),
+            EntryKind::Completers => self.origin(entry),
+            EntryKind::Rules => format!("{}{}", self.mark, entry.key),
             _ => entry.key.clone(),
         }
     }
@@ -215,6 +227,13 @@ impl Handler for Forward {
                 request.kind == Kind::Completion && request.arguments()["ref"]["type"] == "ref/prompt";
             if completes_prompt || matches!(request.kind, Kind::Tool | Kind::Prompt) {
                 request.target.drain(..self.prefix_length);
+            }
+            if request.kind == Kind::Callback && request.target == RULE {
+                let mut entry = request.arguments().clone();
+                if entry["kind"] == "tool" || entry["kind"] == "prompt" {
+                    entry["name"] = entry["name"].as_str().and_then(|name| name.get(self.prefix_length..)).into();
+                    request.arguments = entry.into();
+                }
             }
             if completes_prompt {
                 let mut arguments = request.arguments().clone();

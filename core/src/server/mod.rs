@@ -13,7 +13,9 @@ mod include;
 pub(crate) mod metrics;
 pub(crate) mod notification_filter;
 pub(crate) mod outbox;
+mod policy;
 mod registry;
+pub(crate) mod routes;
 mod seal;
 pub(crate) mod session;
 pub(crate) mod shared;
@@ -29,6 +31,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use functions::{Fault, handler};
+pub use policy::EntryInfo;
+pub use routes::HttpRoute;
 #[cfg(feature = "typed")]
 pub use typed::{Data, ToolOutput};
 

@@ -2,37 +2,110 @@
 
 use std::sync::{Arc, Weak};
 
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::calls::Calls;
 use super::hub::Notice;
-use super::shared::Shared;
-use crate::auth::permits;
-use crate::handler::Caller;
+use super::policy::{Policy, RULE, Shown};
+use super::registry::Entry;
+use super::session::Session;
+use crate::handler::{Caller, Kind, Request};
+use crate::host::tags::Claim;
 use crate::protocol::Change;
 use crate::protocol::uri::UriSet;
 
-/// Asked at each delivery, since a resource can be registered, or gain scopes, after a client began to watch it.
-/// The default is that of a pipe, which may hear everything.
+/// Asked at each delivery, since a resource can be registered, gain scopes or be hidden after a client began to
+/// watch it. The default is that of a session which watches nothing.
 #[derive(Default)]
-pub(crate) struct NotificationFilter {
-    server: Weak<Shared>,
-    caller: Caller,
+pub(crate) struct NotificationFilter(Option<Arc<Listener>>);
+
+struct Listener {
+    calls: Weak<Calls>,
+    viewer: Request,
+    /// Keeps the host's data about the request for the rules.
+    _tag: Option<Claim>,
+    /// Updates that wait for the rules, by the URI as it is watched and as it was announced. A repeat is merged.
+    waiting: Mutex<Waiting>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    updates: IndexMap<[String; 2], Vec<Arc<Entry>>>,
+    is_asking: bool,
 }
 
 impl NotificationFilter {
-    pub(crate) fn new(server: &Arc<Shared>, caller: &Caller) -> Self {
-        // Keeping the headers would keep the request's buffer.
-        Self { server: Arc::downgrade(server), caller: Caller { headers: None, ..caller.clone() } }
+    /// `meta` is that of the request, which describes a client that has no session.
+    pub(crate) fn new(calls: &Arc<Calls>, caller: &Caller, session: Option<&Session>, meta: Option<&str>) -> Self {
+        let has_rules = calls.shared.registry.has_rules();
+        // Keeping the headers keeps the request's buffer, so that is done only for a rule to read.
+        let viewer = Request {
+            caller: Caller { headers: caller.headers.clone().filter(|_| has_rules), ..caller.clone() },
+            meta: meta.filter(|_| has_rules).map(Box::from),
+            client: session.map(|session| session.client.clone()),
+            ..Request::internal(Kind::Callback, RULE, Value::Null)
+        };
+        let _tag = has_rules.then(|| calls.tags.claim(caller.tag)).flatten();
+        Self(Some(Arc::new(Listener { calls: Arc::downgrade(calls), viewer, _tag, waiting: Mutex::default() })))
     }
 
-    /// What to tell a client who watches these resources.
-    pub(crate) fn apply(&self, notice: &Notice<'_>, watched: &UriSet) -> Vec<Change> {
+    /// What to tell a client who watches these resources. An update that rules must judge goes to `tell_later`
+    /// instead, on another thread, if they show it.
+    pub(crate) fn apply(
+        &self,
+        notice: &Notice<'_>,
+        watched: &UriSet,
+        tell_later: impl Fn(&Change) + Send + 'static,
+    ) -> Vec<Change> {
         let mut changes = notice.changes_for(watched);
-        // Two spellings of a URI can belong to entries with different scopes, so both count.
-        changes.retain(|change| self.allows(change) && notice.change.is_none_or(|sent| self.allows(sent)));
+        let Some((listener, calls)) = self.0.as_ref().and_then(|it| Some((it, it.calls.upgrade()?))) else {
+            return changes;
+        };
+        let (registry, policy) = (&calls.shared.registry, Policy { caller: &listener.viewer.caller, shown: None });
+        let mut must_ask = false;
+        changes.retain(|change| {
+            let Change::Resource(uri) = change else { return true };
+            // Two spellings of a URI can belong to different entries, so both count.
+            let announced = if let Some(Change::Resource(announced)) = notice.change { announced } else { uri };
+            let uris = [uri.as_str(), announced.as_str()];
+            let is_permitted = policy.permits(&registry.scopes_to_watch(uris, policy));
+            if !is_permitted || !registry.has_rules() {
+                return is_permitted;
+            }
+            let mut entries: Vec<_> = uris.iter().filter_map(|uri| registry.resource_at(uri)).collect();
+            entries.dedup_by(|one, other| Arc::ptr_eq(one, other));
+            let mut waiting = listener.waiting.lock();
+            waiting.updates.insert(uris.map(String::from), entries);
+            must_ask |= !std::mem::replace(&mut waiting.is_asking, true);
+            false
+        });
+        if must_ask {
+            calls.runtime.spawn(listener.clone().ask(calls.clone(), tell_later));
+        }
         changes
     }
+}
 
-    fn allows(&self, change: &Change) -> bool {
-        let (Change::Resource(uri), Some(server)) = (change, self.server.upgrade()) else { return true };
-        permits(&self.caller, &server.registry.scopes_to_watch([uri.as_str()]))
+impl Listener {
+    async fn ask(self: Arc<Self>, calls: Arc<Calls>, tell: impl Fn(&Change)) {
+        loop {
+            let updates = {
+                let mut waiting = self.waiting.lock();
+                waiting.is_asking = !waiting.updates.is_empty();
+                std::mem::take(&mut waiting.updates)
+            };
+            if updates.is_empty() {
+                return;
+            }
+            for ([uri, _], entries) in updates {
+                let shown =
+                    Shown::among(entries.clone(), usize::MAX, &self.viewer, &calls.shared, &calls.runtime).await;
+                if entries.iter().all(|entry| shown.contains(entry)) {
+                    tell(&Change::Resource(uri));
+                }
+            }
+        }
     }
 }

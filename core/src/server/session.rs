@@ -13,7 +13,7 @@ use super::notification_filter::NotificationFilter;
 use super::outbox::Slot;
 use crate::handler::ClientProfile;
 use crate::protocol::uri::UriSet;
-use crate::protocol::{Object, Revision, RpcError};
+use crate::protocol::{Change, Object, Revision, RpcError};
 use crate::util::budget::{Budget, Charge, Holder};
 use crate::util::json::{self, Json, Members};
 use crate::util::log::LogLevel;
@@ -270,14 +270,22 @@ impl Session {
     }
 
     /// Tells the client that any list, and whatever it watches, may have changed.
-    pub(crate) fn tell_of_missed_changes(&self) {
+    pub(crate) fn tell_of_missed_changes(self: &Arc<Self>) {
         self.tell(&Notice::ANYTHING);
     }
 
-    fn tell(&self, notice: &Notice<'_>) {
+    fn tell(self: &Arc<Self>, notice: &Notice<'_>) {
         let state = self.state.lock();
         let Some((slot, _)) = &state.stream else { return };
-        for change in state.filter.apply(notice, &state.watched) {
+        let session = Arc::downgrade(self);
+        let tell_later = move |change: &Change| {
+            if let Some(session) = session.upgrade()
+                && let Some((slot, _)) = &session.state.lock().stream
+            {
+                slot.announce(outbound::change(change, None));
+            }
+        };
+        for change in state.filter.apply(notice, &state.watched, tell_later) {
             slot.announce(outbound::change(&change, None));
         }
     }

@@ -14,10 +14,10 @@ use super::codec::outbound::{self, Completed};
 use super::codec::params;
 use super::hub::{self, Subscription};
 use super::notification_filter::NotificationFilter;
+use super::policy::Policy;
 use super::session::Session;
 use super::shared::Shared;
 use super::tasks::Tasks;
-use crate::auth;
 use crate::handler::Caller;
 use crate::protocol::jsonrpc::{self, RequestId};
 use crate::protocol::uri::UriSet;
@@ -87,8 +87,9 @@ impl Subscriptions {
         self: &Arc<Self>,
         request: &Inbound<'_>,
         mut exchange: Exchange,
-        caller: &Caller,
+        policy: Policy<'_>,
     ) -> Option<RequestKey> {
+        let caller = policy.caller;
         let mut listens = self.listens.lock();
         let filter = if !exchange.slot.streams() {
             Err(RpcError::invalid_request("subscriptions/listen needs a client that takes an event stream"))
@@ -103,22 +104,24 @@ impl Subscriptions {
             Ok(filter) => filter,
             Err(error) => return exchange.answer(&self.shared, Err(error)),
         };
-        let needed =
-            self.shared.registry.scopes_to_watch(filter.resource_subscriptions.iter().flatten().map(String::as_str));
-        if !auth::permits(caller, &needed) {
+        let needed = self
+            .shared
+            .registry
+            .scopes_to_watch(filter.resource_subscriptions.iter().flatten().map(String::as_str), policy);
+        if !policy.permits(&needed) {
             return exchange.forbid(caller, &needed);
         }
-        let key = exchange.key.clone();
+        let (key, visible) = (exchange.key.clone(), NotificationFilter::new(&self.calls, caller, None, request.meta));
         let stream = Arc::new(Mutex::new(Some(exchange)));
         let source: Box<dyn Send> = if filter.task_ids.is_some() {
             let mut follower = JoinSet::new();
             follower.spawn_on(
-                self.clone().follow_tasks(filter, key.clone(), stream.clone(), caller.clone()),
+                self.clone().follow_tasks(filter, key.clone(), stream.clone(), caller.clone(), visible),
                 &self.calls.runtime,
             );
             Box::new(follower)
         } else {
-            Box::new(self.subscribe(filter, &key.id, &stream, caller))
+            Box::new(self.subscribe(filter, &key.id, &stream, visible))
         };
         listens.insert(key.clone(), Listening { stream, _source: source });
         Some(key)
@@ -132,27 +135,41 @@ impl Subscriptions {
     }
 
     /// Acknowledges the filter, and from then on sends the changes that it wants.
-    fn subscribe(&self, mut filter: Filter, id: &RequestId, stream: &Stream, caller: &Caller) -> Subscription {
+    fn subscribe(
+        &self,
+        mut filter: Filter,
+        id: &RequestId,
+        stream: &Stream,
+        visible: NotificationFilter,
+    ) -> Subscription {
         let acknowledgement = jsonrpc::call(None, "notifications/subscriptions/acknowledged", |params| {
             params.value("notifications", &filter);
             params.object("_meta", |meta| meta.raw(meta_keys::SUBSCRIPTION_ID, id.as_json()));
         });
         let watched: UriSet = filter.resource_subscriptions.take().into_iter().flatten().collect();
-        let (listener, visible) = (stream.clone(), NotificationFilter::new(&self.shared, caller));
+        let listener = stream.clone();
+        let tell = move |change: &Change| {
+            if let Some(exchange) = listener.lock().as_ref() {
+                exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
+            }
+        };
         self.shared.hub.subscribe(
             || _ = stream.lock().as_ref().map(|exchange| exchange.slot.send(acknowledgement)),
             move |notice| {
-                for change in visible.apply(notice, &watched).iter().filter(|change| filter.wants(change)) {
-                    if let Some(exchange) = listener.lock().as_ref() {
-                        exchange.slot.announce(outbound::change(change, Some(&exchange.key.id)));
-                    }
-                }
+                visible.apply(notice, &watched, tell.clone()).iter().filter(|it| filter.wants(it)).for_each(&tell)
             },
         )
     }
 
     /// Serves a filter that names tasks. Only the store knows which of them to acknowledge.
-    async fn follow_tasks(self: Arc<Self>, mut filter: Filter, key: RequestKey, stream: Stream, caller: Caller) {
+    async fn follow_tasks(
+        self: Arc<Self>,
+        mut filter: Filter,
+        key: RequestKey,
+        stream: Stream,
+        caller: Caller,
+        visible: NotificationFilter,
+    ) {
         let ids = match self.tasks.known_tasks(filter.task_ids.take().unwrap_or_default(), &caller).await {
             Ok(ids) => ids,
             Err(error) => {
@@ -160,7 +177,7 @@ impl Subscriptions {
             }
         };
         filter.task_ids = Some(ids.clone());
-        let _subscription = self.subscribe(filter, &key.id, &stream, &caller);
+        let _subscription = self.subscribe(filter, &key.id, &stream, visible);
         let mut followers = JoinSet::new();
         for id in ids {
             let (this, stream, caller, subscription) = (self.clone(), stream.clone(), caller.clone(), key.id.clone());

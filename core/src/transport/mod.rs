@@ -36,7 +36,7 @@ impl Server {
 
     /// The paths that an endpoint with these options answers, MCP's first. Nothing is started.
     pub fn routes(&self, options: &HttpOptions) -> Vec<Route> {
-        Routes::new(options, self.config()).list()
+        Routes::new(options, self.config()).list(&self.shared())
     }
 
     /// Starts an endpoint for a host that has its own HTTP server. Of `options`, the address is not used.

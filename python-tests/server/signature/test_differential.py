@@ -128,7 +128,10 @@ class Generator:
 
     def union(self, first, depth):
         second = self.kind(depth - 1)
-        return Kind(Union[first.hint, second.hint], lambda: self.rng.choice([first, second]).make())  # noqa: UP007
+        # Where text could be either, Ferrule gives `str` and pydantic whichever is first. In this order they agree.
+        members = [member for hint in (first.hint, second.hint) for member in members_of(hint)]
+        hint = Union[tuple(sorted(members, key=lambda member: member is bytes))]  # noqa: UP007
+        return Kind(hint, lambda: self.rng.choice([first, second]).make())
 
     def optional(self, item, depth):
         return Kind(Union[item.hint, None], lambda: self.rng.choice([item.make(), None]))  # noqa: UP007
@@ -153,6 +156,10 @@ class Generator:
         return Kind(
             hint, lambda: {self.rng.choice(names): first.make(), **self.rng.choice([{}, {other: second.make()}])}
         )
+
+
+def members_of(hint):
+    return hint.__args__ if getattr(hint, "__origin__", None) is Union else [hint]
 
 
 def spelt(value):

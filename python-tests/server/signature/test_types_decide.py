@@ -146,7 +146,8 @@ ACCEPTED = [
     (Colour, "RED", Colour.RED),
     (Annotated[str, StringConstraints(strip_whitespace=True, max_length=2)], " ab ", "ab"),
     (set[int], [1, 1], {1}),
-    (bytes | bytearray | str, "abc", b"abc"),
+    (bytes | bytearray | str, "abc", "abc"),
+    (bytes | bytearray, "abc", b"abc"),
     (Branch, {"of": {"of": {"numbers": "1,2"}}}, Branch(of=Branch(of=Branch(numbers=[1, 2])))),
 ]
 

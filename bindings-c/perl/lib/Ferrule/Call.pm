@@ -97,9 +97,11 @@ sub _answer ($self, $value) {
     my $id = $self->{id};
     return ferrule_reply_empty($id) unless defined $value;
     return $self->_await($value) if blessed $value && $value->isa('Future');
+    return ferrule_reply_result($id, to_json($value->TO_JSON)) if $value isa Ferrule::Response;
 
     my $kind = $self->kind;
-    if ($kind eq 'callback') {
+    # A route's target is its method and its path.
+    if ($kind eq 'callback' && $self->target !~ m{ /}) {
         # A verifier or a validator says yes and no as Perl does.
         return ferrule_reply_empty($id) if !$value;
         $value = !!1                    if created_as_number($value) && $value == 1;

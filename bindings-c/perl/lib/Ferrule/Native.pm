@@ -58,6 +58,8 @@ for my $line (split /\n/, <<~'END') {
     status add_skills server string
     status set_completion server callback size_t release
     status set_verifier server callback size_t release
+    status add_visibility_rule server callback size_t release
+    status add_route server string callback size_t release
     status remove_tool server string
     status remove_resource server string
     status remove_prompt server string

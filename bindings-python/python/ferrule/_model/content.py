@@ -66,6 +66,10 @@ class _Media(Block):
         name = mime_type or format or os.path.splitext(path or "")[1].lstrip(".")
         self.mime_type = name if "/" in name else self._mime_type_of(name.lower())
 
+    def to_data_uri(self) -> str:
+        """The data as a `data:` URI, such as an icon's `src` takes."""
+        return f"data:{self.mime_type};base64,{base64_text(self.data)}"
+
     def _mime_type_of(self, extension: str) -> str:
         import mimetypes
 

@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import importlib.util
 import os
-import threading
 from collections.abc import Callable
 from contextvars import Context
 from typing import Any, cast
@@ -14,7 +13,6 @@ from typing import Any, cast
 from ferrule._native import Call, Mailbox, Pending, gather_replies
 from ferrule._runtime.request_scope import tokens
 from ferrule._runtime.runner import Executor, Runner, fail
-from ferrule._util.log import logger
 
 # The loop gets a turn after this many deliveries, however fast they come.
 _BATCH = 128
@@ -146,26 +144,3 @@ def new_loop() -> asyncio.AbstractEventLoop:
     """uvloop's if that is installed, since it starts a task in half the time."""
     maker = importlib.import_module("uvloop") if importlib.util.find_spec("uvloop") else asyncio
     return cast(asyncio.AbstractEventLoop, maker.new_event_loop())
-
-
-def run_in_thread(task: asyncio.Task[Any]) -> threading.Thread:
-    """Runs the new loop of `task` in a daemon thread, so that a handler that blocks cannot hold up an exit."""
-
-    def run() -> None:
-        with contextlib.closing(task.get_loop()) as loop:
-            asyncio.set_event_loop(loop)
-            while not task.done():
-                try:
-                    loop.run_until_complete(task)
-                except (SystemExit, KeyboardInterrupt):
-                    logger.exception("a task tried to end the process")
-            leftovers = asyncio.all_tasks(loop)
-            for leftover in leftovers:
-                leftover.cancel()
-            if leftovers:
-                loop.run_until_complete(asyncio.wait(leftovers, timeout=1))
-            loop.run_until_complete(loop.shutdown_asyncgens())
-
-    thread = threading.Thread(target=run, name="ferrule-loop", daemon=True)
-    thread.start()
-    return thread

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ferrule._runtime.executor import CallExecutor
 from ferrule._runtime.handler_loop import HandlerLoop
 from ferrule._runtime.lifecycle import Lifecycle, State, complete, new_event
+from ferrule._runtime.loop_thread import CallingThread
 from ferrule._runtime.shutdown import Shutdown
 from ferrule._runtime.table import HandlerTable
 from ferrule._runtime.tracing import RefusalSpans, configured_tracer
@@ -30,9 +31,9 @@ class Runtime:
     If anything is async, one main task holds it all open, as cancel scopes and task groups need.
     """
 
-    def __init__(self, table: HandlerTable, max_workers: int) -> None:
+    def __init__(self, table: HandlerTable, max_workers: int, caller: CallingThread | None) -> None:
         self.lifecycle = Lifecycle()
-        self.loop = HandlerLoop()
+        self.loop = HandlerLoop(caller)
         self.executor = table.executor = CallExecutor(table, max_workers, self.lifecycle, self.loop, self.ensure_loop)
         self.shutdown = Shutdown(self.executor.pool)
         # One item for each `run` that would like the lifespan to stay open while it drains.
@@ -90,7 +91,9 @@ class Runtime:
             return self._request_stop()
         self._stop_is_waiting = True
         self._request_stop()
-        self.shutdown.join_workers()
+        # The main task waits for the workers too, and they may need its loop to finish.
+        if not self.loop.needs_this_thread():
+            self.shutdown.join_workers()
         self.loop.join(self.shutdown.time_left() + self._exit_seconds)
         return self._close(None)
 

@@ -8,6 +8,7 @@ from ferrule import _native
 from ferrule._model.auth import Auth
 from ferrule._runtime.direct import DirectCalls
 from ferrule._runtime.lifecycle import Lifecycle
+from ferrule._runtime.loop_thread import CallingThread
 from ferrule._runtime.shared import RuntimeRef, SharedRuntime
 from ferrule._runtime.shutdown import Shutdown
 from ferrule._runtime.table import HandlerTable
@@ -34,9 +35,9 @@ class Service:
         self._shared = shared
         self._direct = direct
 
-    def acquire(self) -> RuntimeRef:
-        """Starts the server if need be. Async handlers then run on a loop of its own."""
-        return self._shared.acquire(self._server, self.table)
+    def acquire(self, caller: CallingThread | None = None) -> RuntimeRef:
+        """Starts the server if need be. Async handlers then run on a loop of its own, and on `caller` if given."""
+        return self._shared.acquire(self._server, self.table, caller)
 
     async def acquire_async(self) -> RuntimeRef:
         """Starts the server if need be. Async handlers then run on the running loop."""

@@ -7,6 +7,7 @@ import os
 import threading
 
 from ferrule._runtime.lifecycle import State
+from ferrule._runtime.loop_thread import CallingThread
 from ferrule._runtime.runtime import Runtime
 from ferrule._runtime.table import HandlerTable
 
@@ -23,12 +24,14 @@ class SharedRuntime:
         self._references = 0
         self._lock = threading.RLock()
 
-    def acquire(self, server: object, table: HandlerTable) -> RuntimeRef:
-        while (reference := self._try_acquire(server, table, on_running_loop=False)) is None:
+    def acquire(self, server: object, table: HandlerTable, caller: CallingThread | None = None) -> RuntimeRef:
+        while (reference := self._try_acquire(server, table, caller, on_running_loop=False)) is None:
             if self.latest is not None:
                 self.latest.lifecycle.stopped.result()
         try:
             reference.runtime.check_waiter(blocks=True)
+            if caller is not None:
+                caller.wait(reference.runtime.lifecycle.started)
             reference.runtime.lifecycle.started.result()
         except BaseException:
             reference.release()
@@ -38,7 +41,7 @@ class SharedRuntime:
     async def acquire_async(self, server: object, table: HandlerTable) -> RuntimeRef:
         import asyncio
 
-        while (reference := self._try_acquire(server, table, on_running_loop=True)) is None:
+        while (reference := self._try_acquire(server, table, None, on_running_loop=True)) is None:
             if self.latest is not None:
                 await asyncio.wrap_future(self.latest.lifecycle.stopped)
         try:
@@ -59,7 +62,9 @@ class SharedRuntime:
                 runtime.lifecycle.advance(State.DRAINING)
             return self._references == 0
 
-    def _try_acquire(self, server: object, table: HandlerTable, *, on_running_loop: bool) -> RuntimeRef | None:
+    def _try_acquire(
+        self, server: object, table: HandlerTable, caller: CallingThread | None, *, on_running_loop: bool
+    ) -> RuntimeRef | None:
         """None while the last runtime is still stopping, since two lifespans must not overlap."""
         with self._lock:
             if (last := self.latest) is not None and last.lifecycle.state is not State.STOPPED:
@@ -74,7 +79,7 @@ class SharedRuntime:
                     return None
                 # Waiting would block the very loop on which it has to stop.
                 last.loop.release_mailbox()
-            self.latest, self._references = (runtime := Runtime(table, self._max_workers)), 1
+            self.latest, self._references = (runtime := Runtime(table, self._max_workers, caller)), 1
         runtime.start(table.lifespan and functools.partial(table.lifespan, server), on_running_loop=on_running_loop)
         return RuntimeRef(self, runtime)
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ferrule._model.auth import Principal
 from ferrule._model.questions import Answer, Elicit, ListRoots, Question, Root, Sample, Sampled
-from ferrule._runtime.request_scope import REQUEST_SCOPES, Scope
+from ferrule._runtime.request_scope import CURRENT_CALL, REQUEST_SCOPES, Scope
+from ferrule._server.advice import CONTEXT_ATTRIBUTES, missing_attribute
 from ferrule._util.awaitable import DONE, Ready, ReadyList, either, wait
 from ferrule._util.json import plain
 from ferrule._util.log import LEVELS
@@ -17,10 +19,22 @@ from ferrule.errors import Cancelled, McpError
 if TYPE_CHECKING:
     from ferrule._native import Call
     from ferrule._runtime.runner import Executor
+    from ferrule._runtime.table import HandlerTable
 
 T = TypeVar("T")
 
 _logger = logging.getLogger("ferrule.context")
+
+# The table that each handler is in, by the handler's token.
+TABLES: weakref.WeakValueDictionary[int, HandlerTable] = weakref.WeakValueDictionary()
+
+
+def current_context() -> Context:
+    """The `Context` of the call that is being served, for code that was not handed it."""
+    call = CURRENT_CALL.get()
+    if call is None or (table := TABLES.get(call.token)) is None or table.executor is None:
+        raise RuntimeError("no call is being served here; a thread of your own needs contextvars.copy_context()")
+    return Context(call, table.executor)
 
 
 class Context:
@@ -36,6 +50,11 @@ class Context:
         self._executor = executor
         # Taken now, since a call can outlast its request.
         self._request_scope = REQUEST_SCOPES.get(call.host_tag) if REQUEST_SCOPES else None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise missing_attribute(self, name, CONTEXT_ATTRIBUTES)
 
     def report_progress(self, progress: float, total: float | None = None, message: str | None = None) -> Ready:
         """Tells the client, if it asked. A value that is not above the last one is dropped."""
@@ -135,6 +154,11 @@ class Context:
     def request_state(self) -> Any:
         """The state of the last `InputRequired`, or None."""
         return self._call.request_state
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """A dict that the call's middleware, dependencies and handler share. Each call starts with an empty one."""
+        return self._call.state
 
     @property
     def lifespan_context(self) -> Any:

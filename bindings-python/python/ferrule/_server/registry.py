@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, TypedDict
 
 from ferrule import _native
 from ferrule._runtime.lifecycle import State
 from ferrule._runtime.shared import SharedRuntime
 from ferrule._runtime.table import HandlerTable
+from ferrule._server.advice import ENTRY_OPTIONS, check_options
+from ferrule._server.context import TABLES
 from ferrule._server.handler import Handler, TaskHandler
 from ferrule._server.signature import Signature
-from ferrule._util.json import camel_case, given, plain
+from ferrule._util.json import camel_case, given, listed, plain
 
 Definition = dict[str, Any]
 
@@ -24,6 +26,7 @@ class PromptOptions(TypedDict, total=False):
     icons: Sequence[Any] | None
     meta: dict[str, Any] | None
     scopes: Sequence[str] | None
+    tags: Collection[str] | None
 
 
 class ToolOptions(PromptOptions, total=False):
@@ -46,13 +49,14 @@ class ResourceOptions(PromptOptions, total=False):
 
 def _definition(signature: Signature, options: Any, known: Any) -> Definition:
     """The options that were given, under the names that the core has for them."""
-    if unknown := options.keys() - known.__annotations__.keys():
-        raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(known.__annotations__)}")
+    check_options(signature.name, options, known.__annotations__, ENTRY_OPTIONS)
     definition = given(name=signature.name, description=signature.description) | given(**options)
     if "annotations" in definition:
         definition["annotations"] = camel_case(definition["annotations"])
     if "icons" in definition:
         definition["icons"] = [camel_case(icon) for icon in definition["icons"]]
+    if "tags" in definition:
+        definition["tags"] = listed(definition["tags"])
     if "meta" in definition:
         definition["_meta"] = plain(definition.pop("meta"))
     return camel_case(definition) or {}
@@ -102,16 +106,39 @@ class Registry:
         definition["argumentSchema"], read = signature.arguments()
         self.add("prompt", definition, Handler(function, signature, read))
 
-    def add_method(self, function: Callable[..., Any], name: str, scopes: Sequence[str], extension: str | None) -> None:
+    def add_method(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        scopes: Sequence[str],
+        tags: Collection[str],
+        extension: str | None,
+    ) -> None:
         signature = Signature(function)
         schema, read = signature.arguments()
-        definition = {"name": name, "argumentSchema": schema, "scopes": plain(scopes), "extension": extension}
+        definition = {
+            "name": name,
+            "argumentSchema": schema,
+            "scopes": plain(scopes),
+            "tags": listed(tags),
+            "extension": extension,
+        }
         signature.keep_to_declared_fields()
         self.add("method", definition, Handler(function, signature, read))
 
     def add_completion(self, function: Callable[..., Any]) -> None:
         signature = Signature(function)
         self.add("completion", None, Handler(function, signature, signature.completion_arguments()))
+
+    def add_route(self, function: Callable[..., Any], definition: Definition) -> None:
+        from ferrule._server.callbacks import route_handler
+
+        self.add("route", definition, route_handler(function))
+
+    def add_rule(self, function: Callable[..., Any]) -> None:
+        from ferrule._server.callbacks import rule_handler
+
+        self.add("rule", None, rule_handler(function))
 
     def add(self, kind: str, definition: object, handler: Handler) -> None:
         try:
@@ -124,6 +151,8 @@ class Registry:
         if handler.injector is not None:
             handler.injector.table = weakref.ref(self._table)
         address = self._table.add(handler)
+        TABLES[address[1]] = self._table
+        weakref.finalize(handler, TABLES.pop, address[1], None).atexit = False
         if handler.is_async and (runtime := self._shared.latest) is not None and runtime.is_running:
             runtime.ensure_loop()
         return address

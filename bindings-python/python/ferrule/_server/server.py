@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict, TypeVar, overload
 
 from ferrule import _native
 from ferrule._model.auth import Auth, Principal, RateLimit
@@ -17,10 +16,12 @@ from ferrule._runtime.direct import DirectCalls
 from ferrule._runtime.service import Service
 from ferrule._runtime.shared import SharedRuntime
 from ferrule._runtime.table import INCLUDERS, HandlerTable
+from ferrule._server import advice
 from ferrule._server.application import application_of
+from ferrule._server.foreground import refuse_running_loop, run_on_loop, run_until_stopped
 from ferrule._server.middleware import Middleware, Wrapped
 from ferrule._server.registry import Definition, PromptOptions, Registry, ResourceOptions, ToolOptions
-from ferrule._server.serving import HttpOptions, HttpServer, announced, bind, descriptor_of, run_until_stopped
+from ferrule._server.serving import HttpOptions, HttpServer, Stream, Transport, prepared
 from ferrule._server.verifier import verifier_handler
 from ferrule._util.awaitable import ReadyList
 from ferrule._util.json import camel_case, given, listed, plain
@@ -92,7 +93,9 @@ class Server:
         rate_limit: RateLimit | None = None,
         audit: bool = False,
         max_workers: int = 128,
+        **unknown: NoReturn,
     ) -> None:
+        advice.check_options("Server", unknown, Server.__init__.__kwdefaults__ or (), advice.SERVER_OPTIONS)
         if max_workers < 1:
             raise ValueError("max_workers must be more than 0")
         if not isinstance(auth, Auth | None):
@@ -131,8 +134,17 @@ class Server:
         if auth is not None and auth.verifier is not None:
             self._registry.add("verifier", None, verifier_handler(auth.verifier))
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        advice.check_overrides(cls)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise advice.missing_attribute(self, name, advice.SERVER_ATTRIBUTES)
+
     def __repr__(self) -> str:
-        return f"Server({self.name!r})"
+        return f"{type(self).__name__}({self.name!r})"
 
     @property
     def dependency_overrides(self) -> dict[Callable[..., Any], Callable[..., Any]]:
@@ -169,12 +181,40 @@ class Server:
             raise TypeError('a resource needs a URI: @server.resource("notes://today")')
         return lambda function: self.register_resource(function, uri, **options)
 
-    def method(self, name: str, *, scopes: Sequence[str] = (), extension: str | None = None) -> Callable[[F], F]:
+    def method(
+        self, name: str, *, scopes: Sequence[str] = (), tags: Collection[str] = (), extension: str | None = None
+    ) -> Callable[[F], F]:
         """Decorates a function as a JSON-RPC method of your own. It takes the parameters by name.
 
         With `extension`, one of the server's `extensions`, the name may have a prefix of the protocol's.
         """
-        return lambda function: self.register_method(function, name, scopes=scopes, extension=extension)
+        return lambda function: self.register_method(function, name, scopes=scopes, tags=tags, extension=extension)
+
+    def route(
+        self, path: str, methods: Sequence[str] = ("GET",), *, public: bool = False, scopes: Sequence[str] = ()
+    ) -> Callable[[F], F]:
+        """Decorates a function that answers an HTTP path of your own, such as `/ready` or `/orders/{id}`.
+
+        It takes an `HttpRequest`, and returns data, text, bytes, None or an `HttpResponse`. On a server with `auth`
+        it needs a token, unless it is `public`.
+        """
+        if not isinstance(path, str):
+            raise TypeError('a route needs a path: @server.route("/ready")')
+        definition = {"path": path, "methods": listed(methods), "public": public, "scopes": listed(scopes)}
+
+        def register(function: F) -> F:
+            self._registry.add_route(function, definition)
+            return function
+
+        return register
+
+    def visible(self, function: F, /) -> F:
+        """Decorates `rule(entry, ctx)`, which says at each request whether its caller may know of an `Entry`.
+
+        What any rule hides is unknown to that caller: in lists, calls, completion and updates.
+        """
+        self._registry.add_rule(function)
+        return function
 
     @overload
     def completion(self, function: F, /) -> F: ...
@@ -203,10 +243,17 @@ class Server:
         return function
 
     def register_method(
-        self, function: F, /, name: str, *, scopes: Sequence[str] = (), extension: str | None = None
+        self,
+        function: F,
+        /,
+        name: str,
+        *,
+        scopes: Sequence[str] = (),
+        tags: Collection[str] = (),
+        extension: str | None = None,
     ) -> F:
         """Serves any callable as a JSON-RPC method."""
-        self._registry.add_method(function, name, scopes, extension)
+        self._registry.add_method(function, name, scopes, tags, extension)
         return function
 
     def register_completion(self, function: F, /) -> F:
@@ -315,13 +362,13 @@ class Server:
 
     def run(
         self,
-        transport: Literal["stdio", "http", "streamable-http", "sse"] = "stdio",
+        transport: Transport = "stdio",
         *,
-        stdin: IO[Any] | int | None = None,
-        stdout: IO[Any] | int | None = None,
+        stdin: Stream = None,
+        stdout: Stream = None,
         **options: Unpack[HttpOptions],
     ) -> None:
-        """Serves until the input ends, or Ctrl-C or SIGTERM comes.
+        """Serves until the input ends, or Ctrl-C or SIGTERM comes. The lifespan and async handlers run on this thread.
 
         On stdio, whatever else the process prints goes to standard error from now on. Streams that are given
         in place of the standard ones are left open. On the main thread, it raises `SystemExit(1)` if the stop cut
@@ -329,19 +376,24 @@ class Server:
 
         "sse" is "http" at `/sse`, where it also serves the HTTP+SSE transport of 2024.
         """
-        if transport == "sse":
-            options = {"path": "/sse", **options, "sse": True}
-        if transport in ("http", "streamable-http", "sse") and stdin is None and stdout is None:
-            return run_until_stopped(lambda: announced(bind(self._core, options), options), self._service())
-        if transport != "stdio" or options:
-            raise ValueError('use run(), with stdin= and stdout=, or run("http"), with host=, port= and so on')
-        with contextlib.ExitStack() as streams:
-            source = streams.enter_context(descriptor_of(None if stdin is sys.__stdin__ else stdin, reading=True))
-            sink = streams.enter_context(descriptor_of(None if stdout is sys.__stdout__ else stdout, reading=False))
-            if source is None or sink is None:
-                # Before the lifespan, which may print.
-                _native.protect_stdio()
-            return run_until_stopped(lambda: self._core.start_stdio(source, sink), self._service())
+        refuse_running_loop()
+        with prepared(self._core, transport, stdin, stdout, options) as start:
+            run_until_stopped(start, self._service())
+
+    async def run_async(
+        self,
+        transport: Transport = "stdio",
+        *,
+        stdin: Stream = None,
+        stdout: Stream = None,
+        **options: Unpack[HttpOptions],
+    ) -> None:
+        """Like `run`, on the running loop. Cancelling it stops the server.
+
+        A signal that the program does not handle itself first stops the server, and then takes its usual effect.
+        """
+        with prepared(self._core, transport, stdin, stdout, options) as start:
+            await run_on_loop(start, self._service())
 
     def start_http(self, **options: Unpack[HttpOptions]) -> HttpServer:
         """Serves HTTP in the background. With `async with`, async handlers run on the running loop."""

@@ -1,4 +1,4 @@
-"""Transports that are being served: in the foreground until they end, or in the background."""
+"""Transports that are being served: how each is started, and HTTP in the background."""
 
 from __future__ import annotations
 
@@ -6,26 +6,23 @@ import atexit
 import contextlib
 import io
 import os
-import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, TypedDict
+from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict
 
 from ferrule import _native
 from ferrule._runtime.service import Service
 from ferrule._runtime.shared import RuntimeRef
+from ferrule._server.advice import RUN_OPTIONS, check_options
 from ferrule._util.awaitable import running_loop, wait
 from ferrule._util.json import listed
 
 if TYPE_CHECKING:
     from socket import socket
 
-    from ferrule._runtime.runtime import Runtime
-
-# How long calls in flight get when a person or a stdio client is waiting for the process to end.
-_SIGNAL_GRACE_SECONDS = 1.0
-_earlier_handlers: dict[int, Any] = {}
+Transport = Literal["stdio", "http", "streamable-http", "sse"]
+Stream = IO[Any] | int | None
 
 
 class HttpOptions(TypedDict, total=False):
@@ -153,76 +150,31 @@ class HttpServer:
             self._reference.release()
 
 
-def run_until_stopped(start: Callable[[], _native.Serving], service: Service) -> None:
-    """Serves until the transport or the lifespan ends, or Ctrl-C or SIGTERM comes."""
-    serving: _native.Serving | None = None
-    runtime: Runtime | None = None
-    signals = 0
-    was_cut_short = False
-    # Only the main thread's `run` stands for the process.
-    ends_process = threading.current_thread() is threading.main_thread()
-
-    def on_signal(number: int, _: object) -> None:
-        nonlocal signals
-        signals += 1
-        if runtime is not None and signals > 1:
-            runtime.shutdown.shorten()
-        if serving is not None:
-            # This is how a service is stopped, so it gets the configured grace.
-            is_service = number == signal.SIGTERM and serving.url is not None
-            serving.request_stop(0 if signals > 1 else None if is_service else _SIGNAL_GRACE_SECONDS)
-        elif runtime is None or signals > 2 or not runtime.shutdown.has_workers_left():
-            raise KeyboardInterrupt
-
-    with contextlib.suppress(KeyboardInterrupt), _handling_signals(on_signal):
-        reference = service.acquire()
-        runtime = reference.runtime
-        runtime.runs.append(None)
-        try:
-            serving = started = start()
-            runtime.lifecycle.ended_early.add_done_callback(lambda _: started.request_stop(None))
-            wait(serving.ended())
-            was_cut_short = serving.calls_cut_short > 0
-        finally:
-            if serving is not None:
-                serving.close()
-                serving = None
-            runtime.runs.pop()
-            reference.release()
-        if runtime.lifecycle.ended_early.done():
-            runtime.lifecycle.stopped.result()
-        if ends_process:
-            was_cut_short |= runtime.shutdown.wait_before_exit()
-    if runtime is not None and runtime.lifecycle.ended_early.done():
-        raise runtime.lifecycle.failure or RuntimeError("the lifespan ended while the server was running")
-    if was_cut_short and ends_process:
-        raise SystemExit(1)
+@contextlib.contextmanager
+def prepared(
+    core: _native.Server, transport: Transport, stdin: Stream, stdout: Stream, options: HttpOptions
+) -> Iterator[Callable[[], _native.Serving]]:
+    """Gives a function that starts the transport which `run` was asked for."""
+    check_options("run", options, HttpOptions.__annotations__, RUN_OPTIONS)
+    if transport == "sse":
+        options = {"path": "/sse", **options, "sse": True}
+    if transport in ("http", "streamable-http", "sse") and stdin is None and stdout is None:
+        yield lambda: announced(bind(core, options), options)
+        return
+    if transport != "stdio" or options:
+        raise ValueError('use run(), with stdin= and stdout=, or run("http"), with host=, port= and so on')
+    with (
+        descriptor_of(None if stdin is sys.__stdin__ else stdin, reading=True) as source,
+        descriptor_of(None if stdout is sys.__stdout__ else stdout, reading=False) as sink,
+    ):
+        if source is None or sink is None:
+            # Before the lifespan, which may print.
+            _native.protect_stdio()
+        yield lambda: core.start_stdio(source, sink)
 
 
 @contextlib.contextmanager
-def _handling_signals(handler: Callable[..., None]) -> Iterator[None]:
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    wanted = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    _earlier_handlers.update({number: signal.signal(number, handler) for number in wanted})
-    try:
-        yield
-    finally:
-        if on_main_thread:
-            _restore_signals()
-
-
-def _restore_signals() -> None:
-    while _earlier_handlers:
-        number, before = _earlier_handlers.popitem()
-        signal.signal(number, signal.SIG_DFL if before is None else before)
-
-
-# A child of `multiprocessing` must die when it is told to, not try to stop its parent's server.
-os.register_at_fork(after_in_child=_restore_signals)
-
-
-@contextlib.contextmanager
-def descriptor_of(stream: IO[Any] | int | None, *, reading: bool) -> Iterator[int | None]:
+def descriptor_of(stream: Stream, *, reading: bool) -> Iterator[int | None]:
     """A descriptor for the core to use. A stream that has none is copied through a pipe."""
     if stream is None or isinstance(stream, int):
         yield stream

@@ -50,6 +50,8 @@ pub(crate) struct Exchange {
     pub(crate) places: [Charge; 2],
     pub(crate) principal: Option<Arc<Principal>>,
     pub(crate) holder: Holder,
+    /// It was deferred, and brings its place among the calls in flight with it.
+    pub(crate) is_admitted: bool,
 }
 
 impl Exchange {
@@ -66,14 +68,27 @@ impl Exchange {
             places: Default::default(),
             principal: peer.caller.identity.principal().cloned(),
             holder,
+            is_admitted: false,
         }
     }
 
     /// Stands in for a request that another replica has received, and will answer under its real id.
     pub(crate) fn relayed(channel: u64, wants_progress: bool, log_level: Option<LogLevel>, slot: Slot) -> Self {
         let (key, progress_token) = (RequestKey { channel, id: 0.into() }, wants_progress.then(|| 0.into()));
-        let (session, charge, places, principal, holder) = Default::default();
-        Self { key, codec: Codec::LATEST, session, progress_token, log_level, slot, charge, places, principal, holder }
+        let (session, charge, places, principal, holder, is_admitted) = Default::default();
+        Self {
+            key,
+            codec: Codec::LATEST,
+            session,
+            progress_token,
+            log_level,
+            slot,
+            charge,
+            places,
+            principal,
+            holder,
+            is_admitted,
+        }
     }
 
     fn subject(&self) -> Option<&str> {

@@ -75,6 +75,10 @@ impl InFlight {
         admission: Admission,
     ) -> Result<RequestKey, RpcError> {
         let mut calls = self.calls.lock();
+        if std::mem::take(&mut exchange.is_admitted) {
+            calls.insert(exchange.key.clone(), call.clone());
+            return Ok(exchange.key.clone());
+        }
         // Answers, and requests about tasks, are served through the grace of a stop.
         if admission == Admission::Call { self.shutdown.check() } else { self.shutdown.check_continuation() }?;
         exchange.places = self.admit(exchange.holder, admission)?;
@@ -141,6 +145,10 @@ impl InFlight {
         Ok(())
     }
 
+    pub(super) fn get(&self, key: &RequestKey) -> Option<Arc<ActiveCall>> {
+        self.calls.lock().get(key).cloned()
+    }
+
     pub(super) fn remove(&self, key: &RequestKey) {
         let mut calls = self.calls.lock();
         let call = calls.remove(key);
@@ -153,8 +161,7 @@ impl InFlight {
 
     /// Ends a request without a reply, and tells its handler. False if it is not here.
     pub(crate) fn cancel(&self, key: &RequestKey) -> bool {
-        let call = self.calls.lock().get(key).cloned();
-        call.inspect(|call| call.cancel(key)).is_some()
+        self.get(key).inspect(|call| call.cancel(key)).is_some()
     }
 
     pub(crate) fn cancel_channel(&self, channel: u64) {

@@ -1,6 +1,7 @@
 //! The calls of one started transport, from their start to their reply.
 
 mod active;
+mod deferred;
 mod exchange;
 mod in_flight;
 mod internal;

@@ -40,7 +40,16 @@ pub(super) fn shape_noting(
     let again = |outcome| shape_noting(shared, entry, request, codec, outcome, note);
     match outcome {
         Outcome::Complete(Output::Empty) if entry.kind == Kind::Resource => Err(resource_not_found(&request.target)),
-        Outcome::Complete(output) => complete(entry, request, output).or_else(|why| again(Failure::new(why).into())),
+        Outcome::Complete(output) => match complete(entry, request, output) {
+            Ok(mut completed) => {
+                // A shared cache would hand it to those from whom a rule hides it.
+                if let Some(cache) = completed.stamp.cache.as_mut().filter(|_| shared.registry.has_rules()) {
+                    cache.scope = crate::protocol::CacheScope::Private;
+                }
+                Ok(completed)
+            }
+            Err(why) => again(Failure::new(why).into()),
+        },
         Outcome::NeedsInput(mut input) => match round::prepare_input(request, codec, &mut input) {
             Ok(choices) => request_state::input_required(shared, request, input, choices),
             Err(refusal) => again(refusal),

@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::auth;
-use crate::handler::Caller;
 use crate::protocol::extensions::APPS_EXTENSION;
 use crate::protocol::{CacheScope, RpcError};
 use crate::server::calls::{Exchange, Peer, RequestKey};
@@ -13,6 +11,7 @@ use crate::server::codec::inbound::Inbound;
 use crate::server::codec::older;
 use crate::server::codec::outbound::Stamp;
 use crate::server::outbox::ReplyStatus;
+use crate::server::policy::Policy;
 use crate::server::registry::{CacheHint, Entry, EntryKind};
 use crate::server::session::Session;
 use crate::server::shared::Shared;
@@ -45,36 +44,32 @@ pub(super) fn list(
     kind: EntryKind,
     request: &Inbound<'_>,
     exchange: Exchange,
-    caller: &Caller,
+    policy: Policy<'_>,
 ) -> Option<RequestKey> {
     let (collection, codec) = (shared.registry.collection(kind), exchange.codec);
     let params = &request.params;
     // A host without apps would show such a tool to its model.
     let hides_app_only = collection.has_app_only() && !request.declares(APPS_EXTENSION, exchange.session.as_deref());
-    let name = match kind {
-        EntryKind::Prompts => "prompts",
-        EntryKind::Resources => "resources",
-        EntryKind::Templates => "resourceTemplates",
-        _ => "tools",
-    };
+    let name = list_name(kind);
     let render = |entries: &[Arc<Entry>]| {
         let shaped = entries.iter().map(|entry| older::shape_definition(codec, entry.kind, &entry.definition));
         shaped.collect::<Value>().to_string()
     };
-    let cursor = params.given("cursor").map(|_| params.string("cursor").and_then(|text| read_cursor(name, &text)));
+    let cursor = cursor(kind, params);
     let page = |size| {
-        let shown = |entry: &Entry| auth::permits(caller, &entry.scopes) && !(hides_app_only && entry.is_app_only);
+        let shown = |entry: &Entry| policy.lists(entry) && !(hides_app_only && entry.is_app_only);
         let (entries, next) = collection.page(cursor.flatten().unwrap_or(0), size, shown);
         (render(&entries).into(), next)
     };
     let (items, next) = match (shared.config.page_size, cursor) {
         (None, None) if hides_app_only => page(usize::MAX),
+        (None, None) if policy.shown.is_some() => page(usize::MAX),
         (None, None) => collection.listing(codec, render).map_or_else(|| page(usize::MAX), |whole| (whole, None)),
         (Some(size), None | Some(Some(_))) => page(size),
         _ => return exchange.answer(shared, Err(bad_cursor())),
     };
     let mut cache = CacheHint::from(&shared.config);
-    if collection.has_scopes() || collection.has_app_only() {
+    if policy.shown.is_some() || collection.has_scopes() || collection.has_app_only() {
         cache.scope = CacheScope::Private;
     }
     let stamp = Stamp { cache: Some(cache), ..Stamp::default() };
@@ -94,4 +89,19 @@ pub(super) fn bad_cursor() -> RpcError {
 
 pub(super) fn read_cursor(list: &str, cursor: &str) -> Option<u64> {
     cursor.strip_prefix(list)?.strip_prefix('-')?.parse().ok()
+}
+
+/// The position that a request's cursor names, if it has a cursor and that is one of this list's.
+#[allow(clippy::option_option, reason = "no cursor is not a bad cursor")]
+pub(super) fn cursor(kind: EntryKind, params: &Members<'_>) -> Option<Option<u64>> {
+    params.given("cursor").map(|_| params.string("cursor").and_then(|text| read_cursor(list_name(kind), &text)))
+}
+
+fn list_name(kind: EntryKind) -> &'static str {
+    match kind {
+        EntryKind::Prompts => "prompts",
+        EntryKind::Resources => "resources",
+        EntryKind::Templates => "resourceTemplates",
+        _ => "tools",
+    }
 }

@@ -4,6 +4,7 @@ mod builtin;
 mod route;
 mod skills;
 mod target;
+mod visibility;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -36,6 +37,7 @@ pub(crate) struct Dispatcher {
     relay: Arc<Relay>,
     tasks: Arc<Tasks>,
     subscriptions: Arc<Subscriptions>,
+    this: Weak<Self>,
 }
 
 impl Dispatcher {
@@ -50,15 +52,15 @@ impl Dispatcher {
 
     fn start(shared: Arc<Shared>, runtime: Handle, is_served: bool) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| {
-            let this = this.clone();
+            let (this, listener) = (this.clone(), this.clone());
             let cluster = Cluster::join(&shared, &runtime, is_served, move |heard| {
-                _ = this.upgrade().map(|this| this.hear(heard))
+                _ = listener.upgrade().map(|this| this.hear(heard))
             });
             let calls = Calls::new(shared.clone(), runtime.clone(), cluster.id.clone());
             let relay = Relay::new(calls.clone(), cluster.clone());
             let tasks = Tasks::new(calls.clone(), cluster.clone());
             let subscriptions = Subscriptions::new(calls.clone(), tasks.clone());
-            Self { shared, runtime, calls, cluster, relay, tasks, subscriptions }
+            Self { shared, runtime, calls, cluster, relay, tasks, subscriptions, this }
         })
     }
 
@@ -124,7 +126,10 @@ impl Dispatcher {
                 match inbound::admit(&method, params, sender) {
                     Ok(mut request) => {
                         let exchange = Exchange::new(id, &mut request, peer, slot);
-                        return route::route(self, &method, &request, exchange, peer);
+                        if self.shared.registry.has_rules() {
+                            return visibility::route_when_known(self, &method, &request, exchange, peer);
+                        }
+                        return route::route(self, &method, &request, exchange, peer, None);
                     }
                     Err(error) => refuse(slot, Some(&id), &error),
                 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::target::{Refusal, Target, no_such_method};
 use super::{Dispatcher, builtin, skills};
-use crate::auth;
-use crate::handler::{Caller, Kind, Request, Round};
+use crate::handler::{Kind, Request, Round};
 use crate::protocol::RpcError;
 use crate::server::calls::request_state::{self, Resumption};
 use crate::server::calls::{Exchange, Peer, RequestKey, result, single_use};
@@ -14,31 +13,34 @@ use crate::server::codec::outbound::Completed;
 use crate::server::codec::params::required_string;
 use crate::server::metrics::{self, Ending};
 use crate::server::notification_filter::NotificationFilter;
+use crate::server::policy::{Policy, Shown};
 use crate::server::registry::{Entry, EntryKind};
 use crate::server::shared::Shared;
 use crate::server::tasks;
 
-/// Returns the key by which the request can be cancelled, unless it has been answered.
+/// Returns the key by which the request can be cancelled, unless it has been answered. `shown` is what the
+/// server's rules have said, if it has any.
 pub(super) fn route(
     dispatcher: &Dispatcher,
     method: &str,
     request: &Inbound<'_>,
     exchange: Exchange,
     peer: &mut Peer,
+    shown: Option<&Shown>,
 ) -> Option<RequestKey> {
     let (shared, params) = (&*dispatcher.shared, &request.params);
-    let registry = &shared.registry;
+    let (registry, policy) = (&shared.registry, Policy { caller: &peer.caller, shown });
     let target = match request.operation {
         operation if !is_offered(shared, operation) => Err(no_such_method(method)),
-        Operation::CallTool => Target::named(&registry.tools, Kind::Tool, params),
-        Operation::GetPrompt => Target::named(&registry.prompts, Kind::Prompt, params),
-        Operation::ReadResource => Target::resource(registry, params),
-        Operation::Complete => Target::completion(registry, params),
-        Operation::Other => match skills::serve(shared, method, params, &peer.caller) {
+        Operation::CallTool => Target::named(&registry.tools, Kind::Tool, params, policy),
+        Operation::GetPrompt => Target::named(&registry.prompts, Kind::Prompt, params, policy),
+        Operation::ReadResource => Target::resource(registry, params, policy),
+        Operation::Complete => Target::completion(registry, params, policy),
+        Operation::Other => match skills::serve(shared, method, params, policy) {
             Some(result) => return exchange.answer(shared, result),
-            None => Target::method(registry, method, params),
+            None => Target::method(registry, method, params, policy),
         },
-        Operation::List(kind) => return builtin::list(shared, kind, request, exchange, &peer.caller),
+        Operation::List(kind) => return builtin::list(shared, kind, request, exchange, policy),
         Operation::Discover => return builtin::introduce(shared, exchange),
         Operation::Initialize => return builtin::initialize(shared, params, exchange, peer),
         Operation::Ping => return exchange.answer(shared, Ok(Completed::default())),
@@ -48,17 +50,17 @@ pub(super) fn route(
             if peer.caller.headers.is_some() && store.listen().is_ok() {
                 store.catch_up();
             }
-            return dispatcher.subscriptions.listen(request, exchange, &peer.caller);
+            return dispatcher.subscriptions.listen(request, exchange, policy);
         }
         Operation::SetLogLevel | Operation::Watch | Operation::Unwatch => {
-            return change_session(dispatcher, method, request, exchange, &peer.caller);
+            return change_session(dispatcher, method, request, exchange, policy);
         }
         Operation::GetTask | Operation::UpdateTask | Operation::CancelTask => {
             return dispatcher.tasks.serve(request, exchange, &peer.caller);
         }
     };
     match target {
-        Ok(target) => call(dispatcher, target, request, exchange, &peer.caller),
+        Ok(target) => call(dispatcher, target, request, exchange, policy),
         Err(error) => exchange.answer(shared, Err(error)),
     }
 }
@@ -82,11 +84,11 @@ fn call(
     target: Target,
     inbound: &Inbound<'_>,
     exchange: Exchange,
-    caller: &Caller,
+    policy: Policy<'_>,
 ) -> Option<RequestKey> {
-    let shared = &*dispatcher.shared;
+    let (shared, caller) = (&*dispatcher.shared, policy.caller);
     // Before the arguments are checked, since a complaint about them would describe what is hidden.
-    if !auth::permits(caller, target.scopes()) {
+    if !policy.permits(target.scopes()) {
         metrics::record(shared, &target.entry, caller, Ending::Forbidden, None);
         return exchange.forbid(caller, target.scopes());
     }
@@ -145,19 +147,19 @@ fn change_session(
     method: &str,
     request: &Inbound<'_>,
     exchange: Exchange,
-    caller: &Caller,
+    policy: Policy<'_>,
 ) -> Option<RequestKey> {
     let (shared, subscriptions) = (&dispatcher.shared, &dispatcher.subscriptions);
     let uri = || required_string(&request.params, "uri");
     let done: Result<(), RpcError> = match (request.operation, &exchange.session) {
         (_, None) => Err(no_such_method(method)),
         (Operation::Watch, Some(session)) => {
-            let needed = shared.registry.scopes_to_watch(uri().ok().as_deref());
-            if !auth::permits(caller, &needed) {
-                return exchange.forbid(caller, &needed);
+            let needed = shared.registry.scopes_to_watch(uri().ok().as_deref(), policy);
+            if !policy.permits(&needed) {
+                return exchange.forbid(policy.caller, &needed);
             }
             // A client that steps up for this keeps the stream that it opened with its earlier token.
-            session.set_filter(NotificationFilter::new(shared, caller));
+            session.set_filter(NotificationFilter::new(&dispatcher.calls, policy.caller, Some(session), None));
             uri().and_then(|uri| subscriptions.watch(session, &uri, exchange.holder))
         }
         (Operation::Unwatch, Some(session)) => uri().map(|uri| subscriptions.unwatch(session, &uri, exchange.holder)),

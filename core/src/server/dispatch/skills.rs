@@ -1,16 +1,15 @@
-//! The methods of the skills extension. They read the registry's resources, so inclusion and scopes apply.
+//! The methods of the skills extension. They read the registry's resources, so inclusion, scopes and rules apply.
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::builtin::{bad_cursor, read_cursor};
-use crate::auth;
-use crate::handler::Caller;
 use crate::protocol::extensions::SKILLS_EXTENSION;
 use crate::protocol::uri::normalize_escapes;
 use crate::protocol::{CacheScope, RpcError};
 use crate::server::codec::outbound::Completed;
 use crate::server::codec::params::required_string;
+use crate::server::policy::Policy;
 use crate::server::registry::{CacheHint, Entry};
 use crate::server::shared::Shared;
 use crate::util::json::Members;
@@ -21,7 +20,7 @@ pub(super) fn serve(
     shared: &Shared,
     method: &str,
     params: &Members<'_>,
-    caller: &Caller,
+    policy: Policy<'_>,
 ) -> Option<Result<Completed, RpcError>> {
     let answer = match method {
         "skills/list" => list,
@@ -32,13 +31,18 @@ pub(super) fn serve(
     let resources = &shared.registry.resources;
     resources.extensions().get(SKILLS_EXTENSION)?;
     let mut cache = CacheHint::from(&shared.config);
-    if resources.has_scopes() {
+    if resources.has_scopes() || policy.shown.is_some() {
         cache.scope = CacheScope::Private;
     }
-    Some(answer(shared, params, &|entry| auth::permits(caller, &entry.scopes)).map(|mut result| {
+    Some(answer(shared, params, &|entry| policy.lists(entry)).map(|mut result| {
         result.stamp.cache = Some(cache);
         result
     }))
+}
+
+/// Whether the answer to a method is made from the resources.
+pub(super) fn reads_resources(method: &str) -> bool {
+    method.starts_with("skills/") || method == "resources/directory/read"
 }
 
 type Shown<'a> = &'a dyn Fn(&Entry) -> bool;

@@ -12,6 +12,7 @@ use crate::server::codec::headers;
 use crate::server::codec::inbound::Inbound;
 use crate::server::codec::outbound::Completed;
 use crate::server::codec::params::{read, required_string};
+use crate::server::policy::Policy;
 use crate::server::registry::{Collection, Entry, Registry};
 use crate::util::json::{Json, Members};
 use crate::util::text::quoted;
@@ -49,10 +50,15 @@ impl Refusal {
 
 impl<'a> Target<'a> {
     /// A tool or a prompt.
-    pub(super) fn named(collection: &Collection, kind: Kind, params: &Members<'a>) -> Result<Self, RpcError> {
+    pub(super) fn named(
+        collection: &Collection,
+        kind: Kind,
+        params: &Members<'a>,
+        policy: Policy<'_>,
+    ) -> Result<Self, RpcError> {
         let name = required_string(params, "name")?;
         let unknown = || RpcError::invalid_params(format!("Unknown {}: {}", kind.as_str(), quoted(&name)));
-        let entry = collection.get(&name).ok_or_else(unknown)?;
+        let entry = collection.get(&name).filter(|entry| policy.knows(entry)).ok_or_else(unknown)?;
         let arguments = match params.given("arguments") {
             None => "{}",
             Some(raw) if raw.starts_with('{') => raw,
@@ -61,28 +67,21 @@ impl<'a> Target<'a> {
         Ok(Self { entry, name, arguments: arguments.into(), about: None })
     }
 
-    pub(super) fn resource(registry: &Registry, params: &Members<'_>) -> Result<Self, RpcError> {
+    pub(super) fn resource(registry: &Registry, params: &Members<'_>, policy: Policy<'_>) -> Result<Self, RpcError> {
         let uri = required_string(params, "uri")?;
-        let found = registry.find_resource(&uri)?;
+        let found = registry.find_resource(&uri, policy)?;
         let (entry, variables) = found.ok_or_else(|| result::resource_not_found(&uri))?;
         Ok(Self { entry, name: uri, arguments: Value::from(variables).to_string().into(), about: None })
     }
 
-    pub(super) fn completion(registry: &Registry, params: &Members<'_>) -> Result<Self, RpcError> {
+    pub(super) fn completion(registry: &Registry, params: &Members<'_>, policy: Policy<'_>) -> Result<Self, RpcError> {
         let arguments = whole_params(params);
         let asked: Value = read("params", &arguments)?;
         let (reference, argument) = (&asked["ref"], &asked["argument"]);
-        let (name, known) = match (reference["type"].as_str(), reference["name"].as_str(), reference["uri"].as_str()) {
-            (Some("ref/prompt"), Some(name), _) => (name, registry.prompts.get(name)),
-            (Some("ref/resource"), _, Some(uri)) => {
-                (uri, registry.templates.get(uri).or_else(|| registry.resources.get_by_uri(uri)))
-            }
-            _ => {
-                return Err(RpcError::invalid_params(
-                    "ref must be a ref/prompt with a name or a ref/resource with a uri",
-                ));
-            }
-        };
+        let malformed =
+            || RpcError::invalid_params("ref must be a ref/prompt with a name or a ref/resource with a uri");
+        let (name, known) = registry.referred_to(reference).ok_or_else(malformed)?;
+        let known = known.filter(|entry| policy.knows(entry));
         let unknown = || RpcError::invalid_params(format!("Nothing to complete is named {}", quoted(name)));
         let entry = registry.completer_of(known.as_deref().ok_or_else(unknown)?)?;
         if !(argument["name"].is_string() && argument["value"].is_string()) {
@@ -92,8 +91,14 @@ impl<'a> Target<'a> {
     }
 
     /// A method of the server's own.
-    pub(super) fn method(registry: &Registry, method: &str, params: &Members<'_>) -> Result<Self, RpcError> {
-        let entry = registry.methods.get(method).ok_or_else(|| no_such_method(method))?;
+    pub(super) fn method(
+        registry: &Registry,
+        method: &str,
+        params: &Members<'_>,
+        policy: Policy<'_>,
+    ) -> Result<Self, RpcError> {
+        let entry =
+            registry.methods.get(method).filter(|entry| policy.knows(entry)).ok_or_else(|| no_such_method(method))?;
         Ok(Self { entry, name: method.into(), arguments: whole_params(params), about: None })
     }
 

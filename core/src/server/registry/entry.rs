@@ -51,6 +51,7 @@ pub(crate) struct Entry {
     pub(crate) template: Option<UriTemplate>,
     pub(crate) cache: Option<CacheHint>,
     pub(crate) scopes: Vec<String>,
+    pub(crate) tags: Vec<String>,
     /// The extension that a server with this entry declares, and its settings.
     pub(crate) extension: Option<(String, Value)>,
     pub(crate) is_app_only: bool,
@@ -84,6 +85,7 @@ impl Entry {
             template: None,
             cache: None,
             scopes: Vec::new(),
+            tags: Vec::new(),
             extension: None,
             is_app_only: false,
             skill: None,
@@ -91,14 +93,15 @@ impl Entry {
         })
     }
 
-    fn needing(self, scopes: &[String]) -> Result<Self, Error> {
+    /// With what decides who may see and use it.
+    pub(crate) fn guarded(self, scopes: &[String], tags: &[String]) -> Result<Self, Error> {
         check_scopes(scopes).map_err(|why| invalid(self.kind, &self.key, why))?;
-        Ok(Self { scopes: scopes.into(), ..self })
+        Ok(Self { scopes: scopes.into(), tags: tags.into(), ..self })
     }
 
     pub(crate) fn tool(mut tool: Tool, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
         apps::write_meta(&mut tool).map_err(|why| invalid(Kind::Tool, &tool.name, why))?;
-        let mut entry = Self::plain(Kind::Tool, &tool.name, handler)?.needing(&tool.scopes)?;
+        let mut entry = Self::plain(Kind::Tool, &tool.name, handler)?.guarded(&tool.scopes, &tool.tags)?;
         let invalid = |problem: String| invalid(Kind::Tool, &tool.name, problem);
         let warn = |problem: String| config.logger.log(LogLevel::Warning, &invalid(problem).to_string());
         if tool.input_schema.is_null() {
@@ -148,7 +151,8 @@ impl Entry {
     }
 
     pub(crate) fn resource(mut resource: Resource, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
-        let mut entry = Self::plain(Kind::Resource, &resource.uri, handler)?.needing(&resource.scopes)?;
+        let mut entry =
+            Self::plain(Kind::Resource, &resource.uri, handler)?.guarded(&resource.scopes, &resource.tags)?;
         let invalid = |problem: String| invalid(Kind::Resource, &resource.uri, problem);
         if !resource.uri.contains(':') {
             return Err(invalid("a URI needs a scheme, as in notes://today".into()));
@@ -180,7 +184,7 @@ impl Entry {
     }
 
     pub(crate) fn prompt(mut prompt: Prompt, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
-        let mut entry = Self::plain(Kind::Prompt, &prompt.name, handler)?.needing(&prompt.scopes)?;
+        let mut entry = Self::plain(Kind::Prompt, &prompt.name, handler)?.guarded(&prompt.scopes, &prompt.tags)?;
         let generated = prompt.argument_schema.take().unwrap_or_else(|| prompt.schema_of_arguments());
         let source = schema::input_schema(&generated);
         if prompt.arguments.is_empty() {
@@ -201,7 +205,7 @@ impl Entry {
     }
 
     pub(crate) fn method(method: &Method, handler: Arc<dyn Handler>, config: &Config) -> Result<Self, Error> {
-        let mut entry = Self::plain(Kind::Method, &method.name, handler)?.needing(&method.scopes)?;
+        let mut entry = Self::plain(Kind::Method, &method.name, handler)?.guarded(&method.scopes, &method.tags)?;
         if let Some(id) = &method.extension {
             let undeclared = || invalid(Kind::Method, &method.name, format!("the server's extensions lack {id:?}"));
             entry.extension = Some((id.clone(), config.extensions.get(id).ok_or_else(undeclared)?.clone()));

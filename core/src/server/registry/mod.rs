@@ -5,15 +5,19 @@ mod entry;
 mod template_index;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use indexmap::IndexSet;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 pub(crate) use collection::Collection;
 pub(crate) use entry::{CacheHint, Entry};
 
+use super::policy::Policy;
 use crate::handler::{Call, Handler};
 use crate::protocol::{Object, RpcError};
+use crate::util::error::Error;
 use crate::util::text::quoted;
 
 #[derive(Default)]
@@ -25,6 +29,11 @@ pub(crate) struct Registry {
     pub(crate) methods: Collection,
     /// By the origin of the prompts and templates that each completes.
     pub(crate) completers: Collection,
+    /// Each says which entries are visible, of those whose origin begins with its own.
+    pub(crate) rules: Collection,
+    pub(crate) routes: Collection,
+    /// Spares a server without rules even the lock on them.
+    has_rules: AtomicBool,
     /// Told of the calls whose arguments are refused, which reach no handler.
     pub(crate) refusal_observer: Mutex<Option<Arc<dyn Handler>>>,
 }
@@ -38,11 +47,22 @@ pub(crate) enum EntryKind {
     Prompts,
     Methods,
     Completers,
+    Rules,
+    Routes,
 }
 
 impl EntryKind {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Tools, Self::Resources, Self::Templates, Self::Prompts, Self::Methods, Self::Completers];
+    /// Rules come first, so that nothing is included before what hides it.
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Rules,
+        Self::Tools,
+        Self::Resources,
+        Self::Templates,
+        Self::Prompts,
+        Self::Methods,
+        Self::Completers,
+        Self::Routes,
+    ];
 }
 
 impl Registry {
@@ -54,6 +74,28 @@ impl Registry {
             EntryKind::Prompts => &self.prompts,
             EntryKind::Methods => &self.methods,
             EntryKind::Completers => &self.completers,
+            EntryKind::Rules => &self.rules,
+            EntryKind::Routes => &self.routes,
+        }
+    }
+
+    pub(crate) fn insert(&self, kind: EntryKind, entry: Entry) -> Result<Arc<Entry>, Error> {
+        self.has_rules.fetch_or(matches!(kind, EntryKind::Rules), Ordering::Release);
+        self.collection(kind).insert(entry)
+    }
+
+    pub(crate) fn has_rules(&self) -> bool {
+        self.has_rules.load(Ordering::Acquire)
+    }
+
+    /// The name in a completion's `ref`, and the entry that has it. `None` if it is no reference.
+    pub(crate) fn referred_to<'a>(&self, reference: &'a Value) -> Option<(&'a str, Option<Arc<Entry>>)> {
+        match (reference["type"].as_str()?, reference["name"].as_str(), reference["uri"].as_str()) {
+            ("ref/prompt", Some(name), _) => Some((name, self.prompts.get(name))),
+            ("ref/resource", _, Some(uri)) => {
+                Some((uri, self.templates.get(uri).or_else(|| self.resources.get_by_uri(uri))))
+            }
+            _ => None,
         }
     }
 
@@ -76,24 +118,41 @@ impl Registry {
     }
 
     /// Watching a resource needs the same scopes as reading it.
-    pub(crate) fn scopes_to_watch<'a>(&self, uris: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    pub(crate) fn scopes_to_watch<'a>(
+        &self,
+        uris: impl IntoIterator<Item = &'a str>,
+        policy: Policy<'_>,
+    ) -> Vec<String> {
         if !(self.resources.has_scopes() || self.templates.has_scopes()) {
             return Vec::new();
         }
-        let entries = uris.into_iter().filter_map(|uri| self.find_resource(uri).ok().flatten());
-        entries.flat_map(|(entry, _)| entry.scopes.clone()).collect::<IndexSet<_>>().into_iter().collect()
+        let entries = uris.into_iter().filter_map(|uri| self.resource_at(uri)).filter(|entry| policy.knows(entry));
+        entries.flat_map(|entry| entry.scopes.clone()).collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    /// The resource of that URI, or else the first template that matches it, with its variables.
-    pub(crate) fn find_resource(&self, uri: &str) -> Result<Option<(Arc<Entry>, Object)>, RpcError> {
+    /// The resource of that URI, or else the first template that matches it.
+    pub(crate) fn resource_at(&self, uri: &str) -> Option<Arc<Entry>> {
+        self.match_resource(uri).map(|(entry, _)| entry)
+    }
+
+    fn match_resource(&self, uri: &str) -> Option<(Arc<Entry>, Result<Object, String>)> {
         if let Some(entry) = self.resources.get_by_uri(uri) {
-            return Ok(Some((entry, Object::new())));
+            return Some((entry, Ok(Object::new())));
         }
         let escaped = crate::protocol::uri::normalize_escapes(uri);
-        let found = self.templates.find_template(&escaped, |entry| {
-            Some((entry.clone(), entry.template.as_ref()?.matches_escaped(&escaped)?))
-        });
-        let Some((entry, variables)) = found else { return Ok(None) };
+        self.templates
+            .find_template(&escaped, |entry| Some((entry.clone(), entry.template.as_ref()?.matches_escaped(&escaped)?)))
+    }
+
+    /// The same with its variables. A hidden resource is not found, even if a template could serve its URI.
+    pub(crate) fn find_resource(
+        &self,
+        uri: &str,
+        policy: Policy<'_>,
+    ) -> Result<Option<(Arc<Entry>, Object)>, RpcError> {
+        let Some((entry, variables)) = self.match_resource(uri).filter(|(entry, _)| policy.knows(entry)) else {
+            return Ok(None);
+        };
         let refuse = |reason| {
             let message = format!("Invalid resource URI {}: {reason}", quoted(uri));
             RpcError::invalid_params(message).with_data(serde_json::json!({"uri": uri}))

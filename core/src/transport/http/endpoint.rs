@@ -18,6 +18,7 @@ use super::guard::{self, Guard};
 use super::http_sse::{self, SseStreams};
 use super::intake::{Intake, Posted, Taken};
 use super::media::{Accepted, accepted, check_content_type};
+use super::own_routes::OwnRoutes;
 use super::replay::{Replay, Resumed, StreamKind};
 use super::response::{self, EVENT_STREAM, JSON, Refusal, empty, events, json, not_allowed, refusal, refuse};
 use super::routes::{Routes, Target};
@@ -67,6 +68,7 @@ pub struct Endpoint {
     guard: Guard,
     intake: Intake,
     routes: Routes,
+    own_routes: OwnRoutes,
     sessions: Arc<SharedSessions>,
     /// The sessions that a stream keeps in use.
     streaming_sessions: Arc<Budget>,
@@ -97,10 +99,12 @@ impl Endpoint {
             }
         });
         let routes = Routes::new(options, dispatcher.config());
+        routes.check(&dispatcher.shared)?;
         let sessions = SharedSessions::start(&dispatcher);
         let streaming_sessions =
             dispatcher.shared.usage.budget("max_sessions", dispatcher.config().limits.max_sessions, 0);
         Ok(Self {
+            own_routes: OwnRoutes::new(dispatcher.clone()),
             dispatcher,
             streaming_sessions,
             guard,
@@ -125,6 +129,8 @@ impl Endpoint {
         B: Body<Data = Bytes> + Unpin,
     {
         let target = self.routes.find(path_of(&head));
+        let own = Routes::own(target, path_of(&head), &self.dispatcher.shared);
+        let target = target.filter(|_| own.is_empty());
         // Probes send any `Host` and no token, so they come before both checks.
         if let Some(response) = target.and_then(|target| probes::answer(&head.method, target, &self.dispatcher.calls)) {
             return response;
@@ -133,7 +139,12 @@ impl Endpoint {
             return refuse(refusal(StatusCode::FORBIDDEN, text));
         }
         let origin = head.headers.get(header::ORIGIN).cloned();
-        let mut response = self.route(target, head, body, &info).await.unwrap_or_else(refuse);
+        let mut response = if own.is_empty() {
+            self.route(target, head, body, &info).await
+        } else {
+            Box::pin(self.own_routes.serve(&own, head, body, &info, self.bearer(&info))).await
+        }
+        .unwrap_or_else(refuse);
         if let Some(origin) = origin {
             guard::share_with(origin, response.headers_mut());
         }
@@ -158,6 +169,11 @@ impl Endpoint {
         let _ = self.is_drained.subscribe().wait_for(|is_drained| *is_drained).await;
     }
 
+    fn bearer<'a>(&'a self, info: &'a ConnectionInfo) -> Option<Bearer<'a>> {
+        let authenticator = self.dispatcher.shared.authenticator.as_ref()?;
+        Some(Bearer { authenticator, path: self.routes.mcp_path(), info })
+    }
+
     async fn route<B>(
         &self,
         target: Option<Target>,
@@ -174,8 +190,7 @@ impl Endpoint {
             guard::answer_preflight(&head.headers, response.headers_mut());
             return Ok(response);
         }
-        let authenticator = self.dispatcher.shared.authenticator.as_ref();
-        let bearer = authenticator.map(|authenticator| Bearer { authenticator, path: self.routes.mcp_path(), info });
+        let bearer = self.bearer(info);
         let missing = || refusal(StatusCode::NOT_FOUND, format!("Not found; the MCP endpoint is {}", self.path()));
         match target {
             Some(Target::Mcp | Target::Metrics) => {}
@@ -308,7 +323,12 @@ impl Endpoint {
             self.sessions.pass_on(in_use).await.map_err(unavailable)?;
         }
 
-        let mut response = match awaited.first().await {
+        let first = awaited.first().await;
+        // A request that waited for a rule has changed its session only now.
+        if let Some(in_use) = awaited._session.as_ref().filter(|_| self.dispatcher.shared.registry.has_rules()) {
+            self.sessions.pass_on(in_use).await.map_err(unavailable)?;
+        }
+        let mut response = match first {
             // Proxies and clients give up on a response that is silent for long.
             Err(_) if takes_events => self.request_stream(awaited, None),
             Err(_) => response::late_json(awaited),
@@ -356,7 +376,7 @@ impl Endpoint {
             return Err(refusal(StatusCode::NOT_ACCEPTABLE, format!("Accept must admit {EVENT_STREAM}")));
         }
         let session = &in_use.session;
-        session.set_filter(NotificationFilter::new(&self.dispatcher.shared, &caller));
+        session.set_filter(NotificationFilter::new(&self.dispatcher.calls, &caller, Some(session), None));
         let last_event = headers.get("last-event-id").and_then(|id| id.to_str().ok());
         let (kind, outbox, reader) = match last_event.map_or(Resumed::Afresh, |id| self.replay.resume(session, id)) {
             Resumed::Stream(kind, outbox, reader) => (kind, outbox, reader),

@@ -103,7 +103,7 @@ impl SseStreams {
         self.dispatcher.receive(Ok(payload), &mut peer, stream.outbox.slot());
         if let Some(opened) = peer.session.filter(|_| opens) {
             session.replace(opened.clone()).inspect(|earlier| earlier.detach());
-            opened.set_filter(NotificationFilter::new(&self.dispatcher.shared, &peer.caller));
+            opened.set_filter(NotificationFilter::new(&self.dispatcher.calls, &peer.caller, Some(&opened), None));
             opened.attach(stream.outbox.slot(), &self.dispatcher.shared.hub);
         }
         Ok(empty(StatusCode::ACCEPTED))

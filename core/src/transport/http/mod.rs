@@ -9,6 +9,7 @@ mod intake;
 mod listener;
 mod location;
 mod media;
+mod own_routes;
 mod probes;
 mod replay;
 mod response;

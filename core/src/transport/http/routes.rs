@@ -2,6 +2,9 @@
 
 use super::{HttpOptions, METADATA_PATH, tidy_path};
 use crate::config::Config;
+use crate::server::routes::MatchedRoute;
+use crate::server::shared::Shared;
+use crate::util::error::Error;
 
 /// A path that a host with a router of its own must pass to the [`Endpoint`](super::Endpoint).
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,12 +63,39 @@ impl Routes {
         listed.or_else(|| path.contains(METADATA_PATH).then_some(Target::Metadata))
     }
 
+    /// The server's own routes at a path where `find` gave `target`. They take the place of a probe.
+    pub(super) fn own(target: Option<Target>, path: &str, shared: &Shared) -> Vec<MatchedRoute> {
+        let is_probe = matches!(target, Some(Target::Liveness | Target::Readiness));
+        let mut routes = if is_probe || target.is_none() { shared.routes_at(path) } else { Vec::new() };
+        routes.retain(|route| !is_probe || route.variables.as_ref().is_ok_and(|variables| variables.is_empty()));
+        routes
+    }
+
+    /// Fails if one of the server's own routes could never be reached.
+    pub(super) fn check(&self, shared: &Shared) -> Result<(), Error> {
+        let is_kept = |path: &str| !matches!(self.find(path), None | Some(Target::Liveness | Target::Readiness));
+        match shared.route_paths().into_iter().find(|(path, _)| is_kept(path)) {
+            Some((path, _)) => {
+                Err(Error::Invalid(format!("route {path:?} has a path that the endpoint itself serves")))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn mcp_path(&self) -> &str {
         &self.0[0].0
     }
 
-    pub(crate) fn list(&self) -> Vec<Route> {
+    pub(crate) fn list(&self, shared: &Shared) -> Vec<Route> {
         let is_public = |target| matches!(target, Target::Metadata | Target::Liveness | Target::Readiness);
-        self.0.iter().map(|(path, target)| Route { path: path.clone(), is_public: is_public(*target) }).collect()
+        let mut routes: Vec<_> =
+            self.0.iter().map(|(path, target)| Route { path: path.clone(), is_public: is_public(*target) }).collect();
+        for (path, is_public) in shared.route_paths() {
+            match routes.iter_mut().find(|route| route.path == path) {
+                Some(route) => route.is_public &= is_public,
+                None => routes.push(Route { path, is_public }),
+            }
+        }
+        routes
     }
 }

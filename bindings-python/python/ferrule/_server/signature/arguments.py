@@ -16,7 +16,7 @@ from typing_extensions import NotRequired, TypedDict
 from ferrule._model.exceptions import InvalidArguments, own_error
 from ferrule._native import Call
 from ferrule._server.signature.core_schemas import Node, has_hook, walk, without_prebuilt
-from ferrule._server.signature.guards import guarded
+from ferrule._server.signature.guards import guarded, preferring_text
 from ferrule._server.signature.hints import OMITTED, Schema
 from ferrule._server.signature.schemas import input_schema, listed_name
 from ferrule._server.signature.unions import bounded_validator, multiplies_work
@@ -86,6 +86,8 @@ class _Validators:
     """Built at the first call, so that a tool that is never called costs no more than its schema."""
 
     def __init__(self, schema: Node, refuses_unknown: bool) -> None:
+        if any(node["type"] == "bytes" for node in walk(schema)):
+            schema = preferring_text(schema)
         self._schema, self._refuses_unknown = schema, refuses_unknown
         # What can take pydantic very long is shown to the core first, which bounds its own work.
         is_risky = multiplies_work(schema) or any(map(_may_backtrack, walk(schema)))

@@ -69,6 +69,18 @@ def _guarded(node: Node, *, config: Any, is_exact: bool, refuses_unknown: bool) 
     return copy
 
 
+def preferring_text(node: Node) -> Node:
+    """Reading JSON, pydantic gives a string to whichever of `bytes` and `str` comes first. Text should stay text."""
+    copy = with_children(node, preferring_text)
+    if node["type"] == "union" and node.get("mode") != "left_to_right":
+        copy["choices"] = sorted(copy["choices"], key=_is_bytes)
+    return copy
+
+
+def _is_bytes(choice: Any) -> bool:
+    return bool((choice[0] if isinstance(choice, tuple) else choice)["type"] == "bytes")
+
+
 def _after(check: Callable[[Any], Any], node: Any) -> Node:
     return dict(core_schema.no_info_before_validator_function(check, node))
 
