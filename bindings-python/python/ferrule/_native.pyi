@@ -23,6 +23,7 @@ __all__ = [
     "gather_replies",
     "plain_json",
     "protect_stdio",
+    "request_span",
     "run_cli",
 ]
 
