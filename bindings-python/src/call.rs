@@ -55,11 +55,13 @@ impl Call {
     }
 }
 
-/// Runs `work` on behalf of a `Call`'s caller or of a principal in its wire form. With neither, the core decides.
+/// Runs `work` on behalf of a `Call`'s caller, of a principal in its wire form, or with `True` of the program.
+/// With none of them, the core decides.
 pub(crate) fn on_behalf_of<T>(sender: Option<&Bound<'_, PyAny>>, work: impl FnOnce() -> T) -> PyResult<T> {
     let Some(sender) = sender else { return Ok(work()) };
     let identity: Identity = match sender.cast::<Call>() {
         Ok(call) => call.get().context.identity().clone(),
+        Err(_) if sender.is_instance_of::<pyo3::types::PyBool>() => Identity::Local,
         Err(_) => from_python::<Principal>(sender)?.into(),
     };
     Ok(identity.run(work))
@@ -240,6 +242,11 @@ impl Call {
     #[getter]
     fn cancelled(&self) -> bool {
         self.context.is_cancelled()
+    }
+
+    #[getter]
+    fn is_task(&self) -> bool {
+        self.context.is_task()
     }
 
     #[getter]

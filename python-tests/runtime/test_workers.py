@@ -97,3 +97,21 @@ def test_a_paused_call_resumes_although_every_worker_waits_for_its_lock():
             assert waiting.acquire(timeout=PATIENCE)
         pipe.send(accept(question))
         assert sorted(text_of(pipe.receive()) for _ in range(3)) == ["accept", "read", "read"]
+
+
+def test_a_tool_that_can_be_a_task_keeps_its_place_when_it_is_not_one():
+    server, running, seen = Server("desk", max_workers=1), [], []
+
+    @server.tool(task=True)
+    def count() -> None:
+        running.append(None)
+        time.sleep(0.01)  # Gives another call the chance to overlap.
+        seen.append(len(running))
+        running.pop()
+
+    with piped(server) as pipe:
+        for _ in range(8):
+            pipe.send(call("count"))
+        for _ in range(8):
+            pipe.receive()
+    assert seen == [1] * 8

@@ -36,4 +36,10 @@ for my $name ('wipe', sort keys %ways) {
     like call($name, principal => { subject => 'ann' }), qr/the scope wipe/, "$name has only its scopes";
 }
 
+$server->register_tool(
+    name => 'lost',
+    code => sub (@) { $loop->delay_future(after => 0)->then(sub (@) { $server->request_async(@wipe) }) },
+);
+like call('lost', principal => { subject => 'ann' }), qr/name the principal/, 'code that has lost its caller has no scopes';
+
 done_testing;

@@ -97,7 +97,7 @@ impl Authenticator {
     /// Holds an identity that the host vouches for to the same rules as a token's.
     pub(crate) fn admit(&self, identity: Identity) -> Result<Identity, RpcError> {
         let principal = match identity {
-            Identity::Local => return Ok(identity),
+            Identity::Local | Identity::Unknown => return Ok(identity),
             Identity::Anonymous => {
                 return Err(RpcError::invalid_request("This server has auth, and the message came with no principal"));
             }
@@ -107,7 +107,7 @@ impl Authenticator {
             return Err(RpcError::invalid_request("The principal's credentials have expired"));
         }
         if !principal.has_scopes(&self.settings.required_scopes) {
-            return Err(insufficient_scope(Some(&principal), &self.settings.required_scopes));
+            return Err(insufficient_scope(&Identity::Principal(principal), &self.settings.required_scopes));
         }
         Ok(Identity::Principal(principal))
     }

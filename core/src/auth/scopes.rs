@@ -11,13 +11,17 @@ use crate::protocol::{Principal, RpcError};
 pub(crate) fn permits(caller: &Caller, needed: &[String]) -> bool {
     match &caller.identity {
         Identity::Local => true,
-        Identity::Anonymous => needed.is_empty(),
+        Identity::Anonymous | Identity::Unknown => needed.is_empty(),
         Identity::Principal(principal) => principal.has_scopes(needed),
     }
 }
 
-pub(crate) fn insufficient_scope(principal: Option<&Principal>, needed: &[String]) -> RpcError {
-    let advice = if principal.is_none() { ", and this server has no auth setting" } else { "" };
+pub(crate) fn insufficient_scope(identity: &Identity, needed: &[String]) -> RpcError {
+    let advice = match identity {
+        Identity::Anonymous => ", and this server has no auth setting",
+        Identity::Unknown => ", and the call was made outside its caller's context; name the principal",
+        _ => "",
+    };
     let message = format!("This needs a token with the scope {}{advice}", needed.join(" and "));
     RpcError::invalid_request(message).with_data(json!({"requiredScopes": needed}))
 }

@@ -141,7 +141,7 @@ impl Default for ClientOptions {
             roots: None,
             log_level: None,
             host_tag: 0,
-            identity: Identity::current().unwrap_or_default(),
+            identity: Identity::implied(),
         }
     }
 }

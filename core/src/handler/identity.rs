@@ -1,6 +1,7 @@
 //! On whose behalf a request is made.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::protocol::Principal;
 
@@ -14,6 +15,9 @@ pub enum Identity {
     Local,
     /// A caller without credentials. It has no scopes, and a server with `auth` refuses it.
     Anonymous,
+    /// Code outside any handler, in a process that serves others. It may be work that a handler has passed on, so it
+    /// has no scopes.
+    Unknown,
     /// A caller whose credentials were accepted.
     Principal(Arc<Principal>),
 }
@@ -22,7 +26,35 @@ tokio::task_local! {
     static CURRENT: Identity;
 }
 
+/// How many transports of this process have served anyone but the program itself.
+static EXPOSED: AtomicUsize = AtomicUsize::new(0);
+
+/// Held by each of those.
+pub(crate) struct Exposure(());
+
+impl Exposure {
+    pub(crate) fn new() -> Self {
+        EXPOSED.fetch_add(1, Ordering::SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for Exposure {
+    fn drop(&mut self) {
+        EXPOSED.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
 impl Identity {
+    /// For a request that is made here, and names nobody.
+    pub(crate) fn implied() -> Self {
+        Self::current().unwrap_or(if EXPOSED.load(Ordering::SeqCst) > 0 { Self::Unknown } else { Self::Local })
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Self::Anonymous | Self::Principal(_))
+    }
+
     /// The caller of the handler that is running here, if one is.
     pub fn current() -> Option<Self> {
         CURRENT.try_with(Self::clone).ok()

@@ -22,6 +22,7 @@ use tokio::sync::oneshot;
 pub use arguments::UncheckedArguments;
 pub(crate) use arguments::{Admitted, Arguments};
 pub use detached::invoke;
+pub(crate) use identity::Exposure;
 pub use identity::Identity;
 pub use intercept::intercept;
 pub(crate) use origin::Origin;
@@ -64,6 +65,10 @@ pub(crate) trait CallSink: Send + Sync {
     }
 
     fn close_stream(&self) {}
+
+    fn is_task(&self) -> bool {
+        false
+    }
 
     /// Whether the client is so far behind with reading that the call should not be started yet.
     fn is_held_back(&self) -> bool {
@@ -235,6 +240,11 @@ impl Context {
     /// outlast a proxy that limits how long a response takes. With any other client this does nothing.
     pub fn close_stream(&self) {
         self.sink.close_stream();
+    }
+
+    /// Whether the call runs as a task, so that no request waits for it.
+    pub fn is_task(&self) -> bool {
+        self.sink.is_task()
     }
 
     /// Whether the call was cancelled, ran out of time or outlived its server.

@@ -58,12 +58,13 @@ impl Connection {
     /// Like [`handle`](Self::handle), for a request of the newest revision from a client with no capabilities,
     /// unless `params._meta` names some. The rest of that `_meta` is kept too.
     /// It is made on behalf of the [current](Identity::current) handler's caller, or else of the program itself.
+    /// Once the process serves others, that has [no scopes](Identity::Unknown) unless it says `Identity::Local.run(..)`.
     pub fn request(&self, method: &str, params: &Json) -> Result<Reply, Error> {
         let members = Members::parse(params.as_str()).map_err(|_| Error::Invalid("params must be an object".into()))?;
         let given = members.given("_meta").map_or(Ok(Members::default()), Members::parse);
         let given = given.map_err(|_| Error::Invalid("params._meta must be an object".into()))?;
         self.handle_as(
-            Identity::current().unwrap_or_default(),
+            Identity::implied(),
             &jsonrpc::call(Some(&0.into()), method, |params| {
                 members.iter().filter(|(name, _)| *name != "_meta").for_each(|(name, raw)| params.raw(name, raw));
                 params.object("_meta", |meta| {
@@ -97,7 +98,7 @@ impl Connection {
 
     fn unnamed_sender(&self) -> Identity {
         let has_auth = self.pipe.dispatcher.config().auth.is_some();
-        Identity::current().unwrap_or(if has_auth { Identity::Anonymous } else { Identity::Local })
+        if has_auth { Identity::current().unwrap_or(Identity::Anonymous) } else { Identity::implied() }
     }
 
     fn deliver(&self, sender: Identity, message: &[u8], slot: Slot) -> Result<Option<RequestKey>, Error> {

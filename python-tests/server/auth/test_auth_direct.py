@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -72,6 +73,17 @@ def test_a_handler_gives_no_scopes_to_an_http_caller_of_a_server_without_auth(wa
             assert post(http.url, call(way)).status == 403
         with piped(server) as pipe:
             assert text_of(pipe.ask(call(way))) == "nobody"
+
+
+def test_a_thread_that_has_lost_its_caller_has_no_scopes_while_others_are_served():
+    with desk() as server, ThreadPoolExecutor(1) as pool:
+        server.register_tool(lambda name: pool.submit(server.call_tool, name).result().text, name="pass_on")
+        with server.start_http(port=0) as http:
+            assert text_of(post(http.url, call("pass_on", {"name": "who"}), bearer("ann")).json()) == "nobody"
+            refused = post(http.url, call("pass_on", {"name": "wipe"}), bearer("ann")).json()
+            assert "name the principal" in refused["error"]["message"]
+            assert pool.submit(server.call_tool, "wipe", principal=ROOT).result().text == "root"
+            assert server.call_tool("wipe").text == "nobody"
 
 
 def test_a_lifespan_that_a_handler_starts_acts_for_the_program():

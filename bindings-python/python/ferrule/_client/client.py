@@ -19,7 +19,7 @@ from ferrule._client.tracing import traced_request, transport_attributes
 from ferrule._client.unattributed import Unattributed
 from ferrule._model.questions import Elicit, Root, Sample
 from ferrule._model.results import PromptResult, ResourceResult, ToolResult
-from ferrule._runtime.request_scope import CURRENT_CALL, REQUEST_SCOPES, tokens
+from ferrule._runtime.request_scope import REQUEST_SCOPES, implied_sender, tokens
 from ferrule._runtime.service import Service
 from ferrule._runtime.shared import RuntimeRef
 from ferrule._runtime.tracing import configured_tracer
@@ -313,7 +313,7 @@ class _Connection:
 
     def __init__(self, target: object, options: dict[str, Any], driver: Driver, blocking: bool) -> None:
         self._tag = next(tokens)
-        self.core = _native.Client(target, options | {"host_tag": self._tag}, CURRENT_CALL.get())
+        self.core = _native.Client(target, options | {"host_tag": self._tag}, implied_sender())
         self.driver = driver
         self.unattributed: Unattributed | None = None
         self._blocking = blocking

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ferrule import _native
 from ferrule._model.auth import Principal, principal_to_wire
-from ferrule._runtime.request_scope import CURRENT_CALL, REQUEST_SCOPES, tokens
+from ferrule._runtime.request_scope import CURRENT_CALL, REQUEST_SCOPES, implied_sender, tokens
 from ferrule._runtime.shared import RuntimeRef, SharedRuntime
 from ferrule._runtime.table import HandlerTable
 from ferrule._util.awaitable import either, wait
@@ -59,7 +59,7 @@ class DirectCalls:
         read: Callable[[dict[str, Any]], T],
         principal: Principal | None,
     ) -> T:
-        sender = _sender(principal)
+        sender = implied_sender() if principal is None else principal_to_wire(principal)
 
         def send(connection: _native.Connection, tag: int) -> _native.Pending:
             return connection.request(tag, sender, method, plain(params))
@@ -117,12 +117,9 @@ class DirectCalls:
                 del REQUEST_SCOPES[tag]
 
 
-def _sender(principal: Principal | None) -> object:
-    return CURRENT_CALL.get() if principal is None else principal_to_wire(principal)
-
-
 def _handling(message: Any, principal: Principal | None) -> Send:
-    return lambda connection, tag: connection.handle(tag, _sender(principal), _encoded(message))
+    sender = CURRENT_CALL.get() if principal is None else principal_to_wire(principal)
+    return lambda connection, tag: connection.handle(tag, sender, _encoded(message))
 
 
 def _encoded(message: Any) -> bytes:

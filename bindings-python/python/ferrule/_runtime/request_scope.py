@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import MutableMapping
-from contextvars import Context, ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
 from ferrule._native import Call
@@ -17,3 +18,15 @@ REQUEST_SCOPES: dict[int, tuple[Scope | None, Context]] = {}
 CURRENT_CALL: ContextVar[Call | None] = ContextVar("ferrule_call", default=None)
 # One series for tags and all that a mailbox can wake, so that a number has one meaning.
 tokens = itertools.count(1)
+
+# A context that comes down from the main thread's would also show a handler's call. A plain thread's shows nothing.
+if threading.current_thread() is threading.main_thread():
+    CURRENT_CALL.set(None)
+
+
+def implied_sender() -> object:
+    """For the core: the running handler's call, True for the program itself, or None if there is no telling."""
+    try:
+        return copy_context()[CURRENT_CALL] or True
+    except KeyError:
+        return None

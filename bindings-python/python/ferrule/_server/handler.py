@@ -42,11 +42,12 @@ class Handler(Runner):
 
 
 class TaskHandler(Handler):
-    """A `def` tool that can be a task. Its thread does not count, or long tasks would starve ordinary calls."""
+    """A `def` tool that can be a task. As one, its thread does not count, or long tasks would starve ordinary calls."""
 
     def invoke(self, call: Call, executor: Executor) -> Any:
         return self.apply(self.read(call), Context(call, executor))
 
     def apply(self, arguments: dict[str, Any], context: Context) -> Any:
-        context._executor.pool.leave(lambda: context._call.cancelled)
+        if context._call.is_task:
+            context._executor.pool.leave(lambda: context._call.cancelled)
         return super().apply(arguments, context)

@@ -106,7 +106,7 @@ impl Exchange {
 
     /// Answers that the caller lacks some of these scopes.
     pub(crate) fn forbid(self, caller: &Caller, needed: &[String]) -> Option<RequestKey> {
-        let error = auth::insufficient_scope(caller.principal(), needed);
+        let error = auth::insufficient_scope(&caller.identity, needed);
         self.slot.reply(jsonrpc::error(Some(&self.key.id), &error), ReplyStatus::Forbidden);
         None
     }

@@ -17,6 +17,7 @@ pub(super) mod single_use;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use once_cell::sync::OnceCell;
 use tokio::runtime::Handle;
 
 use self::active::ActiveCall;
@@ -33,7 +34,7 @@ pub(crate) use self::shutdown::stopping;
 use super::registry::Entry;
 use super::shared::Shared;
 use crate::config::Config;
-use crate::handler::{Call, Kind, Request, Round};
+use crate::handler::{Call, Exposure, Identity, Kind, Request, Round};
 use crate::host::tags::Tags;
 
 pub(crate) struct Calls {
@@ -44,6 +45,8 @@ pub(crate) struct Calls {
     pub(crate) in_flight: InFlight,
     pub(crate) paused: PausedCalls,
     pub(crate) tags: Arc<Tags>,
+    /// Set at the first call from outside.
+    exposure: OnceCell<Exposure>,
     pub(crate) is_on_stdio: AtomicBool,
     pub(crate) shutdown: Arc<Shutdown>,
 }
@@ -61,6 +64,7 @@ impl Calls {
             in_flight,
             paused,
             tags: Arc::default(),
+            exposure: OnceCell::new(),
             is_on_stdio: AtomicBool::new(false),
             shutdown,
         })
@@ -68,6 +72,13 @@ impl Calls {
 
     pub(super) fn config(&self) -> &Config {
         &self.shared.config
+    }
+
+    /// Notes whom the next handler runs for.
+    pub(super) fn note_caller(&self, identity: &Identity) {
+        if identity.is_remote() {
+            self.exposure.get_or_init(Exposure::new);
+        }
     }
 
     /// Gives a request to its handler, unless there is no room for it.

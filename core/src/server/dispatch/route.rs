@@ -130,6 +130,7 @@ fn start(
     inbound: &Inbound<'_>,
     exchange: Exchange,
 ) -> Option<RequestKey> {
+    dispatcher.calls.note_caller(&request.caller.identity);
     match tasks::applies(entry.task, round.as_ref(), inbound) {
         Ok(false) => dispatcher.calls.start(entry, request, round, exchange),
         Ok(true) => dispatcher.tasks.start(entry, request, round, exchange),

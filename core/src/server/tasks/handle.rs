@@ -107,6 +107,10 @@ impl CallSink for TaskHandle {
         Some(Box::new(self.origin.clone()))
     }
 
+    fn is_task(&self) -> bool {
+        true
+    }
+
     fn cancellation(&self) -> &Cancellation {
         &self.cancellation
     }

@@ -179,7 +179,7 @@ impl Tasks {
         let task = store.read::<Task>(&record::key(id), None).await?;
         let Some(task) = task.filter(|task| task.owner.as_deref() == caller.subject()) else { return Ok(None) };
         if !auth::permits(caller, &task.scopes) {
-            return Err(auth::insufficient_scope(caller.principal(), &task.scopes));
+            return Err(auth::insufficient_scope(&caller.identity, &task.scopes));
         }
         if task.end.is_some() || self.runs_here(id) {
             return Ok(Some(task));

@@ -12,6 +12,7 @@ use super::body::ReplyBody;
 use super::response::{self, not_allowed, refusal, refuse};
 use super::{ConnectionInfo, location};
 use crate::auth::{self, Authenticator, Denial};
+use crate::handler::Identity;
 use crate::protocol::{Principal, RpcError};
 
 /// The name of the protected-resource metadata. A challenge names it below the endpoint, since whatever routes
@@ -60,7 +61,7 @@ impl Bearer<'_> {
         })?;
         let settings = &self.authenticator.settings;
         if !principal.has_scopes(&settings.required_scopes) {
-            let error = auth::insufficient_scope(Some(&principal), &settings.required_scopes);
+            let error = auth::insufficient_scope(&Identity::Principal(principal), &settings.required_scopes);
             return Err(self.ask_for_scopes(refuse((StatusCode::FORBIDDEN, error)), headers, &[]).into());
         }
         match headers.get_mut(header::AUTHORIZATION).filter(|_| settings.expose_token) {

@@ -76,7 +76,7 @@ impl OwnRoutes {
             }
             if !auth::permits(&caller, route.scopes()) {
                 let response =
-                    refuse((StatusCode::FORBIDDEN, auth::insufficient_scope(caller.principal(), route.scopes())));
+                    refuse((StatusCode::FORBIDDEN, auth::insufficient_scope(&caller.identity, route.scopes())));
                 let Some(bearer) = bearer else { return Ok(response) };
                 return Ok(bearer.ask_for_scopes(response, &headers, route.scopes()));
             }
