@@ -9,16 +9,17 @@ use crate::util::budget::Budget;
 const HOUR: Duration = Duration::from_secs(3600);
 
 type Member = Pin<Box<dyn Future<Output = ()> + Send>>;
+type Join = Box<dyn Fn(&str, Inbox) -> Member>;
 
 struct Subject {
     store: Arc<dyn Store>,
-    join: Box<dyn Fn(&str, Inbox) -> Member>,
+    join: Join,
     _first: Member,
     _folder: tempfile::TempDir,
 }
 
 fn subjects(max_bytes: usize) -> Vec<Subject> {
-    let subject = |store, join: Box<dyn Fn(&str, Inbox) -> Member>, _folder| {
+    let subject = |store, join: Join, _folder| {
         let _first = join("first", Arc::new(|_| ()));
         Subject { store, join, _first, _folder }
     };
