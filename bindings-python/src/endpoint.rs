@@ -23,6 +23,11 @@ use crate::server::{Server, Serving};
 
 const USUAL_HEADERS: usize = 12;
 
+#[pyfunction]
+pub(crate) fn is_loopback(host: &str) -> bool {
+    ferrule_core::host::is_loopback(host)
+}
+
 #[pyclass(frozen, module = "ferrule._native")]
 pub(crate) struct Endpoint {
     core: Arc<ferrule_core::http::Endpoint>,

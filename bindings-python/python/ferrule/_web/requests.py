@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import ipaddress
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextvars import copy_context
 from typing import Any
 from urllib.parse import quote
 
-from ferrule._native import Endpoint, Exchange
+from ferrule._native import Endpoint, Exchange, is_loopback
 from ferrule._runtime.loop_adapter import LoopAdapter
 from ferrule._runtime.request_scope import REQUEST_SCOPES, Scope, tokens
 from ferrule._runtime.service import Service
@@ -112,7 +111,7 @@ class Requests:
 
     def _note_address(self, address: Any) -> None:
         self._address = address
-        self._on_loopback = bool(address) and _is_loopback(address[0])
+        self._on_loopback = bool(address) and is_loopback(str(address[0]))
         self._on_address(address)
 
     async def _stream(self, tag: int, request: _Request, send: Send) -> None:
@@ -159,12 +158,3 @@ async def _upload(request: _Request, loop: asyncio.AbstractEventLoop) -> None:
 
 
 _quoted = functools.lru_cache(maxsize=16)(functools.partial(quote, errors="replace"))
-
-
-@functools.lru_cache(maxsize=16)
-def _is_loopback(name: str) -> bool:
-    try:
-        address = ipaddress.ip_address(name)
-    except ValueError:
-        return name == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
