@@ -1,6 +1,7 @@
 """A result carries only the fields that its return annotation declares."""
 
 import collections
+import contextlib
 import dataclasses
 import json
 import random
@@ -14,7 +15,7 @@ import typing_extensions
 from pydantic import BaseModel, ConfigDict, Field, RootModel, SerializeAsAny, computed_field, model_serializer
 from pydantic.json_schema import SkipJsonSchema
 
-from ferrule import Image, ToolResult
+from ferrule import Image, Server, ToolResult
 from ferrule.types import CallToolResult
 from support import call, request
 
@@ -284,3 +285,22 @@ def generated(rng, depth):
 def test_generated_types(server, seed):
     hint, value, data = generated(random.Random(seed), 4)
     assert sent(server, value, hint) == data
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [(Public, [ROW]), (list[Public], ROW), (list[Public], {"users": [ROW]}), (Page[Public], {"items": {"a": ROW}})],
+)
+def test_a_result_of_the_wrong_shape_fails_and_shows_no_field(annotation, value):
+    def give():
+        return value
+
+    give.__annotations__["return"] = annotation
+    with contextlib.closing(Server("desk", mask_errors=False)) as server:
+        server.register_tool(give)
+        server.register_tool(give, name="bare", output_schema=False)
+        server.register_resource(give, "desk://row")
+        for message in [call("give"), call("bare"), request("resources/read", uri="desk://row")]:
+            response = server.handle(message)
+            assert "error" in response or response["result"]["isError"]
+            assert "hush" not in json.dumps(response)

@@ -151,6 +151,7 @@ ROWS = [{"name": "a", "size": 1.5}, {"name": "b", "size": None}]
         (FRAME[["name", "size"]].set_index("name"), None, ROWS),
         (FRAME, list[Row], ROWS),
         (FRAME["name"].value_counts(), None, {"a": 1, "b": 1}),
+        (pandas.Series([5, 5, 1]).value_counts(), None, {"5": 2, "1": 1}),
         (FRAME["name"], list[str], ["a", "b"]),
         (Timed(at="2030-01-02"), Timed, {"at": 2030}),
         (Unset(), Unset, {"a": None, "b": "auto", "row": None}),
@@ -259,3 +260,10 @@ def test_a_class_that_is_imported_only_for_type_checkers(server, tmp_path, monke
     refused = server.call_tool("unknown")
     assert refused.is_error and "hush" not in refused.text
     assert "define or import 'Unknown' at run time" in caplog.text
+
+
+@pytest.mark.parametrize("value", [pandas.Series([4, 5], ["a", "a"]), pandas.DataFrame([[4, 5]], columns=["a", "a"])])
+def test_a_table_that_json_would_lose_part_of_fails(server, caplog, value):
+    server.register_tool(lambda: value, name="give")
+    assert server.call_tool("give").is_error
+    assert "JSON would keep only one" in caplog.text

@@ -5,11 +5,12 @@ import http.client
 import json
 from urllib.parse import urlsplit
 
+import fastapi
 import pytest
 from fastapi import FastAPI
 from starlette.responses import JSONResponse
 
-from ferrule import Auth, HttpResponse, Principal, RateLimit, Server, ToolError, current_context
+from ferrule import Auth, Depends, HttpResponse, Principal, RateLimit, Server, ToolError, current_context
 from support import PATIENCE, call, post, text_of
 from support.asgi import hosted
 from support.auth import bearer
@@ -141,3 +142,9 @@ def test_a_wrong_route_is_refused_at_once(server, arguments, problem):
     server.route("/taken")(lambda request: None)
     with pytest.raises(ValueError, match=problem):
         server.route(**arguments)(lambda request: None)
+
+
+@pytest.mark.parametrize("mark", [Depends(print), fastapi.Depends(print), fastapi.Security(print)])
+def test_a_dependency_that_would_never_run_is_refused(server, mark):
+    with pytest.raises(TypeError, match="cannot use Depends"):
+        server.route("/orders")(lambda request, user=mark: None)

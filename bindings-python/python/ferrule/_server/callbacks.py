@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from ferrule._model.http import HttpRequest, response_to_wire
 from ferrule._server.context import Context
+from ferrule._server.dependencies import Dependency
 from ferrule._server.handler import Handler
 from ferrule._server.signature import Signature
 from ferrule._util.awaitable import is_pending
@@ -50,9 +51,15 @@ def _handler(
     write: Callable[[Any, Context], Any],
 ) -> Handler:
     try:
-        inspect.signature(function).bind(*parameters)
+        signature = inspect.signature(function)
+        signature.bind(*parameters)
     except TypeError:
         raise TypeError(f"{getattr(function, '__name__', function)} must take ({', '.join(parameters)})") from None
+    # A check of access that is written as a dependency must not be skipped in silence.
+    for name, parameter in signature.parameters.items():
+        marks = [parameter.default, *getattr(parameter.annotation, "__metadata__", ())]
+        if any(isinstance(mark, Dependency) or type(mark).__name__ in ("Depends", "Security") for mark in marks):
+            raise TypeError(f"{name!r}: a route or a rule cannot use Depends; call that function in its body")
 
     async def settled(value: Awaitable[Any], ctx: Context) -> Any:
         return write(await value, ctx)

@@ -22,14 +22,25 @@ def builtin(value: Any, *, as_list: bool = False, as_dict: bool = False) -> Any:
 
 
 def _from_pandas(table: Any, as_list: bool, as_dict: bool) -> Any:
-    has_labels = any(table.index.names) or table.index.dtype.kind != "i"
+    has_labels = any(table.index.names) or table.index.dtype.kind != "i" or _is_counts(table)
+    if table.ndim == 2 and table.columns.has_duplicates:
+        raise ValueError("the data frame has two columns with one name, and JSON would keep only one")
     if table.ndim == 2 and has_labels and not as_dict:
         table = table.reset_index(drop=all(name in table.columns for name in table.index.names))
     # NaN is how pandas says that a value is missing.
     table = table.astype(object).where(table.notna(), None)
     if as_dict or (table.ndim == 1 and has_labels and not as_list):
+        if table.ndim == 1 and table.index.has_duplicates:
+            raise ValueError("the series has a label twice, and JSON would keep only one; use reset_index()")
         return table.to_dict()
     return table.tolist() if table.ndim == 1 else table.to_dict("records")
+
+
+def _is_counts(table: Any) -> bool:
+    """Whether `value_counts` made it, so that even integers in its index are data and not positions."""
+    return bool(
+        table.ndim == 1 and table.name in ("count", "proportion") and type(table.index).__name__ != "RangeIndex"
+    )
 
 
 def written(value: Any) -> Any:

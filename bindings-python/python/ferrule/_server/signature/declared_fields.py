@@ -54,6 +54,13 @@ class Shape:
 _ANY = Shape()
 
 
+def _misplaced(value: Any, declared: type[Any]) -> Any:
+    """Nothing says which fields belong in a list where a dict was declared, or the reverse, so it is not sent."""
+    if value and type(value) in (dict, list):
+        raise ValueError(f"the result has a {type(value).__name__} where its annotation has a {declared.__name__}")
+    return value
+
+
 class _Leaf(Shape):
     """A type that declares no fields, and is left as it was written."""
 
@@ -89,8 +96,10 @@ class _Collection(Shape):
         return depth and keys + sum(shape.kept(item, depth - 1) for shape, item in self._items(value))
 
     def trim(self, value: Any) -> Any:
-        if type(value) is not self._kind or not self.has_records:
+        if not self.has_records:
             return value
+        if type(value) is not self._kind:
+            return _misplaced(value, self._kind)
         items = [shape.trim(item) for shape, item in self._items(value)]
         return dict(zip(value, items, strict=True)) if isinstance(value, dict) else items
 
@@ -146,7 +155,7 @@ class _Record(Shape):
 
     def trim(self, value: Any) -> Any:
         if type(value) is not dict:
-            return value
+            return _misplaced(value, dict)
         declared = self._declared(value)
         # Something else altogether, such as {"error": ...}, must not pass as an empty success.
         if declared is not value and (missing := self._required - declared.keys()):
