@@ -75,3 +75,11 @@ def test_the_log_is_written_while_every_worker_is_busy(caplog):
         eventually(lambda: len(hung) == 2)
         assert post(url, call("ping")).status == 503
         eventually(lambda: "max_calls_in_flight" in caplog.text)
+
+
+@pytest.mark.parametrize("max_workers", [2, 3])
+def test_a_principals_share_comes_back_from_a_stuck_call(max_workers):
+    ada = bearer("ada")
+    with hanging(auth=Auth(tokens={"ada": "ada"}), max_workers=max_workers) as (url, hung, _):
+        eventually(lambda: post(url, call("fetch"), ada).body() and len(hung) >= max_workers - 1)
+        assert text_of(post(url, call("ping"), ada).json()) == "pong"

@@ -52,6 +52,8 @@ class Pool:
         # For each thread whose handler has read `ctx.cancelled`, whether it knows by now that it must end.
         self._told: dict[threading.Thread, bool] = {}
         self._stuck = StuckCalls(most)
+        # With two places, one call is a principal's whole share, so a stuck one shows in nothing else.
+        self._always_monitors = most == _USUAL_THREADS
         self._monitor: threading.Thread | None = None
         self._monitor_ends = threading.Event()
         mailbox.share_workers(most)
@@ -64,7 +66,7 @@ class Pool:
         with self._lock:
             if self._spare or self._stopped:
                 return
-            if (is_full := self._is_full()) or len(self._threads) >= _USUAL_THREADS:
+            if (is_full := self._is_full()) or len(self._threads) >= _USUAL_THREADS or self._always_monitors:
                 self._start_monitor()
             if is_full:
                 return
@@ -154,7 +156,8 @@ class Pool:
     def _run_monitor(self) -> None:
         while not self._monitor_ends.wait(_MONITOR_SECONDS):
             with self._lock:
-                if self._spare and len(self._threads) <= _USUAL_THREADS and not self._stuck.replaced:
+                is_calm = self._spare and len(self._threads) <= _USUAL_THREADS and not self._stuck.replaced
+                if is_calm and not self._always_monitors:
                     self._stuck.update({})
                     self._monitor = None
                     return
