@@ -1,5 +1,6 @@
 """`max_workers` holds, whatever ran before."""
 
+import functools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ferrule import Context, Server
-from support import PATIENCE, call, initialize, older, piped, text_of
+from support import PATIENCE, call, eventually, initialize, older, piped, request, text_of
+from support.tasks import WITH_TASKS
 
 
 def counting(max_workers):
@@ -67,10 +69,14 @@ def test_the_limit_holds_for_direct_calls_from_many_threads(tool, steps):
 
 def test_the_limit_holds_after_tasks():
     server, seen = counting(1)
-    together = threading.Barrier(8)
+    together = threading.Barrier(9)
     server.register_tool(lambda: together.wait(PATIENCE), name="meet", task=True)
     with piped(server) as pipe:
-        assert sorted(int(text_of(reply)) for reply in send_all(pipe, [call("meet") for _ in range(8)])) == [*range(8)]
+        started = send_all(pipe, [call("meet", capabilities=WITH_TASKS) for _ in range(8)])
+        together.wait(PATIENCE)
+        for reply in started:
+            look = functools.partial(request, "tasks/get", capabilities=WITH_TASKS, taskId=reply["result"]["taskId"])
+            eventually(lambda look=look: pipe.ask(look())["result"]["status"] == "completed")
         send_all(pipe, [call("work") for _ in range(40)])
     assert seen == [1] * 40
 
