@@ -99,4 +99,4 @@ def test_a_quiet_call_outlasts_the_proxys_read_timeout(serve, tmp_path):
     for stream in streams:
         assert stream.headers["content-type"] == "text/event-stream"
         assert "no-store" in stream.headers["cache-control"]
-        assert text_of(json.loads(stream.text.partition("data:")[2])) == "at last"
+        assert text_of(json.loads(stream.text.rpartition("data:")[2])) == "at last"
