@@ -145,9 +145,10 @@ class _Watchdog:
 
     def stop_listening(self) -> None:
         earlier, self._earlier = self._earlier, None
-        # Somebody else may have taken the descriptor meanwhile, and keeps it.
-        if earlier is not None and (current := signal.set_wakeup_fd(earlier)) != self._writer.fileno():
-            signal.set_wakeup_fd(current)
+        if earlier is not None:
+            # Somebody else may have taken the descriptor meanwhile, and keeps it. uvloop does, and closes `earlier`.
+            current = signal.set_wakeup_fd(-1)
+            signal.set_wakeup_fd(earlier if current == self._writer.fileno() else current)
 
     def close(self) -> None:
         if self in _watchdogs:
