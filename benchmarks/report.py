@@ -36,7 +36,9 @@ def gains_range(results: Results) -> str:
 
 
 def gains_table(results: Results) -> str:
-    servers, lines = ("def", *HAND_WRITTEN), []
+    heads = {"def": "Gain, def", "rust": "Rust", "c": "C", "perl": "Perl"}
+    servers = [server for server in heads if any(server in gain.ratios(results) for gain in GAINS)]
+    lines = []
     for gain in GAINS:
         if ratios := gain.ratios(results):
             costs = [
@@ -45,7 +47,7 @@ def gains_table(results: Results) -> str:
             cells = [number(ratios[server]) if server in ratios else "" for server in servers]
             missed = [server for server, ratio in ratios.items() if not gain.holds(server, ratio)]
             lines.append([gain.title, *costs, *cells, f"{gain.target:g}", _verdict(missed)])
-    return _table(["One call", "mcp, µs", "def, µs", "Gain, def", "Rust", "C", "Perl", "Target", "Holds"], lines)
+    return _table(["One call", "mcp, µs", "def, µs", *(heads[each] for each in servers), "Target", "Holds"], lines)
 
 
 def figures_table(results: Results) -> str:
