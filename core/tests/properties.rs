@@ -109,10 +109,10 @@ const ODD_VALUES: [&str; 9] = [
 ];
 
 #[test]
-fn long_arguments_fare_as_the_same_short_ones_do() {
+fn arguments_fare_alike_as_a_tree_and_as_short_or_long_text() {
     let mut random = Rng::with_seed(7);
-    let server = quiet_server();
-    let connection = server.connect().unwrap();
+    let (server, with_trees) = (quiet_server(), quiet_server());
+    let (connection, to_trees) = (server.connect().unwrap(), with_trees.connect().unwrap());
     let (mut admitted, mut cut_short) = (0, 0);
     for _ in 0..300 {
         let list = json!({"type": "array", "items": any_schema(&mut random, 2)});
@@ -120,11 +120,16 @@ fn long_arguments_fare_as_the_same_short_ones_do() {
         let seen = async |call: Context| {
             Ok(format!("{} {} {}", call.arguments_as::<Value>()?, call.arguments_json().to_value()?, call.arguments()))
         };
-        server.add_tool(Tool { input_schema, ..Tool::new("seen", "") }, handler(seen)).unwrap();
+        let mut tool = Tool { input_schema, ..Tool::new("seen", "") };
+        server.add_tool(tool.clone(), handler(seen)).unwrap();
+        // Only a tree is checked for this keyword.
+        tool.input_schema["maxProperties"] = 9.into();
+        with_trees.add_tool(tool, handler(seen)).unwrap();
         for _ in 0..12 {
-            let item = |random: &mut Rng| match random.u8(..4) {
+            let item = |random: &mut Rng| match random.u8(..5) {
                 0 => format!(r#"{{"a":{},"a":{}}}"#, any_value(random, 0), any_value(random, 0)),
                 1 => pick(random, &ODD_VALUES).into(),
+                2 => format!(r#"{{"b":[{}]}}"#, pick(random, &ODD_VALUES)),
                 _ => any_value(random, 2).to_string(),
             };
             let mut items = vec![item(&mut random); pick(&mut random, &[1, 20])];
@@ -132,6 +137,7 @@ fn long_arguments_fare_as_the_same_short_ones_do() {
             let other = if random.u8(..4) == 0 { format!(r#""a":{},"#, item(&mut random)) } else { String::new() };
             let members = format!(r#"{other}"list":[{}]"#, items.join(","));
             let short = result_for(&connection, &format!("{{{members}}}"));
+            assert_eq!(short, result_for(&to_trees, &format!("{{{members}}}")), "{members} under {list}");
             let long = result_for(&connection, &format!("{{{members}{:9000}}}", ""));
             // What cannot be parsed is a protocol error, unless the first items have been refused already.
             assert!(short == long || (short.is_null() && long["isError"] == true), "{members} under {list}: {long}");
@@ -139,6 +145,7 @@ fn long_arguments_fare_as_the_same_short_ones_do() {
             cut_short += usize::from(short.to_string().contains("and more"));
         }
         server.remove_tool("seen");
+        with_trees.remove_tool("seen");
     }
     assert!(admitted > 500 && cut_short > 200, "only {admitted} admitted and {cut_short} with many problems");
 }

@@ -273,14 +273,7 @@ impl Context {
 
     /// Waits until the call is cancelled.
     pub async fn cancelled(&self) {
-        std::future::poll_fn(|task| {
-            if self.is_cancelled() {
-                return Poll::Ready(());
-            }
-            self.on_cancel(task.waker());
-            Poll::Pending
-        })
-        .await;
+        self.sink.cancellation().wait().await;
     }
 
     #[cfg(feature = "proxy")]

@@ -127,7 +127,7 @@ impl Request {
         self.arguments.to_json()
     }
 
-    /// The arguments as a type of your own. For long ones this is much faster than [`arguments`](Self::arguments).
+    /// The arguments as a type of your own. This is faster than [`arguments`](Self::arguments).
     pub fn arguments_as<T: DeserializeOwned>(&self) -> Result<T, InvalidArguments> {
         let read = match self.arguments_text() {
             Some(text) => json::from_str(text.json().as_str()),

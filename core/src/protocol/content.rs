@@ -69,7 +69,7 @@ impl Content {
     pub(crate) fn write(&self, block: &mut ObjectWriter<'_>) {
         match &self.0 {
             Block::Text(text) => {
-                block.raw("type", r#""text""#);
+                block.verbatim(r#""type":"text""#);
                 block.string("text", text);
             }
             Block::Other(members) => write_members(members, block),

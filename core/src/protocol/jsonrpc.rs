@@ -1,12 +1,16 @@
 //! JSON-RPC 2.0 envelopes: reading them without copying, and writing them.
 
+use std::borrow::Cow;
+
+use smol_str::{SmolStr, ToSmolStr};
+
 use super::envelope::Envelope;
 use super::{Params, RpcError};
 use crate::util::json::{self, ObjectWriter, Scanner};
 
 /// A request's id, or a progress token, exactly as it was sent.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct RequestId(Box<str>);
+pub struct RequestId(SmolStr);
 
 impl RequestId {
     /// Takes raw JSON that is a string or a number.
@@ -33,15 +37,15 @@ impl From<&str> for RequestId {
 
 impl From<u64> for RequestId {
     fn from(number: u64) -> Self {
-        Self(number.to_string().into())
+        Self(number.to_smolstr())
     }
 }
 
 /// One message from a peer.
 #[derive(Debug)]
 pub(crate) enum Message<'a> {
-    Request { id: RequestId, method: String, params: Params<'a> },
-    Notification { method: String, params: Params<'a> },
+    Request { id: RequestId, method: Cow<'a, str>, params: Params<'a> },
+    Notification { method: Cow<'a, str>, params: Params<'a> },
     Response { id: Option<RequestId>, result: Result<&'a str, RpcError> },
 }
 
@@ -136,7 +140,7 @@ fn classify(envelope: Envelope<'_>, excess: Option<RpcError>) -> Result<Message<
     if members.string("jsonrpc").as_deref() != Some("2.0") {
         return refuse(RpcError::invalid_request(r#"A message needs "jsonrpc": "2.0""#));
     }
-    let Some(method) = members.string("method").map(String::from) else {
+    let Some(method) = members.string("method") else {
         return refuse(RpcError::invalid_request("A request needs a method that is a string"));
     };
     match id {
@@ -147,9 +151,9 @@ fn classify(envelope: Envelope<'_>, excess: Option<RpcError>) -> Result<Message<
 }
 
 fn envelope(id: Option<&RequestId>, fill: impl FnOnce(&mut ObjectWriter<'_>)) -> Vec<u8> {
-    let mut out = Vec::with_capacity(256);
+    let mut out = Vec::with_capacity(384);
     ObjectWriter::write(&mut out, |message| {
-        message.raw("jsonrpc", "\"2.0\"");
+        message.verbatim(r#""jsonrpc":"2.0""#);
         if let Some(id) = id {
             message.raw("id", id.as_json());
         }

@@ -1,4 +1,4 @@
-//! Long arguments that stay text, since many handlers never need their tree.
+//! Arguments that stay text, since many handlers never need their tree.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{ArgumentsText, Schema, explain, marks, portable};
 use crate::config::UnknownArguments;
 
-/// Shorter arguments are as quick to parse as to look over.
+/// From this length on, arguments with no array or object in them are mostly strings, which are best read only once.
 const LONG: usize = 1 << 10;
 
 /// What a handler takes.
@@ -50,10 +50,10 @@ impl Parameters {
         self.schema.problems_without_hooks(arguments)
     }
 
-    /// Admits long arguments without parsing them, if they are right as they are.
+    /// Admits arguments without parsing them, if they are right as they are.
     pub(crate) fn admit_as_text(&self, text: &str) -> Option<ArgumentsText> {
         let is_nested = || memchr::memchr2(b'[', b'{', &text.as_bytes()[1..]).is_some();
-        let is_worthwhile = text.len() >= LONG && !self.drops_unknown && !self.drops_blank && is_nested();
+        let is_worthwhile = !self.drops_unknown && !self.drops_blank && (text.len() < LONG || is_nested());
         is_worthwhile.then(|| self.schema.admit_as_text(text))?
     }
 

@@ -6,10 +6,11 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use super::graph::{Graph, Part, PartId, Union};
 use super::repair;
-use crate::util::json::{self, Tokens};
+use crate::util::json::{self, Notation, Tokens};
 
 /// How many parts may be entered at once. A host's thread can have a small stack.
 const DEEPEST: usize = 200;
@@ -33,6 +34,8 @@ pub(super) struct Outline {
     kinds: u8,
     /// Whether its own keywords take any value.
     is_empty: bool,
+    /// Whether they take any array or object of those kinds.
+    takes_any_contents: bool,
     /// Whether it has keywords besides `type` for the validator.
     has_tests: bool,
     /// For each of its properties.
@@ -75,6 +78,7 @@ impl Outline {
         Self {
             kinds,
             is_empty: kinds == u8::MAX && !has_tests && !has_children,
+            takes_any_contents: !has_tests && !has_children,
             has_tests,
             is_required,
             required: required.len(),
@@ -106,20 +110,19 @@ pub(super) enum Purpose {
 
 /// The place after the value, if it is sure to be valid. A repeated name is, only if each of its values is.
 pub(super) fn passes<'a>(graph: &Graph, outlines: &[Outline], text: &'a str, purpose: Purpose) -> Option<Tokens<'a>> {
-    let has = |escape| memchr::memmem::find(text.as_bytes(), escape).is_some();
     let mut skim = Skim {
         graph,
         outlines,
         purpose,
-        may_have_surrogates: has(b"\\ud") || has(b"\\uD"),
+        may_have_lone_surrogate: json::may_have_lone_surrogate(text),
         tokens: Tokens::new(text),
         bytes_left: MOST_READINGS * text.len(),
         name: None,
-        seen: Vec::new(),
+        seen: SmallVec::new(),
         depth: 0,
         unions: 0,
     };
-    let first = skim.next()?;
+    let first = skim.tokens.next()?;
     skim.value(Some(Graph::ROOT), first).map(|()| skim.tokens)
 }
 
@@ -127,26 +130,20 @@ struct Skim<'a, 'text> {
     graph: &'a Graph,
     outlines: &'a [Outline],
     purpose: Purpose,
-    may_have_surrogates: bool,
+    may_have_lone_surrogate: bool,
     tokens: Tokens<'text>,
+    /// How many more may be read again.
     bytes_left: usize,
     /// That of the current value, if it is a member.
     name: Option<&'text str>,
     /// Which properties have come, for each object that is open.
-    seen: Vec<bool>,
+    seen: SmallVec<[bool; 64]>,
     depth: usize,
     /// How many unions are around the current value.
     unions: usize,
 }
 
 impl<'text> Skim<'_, 'text> {
-    #[inline(always)]
-    fn next(&mut self) -> Option<&'text str> {
-        let token = self.tokens.next()?;
-        self.bytes_left = self.bytes_left.checked_sub(token.len())?;
-        Some(token)
-    }
-
     /// Passes over the value that starts with the token `first`. Without a part, any value will do.
     #[inline(always)]
     fn value(&mut self, id: Option<PartId>, first: &'text str) -> Option<()> {
@@ -166,9 +163,10 @@ impl<'text> Skim<'_, 'text> {
     fn combined(&mut self, id: PartId, first: &'text str) -> Option<()> {
         let (part, start) = (&self.graph[id], (self.tokens, self.name, self.seen.len()));
         let again = |skim: &mut Self, other: &PartId| {
+            let read = first.len() + skim.tokens.position() - start.0.position();
             (skim.tokens, skim.name) = (start.0, start.1);
             skim.seen.truncate(start.2);
-            skim.bytes_left = skim.bytes_left.checked_sub(first.len())?;
+            skim.bytes_left = skim.bytes_left.checked_sub(read)?;
             skim.value(Some(*other), first)
         };
         if !self.outlines[id].is_empty {
@@ -186,22 +184,43 @@ impl<'text> Skim<'_, 'text> {
         let (kinds, has_tests) =
             id.map_or((u8::MAX, false), |id| (self.outlines[id].kinds, self.outlines[id].has_tests));
         let (kind, is_plain) = match first.as_bytes() {
-            b"{" if kinds & OBJECT != 0 => return self.deeper(|skim| skim.members(id)),
-            b"[" if kinds & ARRAY != 0 => return self.deeper(|skim| skim.items(id)),
-            b"{" | b"[" => return None,
-            [b'"', ..] => (STRING, !self.may_have_surrogates),
+            b"{" | b"[" if kinds & if first == "{" { OBJECT } else { ARRAY } == 0 => return None,
+            b"{" | b"[" if self.is_free(id) => return self.any_contents(),
+            b"{" => return self.deeper(|skim| skim.members(id)),
+            b"[" => return self.deeper(|skim| skim.items(id)),
+            [b'"', ..] => (STRING, !self.may_have_lone_surrogate),
             [b'n', ..] => (NULL, true),
             [b't' | b'f', ..] => (BOOLEAN, true),
             b"-0" => (FRACTION, false),
-            [_, rest @ ..] if rest.iter().all(u8::is_ascii_digit) => (INTEGER, rest.len() + 1 < FEW_DIGITS),
-            digits => (FRACTION, self.is_plain_fraction(digits)),
+            digits => match self.tokens.notation {
+                Notation::Integer => (INTEGER, digits.len() < FEW_DIGITS),
+                Notation::Fraction => (FRACTION, digits.len() < 2 * FEW_DIGITS && !self.may_become_integer()),
+                Notation::Exponent => (FRACTION, false),
+            },
         };
         (kinds & kind != 0 && ((is_plain && !has_tests) || self.scalar(id, first))).then_some(())
     }
 
-    fn is_plain_fraction(&self, digits: &[u8]) -> bool {
-        let is_in_range = digits.len() < 2 * FEW_DIGITS && !digits.iter().any(|byte| matches!(byte, b'e' | b'E'));
-        is_in_range && !self.may_become_integer()
+    /// Whether only a number that is out of range could keep the contents of an array or an object from passing.
+    fn is_free(&self, id: Option<PartId>) -> bool {
+        id.is_none_or(|id| self.outlines[id].takes_any_contents) && self.unions == 0 && !self.may_have_lone_surrogate
+    }
+
+    fn any_contents(&mut self) -> Option<()> {
+        let (mut tokens, mut depth) = (self.tokens, self.depth + 1);
+        while depth > self.depth {
+            let token = tokens.next().filter(|_| depth <= DEEPEST)?;
+            match token.as_bytes()[0] {
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth -= 1,
+                b'-' | b'0'..=b'9' if tokens.notation == Notation::Exponent || token.len() >= 2 * FEW_DIGITS => {
+                    self.scalar(None, token).then_some(())?;
+                }
+                _ => {}
+            }
+        }
+        self.tokens = tokens;
+        Some(())
     }
 
     /// Whether another branch might have `7.0` repaired here.
@@ -225,7 +244,7 @@ impl<'text> Skim<'_, 'text> {
     fn items(&mut self, id: Option<PartId>) -> Option<()> {
         let (least, most) = id.map_or((0, u64::MAX), |id| self.outlines[id].items);
         for position in 0.. {
-            let first = self.next()?;
+            let first = self.tokens.next()?;
             if first == "]" {
                 return (least..=most).contains(&(position as u64)).then_some(());
             }
@@ -241,7 +260,7 @@ impl<'text> Skim<'_, 'text> {
         self.seen.resize(base + listed.map_or(0, |(part, _)| part.properties.len()), false);
         let (mut expected, mut missing) = (0, listed.map_or(0, |(_, outline)| outline.required));
         loop {
-            let name = self.next()?;
+            let name = self.tokens.next()?;
             if name == "}" {
                 self.seen.truncate(base);
                 return (missing == 0).then_some(());
@@ -262,11 +281,11 @@ impl<'text> Skim<'_, 'text> {
                     missing -= usize::from(outline.is_required[index]);
                     (expected, inner) = (index + 1, Some(part.properties[index]));
                 }
-            } else if self.may_have_surrogates {
+            } else if self.may_have_lone_surrogate {
                 json::as_string(name)?;
             }
             self.name = Some(name);
-            let first = self.next()?;
+            let first = self.tokens.next()?;
             self.value(inner, first)?;
         }
     }

@@ -1,7 +1,7 @@
 //! A flag that is set once, and wakes those who watch it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
@@ -31,6 +31,18 @@ impl Cancellation {
         self.set.store(true, Ordering::Release);
         let watchers = std::mem::take(&mut *self.watchers.lock());
         watchers.into_iter().for_each(Waker::wake);
+    }
+
+    /// Waits until it is set.
+    pub(crate) async fn wait(&self) {
+        std::future::poll_fn(|task| {
+            if self.is_set() {
+                return Poll::Ready(());
+            }
+            self.watch(task.waker());
+            Poll::Pending
+        })
+        .await;
     }
 
     pub(crate) fn watch(&self, waker: &Waker) {

@@ -30,7 +30,7 @@ pub(super) enum Admission {
 }
 
 pub(crate) struct InFlight {
-    calls: Mutex<HashMap<RequestKey, Arc<ActiveCall>>>,
+    calls: Mutex<HashMap<RequestKey, Arc<ActiveCall>, ahash::RandomState>>,
     /// For a reader that waits for room.
     removed: Condvar,
     handled: Arc<Budget>,

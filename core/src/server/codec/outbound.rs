@@ -151,7 +151,10 @@ impl Outbound {
             }
             return;
         }
-        result.value("resultType", stamp.result_type.as_deref().unwrap_or("complete"));
+        match &stamp.result_type {
+            Some(name) => result.value("resultType", name),
+            None => result.verbatim(r#""resultType":"complete""#),
+        }
         if let Some(cache) = stamp.cache {
             result.value("ttlMs", &cache.ttl.as_millis());
             result.value("cacheScope", &cache.scope);

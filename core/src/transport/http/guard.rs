@@ -47,7 +47,7 @@ impl Guard {
     /// All that is checked for a page that a browser is sent to, from whatever origin.
     pub(super) fn check_host(&self, headers: &HeaderMap, on_loopback: bool) -> Result<(), String> {
         for host in headers.get_all(header::HOST).iter().filter(|_| on_loopback || !self.hosts.is_empty()) {
-            let host = String::from_utf8_lossy(host.as_bytes());
+            let host = host.to_str().map_or_else(|_| String::from_utf8_lossy(host.as_bytes()), Into::into);
             let listed =
                 |pattern: &String| matches(pattern, &host) || pattern.eq_ignore_ascii_case(without_port(&host));
             if !is_local(&host) && !self.hosts.iter().chain(&self.own_host).any(listed) {
@@ -89,7 +89,7 @@ fn matches(pattern: &str, value: &str) -> bool {
 }
 
 fn without_port(text: &str) -> &str {
-    text.rsplit_once(':').filter(|(_, port)| port.bytes().all(|b| b.is_ascii_digit())).map_or(text, |(name, _)| name)
+    text.trim_end_matches(|it: char| it.is_ascii_digit()).strip_suffix(':').unwrap_or(text)
 }
 
 fn is_local(authority: &str) -> bool {

@@ -96,7 +96,7 @@ fn dispatch(dispatcher: Arc<Dispatcher>, posted: Posted) -> Result<Taken, Refusa
     let Posted { bytes, caller, session, outbox, idle_streams } = posted;
     let mut payload = dispatcher.parse(&bytes);
     let method = match &payload {
-        Ok(Payload::Single(Message::Request { method, .. })) => Some(method.as_ref()),
+        Ok(Payload::Single(Message::Request { method, .. })) => Some(&**method),
         _ => None,
     };
     let (opens_session, expects_reply) = (method == Some("initialize"), method.is_some());

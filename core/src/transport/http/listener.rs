@@ -14,7 +14,6 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
 
 pub(super) use self::connections::Activity;
 use self::connections::{Connections, SEARCH_INTERVAL};
@@ -53,7 +52,6 @@ struct Listener {
     shares_socket: bool,
     /// Whether connections are served on the program's own runtime.
     is_hosted: bool,
-    is_closed: watch::Sender<bool>,
     /// Counts the open connections.
     open: Arc<Budget>,
 }
@@ -72,17 +70,9 @@ pub(crate) fn serve(shared: Arc<Shared>, options: &HttpOptions, handlers: Option
     let most = shared.config.limits.max_connections;
     let open = shared.usage.budget("max_connections", most, 0);
     dispatcher.calls.in_flight.connections.get_or_init(|| Budget::new(most, 0));
-    let (shares_socket, is_closed) = (options.listener_fd.is_some(), watch::Sender::new(false));
-    let listener = Arc::new(Listener {
-        endpoint,
-        shared,
-        stopper: stopper.clone(),
-        on_loopback,
-        shares_socket,
-        is_hosted,
-        is_closed,
-        open,
-    });
+    let shares_socket = options.listener_fd.is_some();
+    let listener =
+        Arc::new(Listener { endpoint, shared, stopper: stopper.clone(), on_loopback, shares_socket, is_hosted, open });
     Ok(Serving::spawn(io, stopper, dispatcher, listener.run(socket)).at(url, port))
 }
 
@@ -103,9 +93,11 @@ impl Listener {
                 () = self.endpoint.drain(true, self.stopper.grace_over()) => {}
                 () = self.accept(&socket, &mut connections) => {}
             }
-            self.close(socket);
+            drop(socket);
+            connections.close_all();
         } else {
-            self.close(socket);
+            drop(socket);
+            connections.close_all();
             self.endpoint.drain(false, self.stopper.grace_over()).await;
         }
         let flush_timed_out = async {
@@ -144,16 +136,6 @@ impl Listener {
                 self.make_room(connections).await;
             }
         }
-    }
-
-    /// Takes no more connections, and has each that is open end after its response.
-    fn close(&self, socket: Socket) {
-        drop(socket);
-        self.is_closed.send_replace(true);
-    }
-
-    async fn closed(&self) {
-        let _ = self.is_closed.subscribe().wait_for(|is_closed| *is_closed).await;
     }
 
     fn is_over_limit(&self) -> bool {
@@ -217,7 +199,7 @@ impl Listener {
         let ended = tokio::select! {
             biased;
             ended = &mut connection => ended,
-            () = self.closed() => {
+            () = activity.closing.wait() => {
                 std::pin::Pin::new(&mut connection).graceful_shutdown();
                 (&mut connection).await
             }

@@ -14,8 +14,13 @@ pub(super) struct Accepted {
 
 /// The most specific range that covers a type decides. Without any range, everything is taken.
 pub(super) fn accepted(headers: &HeaderMap) -> Accepted {
-    let values = headers.get_all(header::ACCEPT).iter().map(|value| value.as_bytes());
-    let ranges = values.flat_map(|value| value.split(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
+    let all = headers.get_all(header::ACCEPT);
+    let values = || all.iter().map(|value| value.as_bytes());
+    // What the specification tells every client to send.
+    if values().eq([b"application/json, text/event-stream"]) {
+        return Accepted { json: true, events: true };
+    }
+    let ranges = values().flat_map(|value| value.split(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
     let (mut json, mut events, mut has_ranges) = (None, None, false);
     for range in ranges.filter(|range| !range.is_empty()) {
         let mut parts = range.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);

@@ -7,7 +7,11 @@ use super::{Json, Scanner};
 /// The string that valid JSON stands for, if it is one.
 pub(crate) fn as_string(raw: &str) -> Option<Cow<'_, str>> {
     let inside = raw.strip_prefix('"')?.strip_suffix('"')?;
-    if inside.contains('\\') { serde_json::from_str::<String>(raw).ok().map(Cow::Owned) } else { Some(inside.into()) }
+    if memchr::memchr(b'\\', inside.as_bytes()).is_some() {
+        serde_json::from_str::<String>(raw).ok().map(Cow::Owned)
+    } else {
+        Some(inside.into())
+    }
 }
 
 /// The items of a text that is an array.

@@ -1,6 +1,7 @@
 //! JSON kept as text, so that big numbers survive and nothing is parsed before it is needed.
 
 mod members;
+mod scalars;
 mod scanner;
 mod tokens;
 mod writer;
@@ -13,6 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub(crate) use self::members::{Members, as_string, items};
+pub(crate) use self::scalars::{Notation, may_have_lone_surrogate};
 pub(crate) use self::scanner::{Extent, Scanner};
 pub(crate) use self::tokens::Tokens;
 pub(crate) use self::writer::{ObjectWriter, escape_line_breaks};
@@ -90,7 +92,7 @@ impl Json {
                 text.push_str(&valid[start..at]);
                 start = at + 1;
             }
-            at = if *byte == b'"' { scanner::string_end(bytes, at).unwrap_or(bytes.len()) } else { at + 1 };
+            at = if *byte == b'"' { scalars::string_end::<true>(bytes, at).unwrap_or(bytes.len()) } else { at + 1 };
         }
         text.push_str(&valid[start..]);
         Self(text)

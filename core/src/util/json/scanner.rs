@@ -2,14 +2,16 @@
 //!
 //! Every message goes through this. serde_json takes twice as long to skip a value, and does not say how deep it was.
 
-use wide::u8x16;
+use smallvec::SmallVec;
+
+use super::scalars::{number_end, string_end};
 
 /// A place in a text. A method that gives `None` has met something that is not JSON.
 pub(crate) struct Scanner<'a> {
     text: &'a str,
     at: usize,
-    /// The bracket that ends each array or object that is open.
-    closers: Vec<u8>,
+    /// How many arrays and objects are open.
+    depth: usize,
     pub(crate) extent: Extent,
 }
 
@@ -35,7 +37,7 @@ impl Extent {
 
 impl<'a> Scanner<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
-        Self { text, at: 0, closers: Vec::new(), extent: Extent::default() }
+        Self { text, at: 0, depth: 0, extent: Extent::default() }
     }
 
     /// The first byte of the next token.
@@ -50,13 +52,16 @@ impl<'a> Scanner<'a> {
 
     /// Passes over the next value, and gives its text.
     pub(crate) fn value(&mut self) -> Option<&'a str> {
-        let (bytes, outside, start) = (self.text.as_bytes(), self.closers.len(), self.after_space(self.at));
+        let (bytes, start) = (self.text.as_bytes(), self.after_space(self.at));
+        // The brackets that end the innermost array or object that is open, and those around it.
+        let (mut innermost, mut outer) = (None, SmallVec::<[u8; 16]>::new());
         let mut at = start;
         loop {
             match *bytes.get(at)? {
-                b'"' => at = string_end(bytes, at)?,
+                b'"' => at = string_end::<false>(bytes, at)?,
                 opener @ (b'[' | b'{') => {
                     let closer = self.enter(opener);
+                    innermost.replace(closer).into_iter().for_each(|closer| outer.push(closer));
                     at = self.after_space(at + 1);
                     if bytes.get(at) != Some(&closer) {
                         at = self.after_any_name(at, closer)?;
@@ -66,11 +71,11 @@ impl<'a> Scanner<'a> {
                 b't' if bytes[at..].starts_with(b"true") => at += 4,
                 b'f' if bytes[at..].starts_with(b"false") => at += 5,
                 b'n' if bytes[at..].starts_with(b"null") => at += 4,
-                _ => at = number_end(bytes, at)?,
+                _ => at = number_end(bytes, at)?.0,
             }
             // A value has ended, and perhaps those around it.
             loop {
-                let Some(&closer) = self.closers[outside..].last() else {
+                let Some(closer) = innermost else {
                     self.at = at;
                     return self.text.get(start..at);
                 };
@@ -82,9 +87,10 @@ impl<'a> Scanner<'a> {
                         at = self.after_any_name(at, closer)?;
                         break;
                     }
-                    byte if byte == closer => self.closers.pop(),
+                    byte if byte == closer => innermost = outer.pop(),
                     _ => return None,
-                };
+                }
+                self.depth -= 1;
                 at += 1;
             }
         }
@@ -93,7 +99,9 @@ impl<'a> Scanner<'a> {
     /// Passes over an object. `read` gets each name as JSON, and must pass over its value.
     pub(crate) fn members(&mut self, mut read: impl FnMut(&mut Self, &'a str) -> Option<()>) -> Option<()> {
         self.sequence(b'{', |scanner| {
-            let name = scanner.value().filter(|name| name.starts_with('"'))?;
+            let start = (scanner.peek()? == b'"').then_some(scanner.at)?;
+            scanner.at = string_end::<false>(scanner.text.as_bytes(), start)?;
+            let name = scanner.text.get(start..scanner.at)?;
             scanner.take(b':')?;
             read(scanner, name)
         })
@@ -114,7 +122,7 @@ impl<'a> Scanner<'a> {
                 read(self)?;
             }
         }
-        self.closers.pop();
+        self.depth -= 1;
         self.take(closer)
     }
 
@@ -123,11 +131,10 @@ impl<'a> Scanner<'a> {
     }
 
     fn enter(&mut self, opener: u8) -> u8 {
-        let closer = if opener == b'[' { b']' } else { b'}' };
-        self.closers.push(closer);
-        self.extent.depth = self.extent.depth.max(self.closers.len());
+        self.depth += 1;
+        self.extent.depth = self.extent.depth.max(self.depth);
         self.extent.values += 1;
-        closer
+        if opener == b'[' { b']' } else { b'}' }
     }
 
     /// Where the value starts, of the item or the member that starts at `at`.
@@ -140,7 +147,7 @@ impl<'a> Scanner<'a> {
         if *bytes.get(at)? != b'"' {
             return None;
         }
-        let colon = self.after_space(string_end(bytes, at)?);
+        let colon = self.after_space(string_end::<false>(bytes, at)?);
         (*bytes.get(colon)? == b':').then(|| self.after_space(colon + 1))
     }
 
@@ -152,55 +159,4 @@ impl<'a> Scanner<'a> {
         }
         at
     }
-}
-
-/// Where the first byte from `at` on is that a string cannot hold as it is, or else the end.
-#[inline(always)]
-pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(&block) = bytes[at..].first_chunk() {
-        let block = u8x16::from(block);
-        let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-        let found = (is_control | block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask();
-        if found != 0 {
-            return at + found.trailing_zeros() as usize;
-        }
-        at += size_of::<u8x16>();
-    }
-    at + bytes[at..].iter().take_while(|byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count()
-}
-
-/// The end of the string whose opening quote is at `start`. It may hold half of a surrogate pair, as JSON allows.
-#[inline(always)]
-pub(super) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let mut at = start + 1;
-    loop {
-        at = next_special(bytes, at);
-        at += match &bytes[at..] {
-            [b'"', ..] => return Some(at + 1),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', rest @ ..] if rest.get(..4)?.iter().all(u8::is_ascii_hexdigit) => 6,
-            _ => return None,
-        };
-    }
-}
-
-#[inline(always)]
-fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let mut at = start + usize::from(bytes[start] == b'-');
-    at = if *bytes.get(at)? == b'0' { at + 1 } else { digits_end(bytes, at)? };
-    if bytes.get(at) == Some(&b'.') {
-        at = digits_end(bytes, at + 1)?;
-    }
-    match bytes[at..] {
-        [b'e' | b'E', b'+' | b'-', ..] => digits_end(bytes, at + 2),
-        [b'e' | b'E', ..] => digits_end(bytes, at + 1),
-        _ => Some(at),
-    }
-}
-
-/// `None` unless there is at least one.
-#[inline(always)]
-fn digits_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let count = bytes[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-    (count > 0).then_some(start + count)
 }

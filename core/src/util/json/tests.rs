@@ -79,3 +79,51 @@ fn a_string_is_written_as_serde_writes_it() {
         assert_eq!(Json::object(|object| object.string(&text, &text)), Json::from(&json!({&text: &text})));
     }
 }
+
+/// Long enough for several blocks, so that each kind of escape falls across their borders.
+fn escaped_string(random: &mut Rng, rare: &[&str]) -> String {
+    let usual =
+        [r"\\", r#"\""#, r"\n", r"\/", r"\b", r"\f", r"\r", r"\t", r"\u00e9", r"\uABcf", r"\ud83d\uDE42", "u", "é"];
+    let rate = random.u8(1..12);
+    let piece = |random: &mut Rng| match (random.u8(..100), random.u8(..rate)) {
+        (0, _) => rare[random.usize(..rare.len())],
+        (_, 0) => usual[random.usize(..usual.len())],
+        _ => "a",
+    };
+    format!("\"{}\"", (0..random.u8(..150)).map(|_| piece(random)).collect::<String>())
+}
+
+#[test]
+fn a_string_with_many_escapes_ends_where_serde_ends_it() {
+    let (mut random, mut refused) = (Rng::with_seed(1), 0);
+    for _ in 0..20_000 {
+        let string =
+            escaped_string(&mut random, &["\\", "\"", "\n", "\0", r"\x", r"\u12", r"\u00g0", r"\u00:0", r"\U"]);
+        let written = format!("[{string},{}]", &r#""\\ after""#.repeat(random.usize(..2)));
+        let written = written.replace(",]", "]");
+        let is_valid = serde_json::from_str::<IgnoredAny>(&written).is_ok();
+        assert_eq!(Json::parse(&written).is_ok(), is_valid, "{written}");
+        if is_valid {
+            assert_eq!(Tokens::new(&written).nth(1), Some(&*string));
+            let text = serde_json::from_str::<String>(&string).unwrap_or_default();
+            assert_eq!(Json::object(|object| object.string("a", &text)), Json::from(&json!({"a": text})));
+        }
+        refused += usize::from(!is_valid);
+    }
+    assert!((5000..15_000).contains(&refused), "{refused}");
+}
+
+#[test]
+fn half_of_a_surrogate_pair_is_never_missed_and_whole_pairs_pass() {
+    let mut random = Rng::with_seed(1);
+    let (mut found, mut passed) = (0, 0);
+    for _ in 0..20_000 {
+        let string =
+            escaped_string(&mut random, &[r"\ud83d", r"\uDBFF", r"\ude42", r"\uDC00", r"\\ud83d\ude42", r"\ud7ff"]);
+        let has_half = serde_json::from_str::<String>(&string).is_err();
+        assert!(may_have_lone_surrogate(&string) || !has_half, "{string}");
+        found += usize::from(has_half);
+        passed += usize::from(!may_have_lone_surrogate(&string) && string.contains(r"\ud83d"));
+    }
+    assert!(found > 2000 && passed > 2000, "{found} {passed}");
+}

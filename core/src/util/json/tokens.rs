@@ -1,6 +1,6 @@
 //! The tokens of text that is known to be JSON.
 
-use super::scanner::string_end;
+use super::scalars::{Notation, number_end, string_end};
 
 /// Gives each bracket, name and scalar as text. A copy is a way back to this place.
 #[derive(Clone, Copy)]
@@ -9,11 +9,18 @@ pub(crate) struct Tokens<'a> {
     at: usize,
     /// Whether there was white space between any of them.
     pub(crate) has_space: bool,
+    /// That of the latest number.
+    pub(crate) notation: Notation,
 }
 
 impl<'a> Tokens<'a> {
     pub(crate) fn new(valid: &'a str) -> Self {
-        Self { text: valid, at: 0, has_space: false }
+        Self { text: valid, at: 0, has_space: false, notation: Notation::Integer }
+    }
+
+    /// How many bytes have been read.
+    pub(crate) fn position(&self) -> usize {
+        self.at
     }
 }
 
@@ -22,24 +29,26 @@ impl<'a> Iterator for Tokens<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<&'a str> {
-        let bytes = self.text.as_bytes();
+        let (bytes, mut start) = (self.text.as_bytes(), self.at);
         loop {
-            let start = self.at;
-            self.at += 1;
-            match *bytes.get(start)? {
-                b',' | b':' => continue,
-                ..=b' ' => {
-                    self.has_space = true;
+            let end = match *bytes.get(start)? {
+                b'"' => string_end::<true>(bytes, start)?,
+                b'[' | b']' | b'{' | b'}' => start + 1,
+                b't' | b'n' => start + 4,
+                b'f' => start + 5,
+                b'-' | b'0'..=b'9' => {
+                    let end;
+                    (end, self.notation) = number_end(bytes, start)?;
+                    end
+                }
+                between => {
+                    self.has_space |= between <= b' ';
+                    start += 1;
                     continue;
                 }
-                b'"' => self.at = string_end(bytes, start)?,
-                b'[' | b']' | b'{' | b'}' => {}
-                _ => {
-                    let is_inside = |byte: &&u8| !matches!(byte, 0..=b' ' | b',' | b']' | b'}');
-                    self.at += bytes[self.at..].iter().take_while(is_inside).count();
-                }
-            }
-            return self.text.get(start..self.at);
+            };
+            self.at = end + usize::from(matches!(bytes.get(end), Some(b',' | b':')));
+            return self.text.get(start..end);
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use super::scanner::next_special;
+use super::scalars::{next_special, specials};
+
+const BLOCK: usize = u32::BITS as usize;
 
 /// Writes a JSON object member by member.
 pub(crate) struct ObjectWriter<'a> {
@@ -56,10 +58,20 @@ impl ObjectWriter<'_> {
         ObjectWriter::write(self.out, fill);
     }
 
-    fn name(&mut self, name: &str) {
+    /// One member or more, as JSON without the braces.
+    pub(crate) fn verbatim(&mut self, members: &str) {
+        self.separate();
+        self.out.extend_from_slice(members.as_bytes());
+    }
+
+    fn separate(&mut self) {
         if !std::mem::take(&mut self.empty) {
             self.out.push(b',');
         }
+    }
+
+    fn name(&mut self, name: &str) {
+        self.separate();
         write_string(self.out, name);
         self.out.push(b':');
     }
@@ -70,28 +82,49 @@ fn write_string(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
     loop {
         let (plain, from_special) = rest.split_at(next_special(rest, 0));
-        match rest.first_chunk::<16>().filter(|block| plain.len() < block.len()) {
-            // JSON inside a string has a quote every few bytes, and a copy of a fixed size is one instruction.
-            Some(block) => {
-                out.extend_from_slice(block);
-                out.truncate(out.len() - block.len() + plain.len());
+        out.extend_from_slice(plain);
+        rest = match from_special {
+            [] => return out.push(b'"'),
+            [special, after @ ..] if after.len() < 2 * BLOCK => {
+                write_escape(out, *special);
+                after
             }
-            None => out.extend_from_slice(plain),
+            _ => write_dense(out, from_special),
+        };
+    }
+}
+
+/// Writes blocks for as long as each has an escape, and gives what is left. JSON inside a string has one every few bytes.
+fn write_dense<'a>(out: &mut Vec<u8>, mut rest: &'a [u8]) -> &'a [u8] {
+    while let Some(window) = rest.first_chunk::<{ 2 * BLOCK }>() {
+        let (halves, _) = window.as_chunks();
+        let (mut found, mut copied) = (specials(halves[0]) | specials(halves[1]) << 16, 0);
+        if found == 0 {
+            break;
         }
-        let Some((&special, after)) = from_special.split_first() else { return out.push(b'"') };
-        match special {
-            b'"' | b'\\' => out.extend_from_slice(&[b'\\', special]),
-            b'\n' => out.extend_from_slice(br"\n"),
-            b'\r' => out.extend_from_slice(br"\r"),
-            b'\t' => out.extend_from_slice(br"\t"),
-            0x08 => out.extend_from_slice(br"\b"),
-            0x0c => out.extend_from_slice(br"\f"),
-            _ => {
-                let [high, low] = [special >> 4, special & 0xf].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
-                out.extend_from_slice(&[b'\\', b'u', b'0', b'0', high, low]);
+        loop {
+            // A copy of a fixed size takes no branch, and the excess is cut off.
+            let (next, length) = (found.trailing_zeros() as usize, out.len());
+            out.extend_from_slice(&window[copied..][..BLOCK]);
+            out.truncate(length + next - copied);
+            if found == 0 {
+                break;
             }
+            write_escape(out, window[next]);
+            (found, copied) = (found & (found - 1), next + 1);
         }
-        rest = after;
+        rest = &rest[BLOCK..];
+    }
+    rest
+}
+
+#[inline(always)]
+fn write_escape(out: &mut Vec<u8>, special: u8) {
+    const LETTERS: &[u8; 32] = b"uuuuuuuubtnufruuuuuuuuuuuuuuuuuu";
+    let letter = *LETTERS.get(usize::from(special)).unwrap_or(&special);
+    out.extend_from_slice(&[b'\\', letter]);
+    if letter == b'u' {
+        out.extend_from_slice(&[b'0', b'0', b'0' + (special >> 4), b"0123456789abcdef"[usize::from(special & 0xf)]]);
     }
 }
 

@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, Id, JoinSet};
 
 use crate::util::budget::{Budget, Charge, Holder};
+use crate::util::cancellation::Cancellation;
 
 /// A connection that has been idle for less than this is probably about to send a request.
 const SHORTEST_IDLE: Duration = Duration::from_millis(250);
@@ -22,6 +23,8 @@ pub(in crate::transport::http) struct Activity {
     idle_since: Mutex<Option<Instant>>,
     has_served: AtomicBool,
     has_unsent_output: AtomicBool,
+    /// Set when it is to end after its response.
+    pub(super) closing: Cancellation,
 }
 
 impl Activity {
@@ -73,6 +76,7 @@ impl Connections {
             idle_since: Mutex::new(Some(Instant::now())),
             has_served: AtomicBool::new(false),
             has_unsent_output: AtomicBool::new(false),
+            closing: Cancellation::default(),
         });
         let task = self.tasks.spawn_on(serve(activity.clone()), &self.runtime);
         self.open.insert(task.id(), (task, activity, Charge::force(&self.budget, Holder::default(), 1)));
@@ -82,6 +86,11 @@ impl Connections {
     pub(super) async fn next_closed(&mut self) -> Option<()> {
         let id = self.tasks.join_next_with_id().await?.map_or_else(|error| error.id(), |(id, ())| id);
         self.open.remove(&id).map(drop)
+    }
+
+    /// Has each end after its response.
+    pub(super) fn close_all(&self) {
+        self.open.values().for_each(|(_, activity, _)| activity.closing.set());
     }
 
     /// Closes an idle connection, if there is one. [`next_closed`](Self::next_closed) then tells of it.
