@@ -3,7 +3,6 @@ use v5.36;
 
 use Cpanel::JSON::XS qw(decode_json);
 use Ferrule;
-use MIME::Base64 qw(encode_base64);
 
 my $server  = Ferrule->new(name => 'bench');
 my $integer = { type => 'integer' };
@@ -14,7 +13,7 @@ my %actions = (
     mirror => sub ($value) { $value },
     image  => sub ($size) {
         $picture //= substr pack('C*', 0 .. 255) x ($size / 256 + 1), 0, $size;
-        return { content => [{ type => 'image', mimeType => 'image/png', data => encode_base64($picture, '') }] };
+        return { content => [{ type => 'image', mimeType => 'image/png', data => \$picture }] };
     },
 );
 

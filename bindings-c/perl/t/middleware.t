@@ -32,6 +32,10 @@ unlike text_of('dies'), qr/secret/, 'a failure stays masked';
 like $log, qr/a secret/, 'and is logged';
 is eval { $server->read_resource('a://none') } // $@->code, -32602, 'so does "not found"';
 
+my $picture = { content => [{ type => 'image', mimeType => 'image/png', data => \"\0\xff" }] };
+$around = sub ($, $, $next) { $next->()->then_done($picture) };
+is $server->call_tool('big')->{content}[0]{data}, 'AP8=', 'a result is replaced by one with bytes';
+
 $around = sub ($args, $, $next) { $args->{tenant} = 'acme'; $next->() };
 is text_of(echo => { tenant => 'other' }), '{"tenant":"acme"}', 'it changes the arguments';
 

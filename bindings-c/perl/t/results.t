@@ -48,6 +48,19 @@ gives +{ structuredContent => { text => 5 } }, structuredContent => '{"text":5}'
 gives +{ content => 'no', isError => $_ }, isError => 'true'  for 1, '1', \1, !0;
 gives +{ content => 'no', isError => $_ }, isError => 'false' for 0, '0', '', \0, !1, undef;
 
+my $picture = { type => 'image', mimeType => 'image/png', data => \"\0\xff" };
+my $written = '{"data":"AP8=","mimeType":"image/png","type":"image"}';
+gives +{ content => [$picture] },                         content => "[$written]";
+gives +{ content => $picture },                           content => "[$written]";
+gives +{ content => [{ %$picture, data => 'AP8=' }] },    content => "[$written]";
+gives +{ content => [$picture, 'a'] },                    content => qq([$written,{"text":"a","type":"text"}]);
+gives +{ content => [$picture], isError => 1 },           isError => 'true';
+gives +{ content => [{ %$picture, type => 'audio' }] },   content => '[' . $written =~ s/"image"/"audio"/r . ']';
+gives +{ content => [{ %$picture, _meta => { a => 1 } }] }, content => '[{"_meta":{"a":1},' . substr "$written]", 1;
+gives +{ content => [{ type => 'resource', resource => { uri => 'a://b', blob => \"\0\xff" } }] },
+  content => '[{"resource":{"blob":"AP8=","uri":"a://b"},"type":"resource"}]';
+fails sub { +{ content => [{ %$picture, data => \'☃' }] } }, 'must hold bytes';
+
 my @lookalikes = (
     { id      => 1, content => 'body' },
     { role    => 'assistant', content => [{ type => 'text', text => 'Hi' }] },

@@ -5,11 +5,11 @@ no warnings qw(experimental::builtin);
 
 use builtin qw(blessed created_as_number is_bool);
 
-use Ferrule::Convert qw(from_json to_bytes to_json to_string with_text_as_strings);
+use Ferrule::Convert qw(bytes_in from_json to_bytes to_json to_string with_content_as_strings);
 use Ferrule::Error;
 use Ferrule::Loops  qw(as_future keep_polling);
 use Ferrule::Native qw(:all);
-use Ferrule::Result qw(is_result);
+use Ferrule::Result qw(is_result lone_media);
 
 sub kind                ($self) { $self->_fact('kind') }
 sub target              ($self) { $self->_fact('target') }
@@ -115,8 +115,9 @@ sub _answer ($self, $value) {
     return ferrule_reply_empty($id) unless defined $value;
     $value = as_future($value)   if blessed $value;
     return $self->_await($value) if blessed $value && $value->isa('Future');
-    my $is_unchanged = $self->{handlers_result} && ref $value eq 'HASH' && to_json($value) eq $self->{handlers_result};
-    return ferrule_reply_unchanged($id) if $is_unchanged;
+    # A result that has a reference to bytes cannot be written yet, and is not the handler's.
+    my $json = $self->{handlers_result} && ref $value eq 'HASH' && eval { to_json($value) };
+    return ferrule_reply_unchanged($id) if $json && $json eq $self->{handlers_result};
     return ferrule_reply_result($id, to_json($value->TO_JSON)) if $value isa Ferrule::Response;
 
     my $kind = $self->kind;
@@ -126,21 +127,25 @@ sub _answer ($self, $value) {
         return ferrule_reply_empty($id) if !$value;
         $value = !!1                    if created_as_number($value) && $value == 1;
     }
-    $value = with_text_as_strings($value) if $kind eq 'completion';
+    $value = with_content_as_strings($value) if $kind eq 'completion';
     if (!ref $value && !is_bool($value) && !created_as_number($value)) {
         my $text = to_bytes($value);
         return ferrule_reply_text_n($id, $text, length $text);
     }
     if (ref $value eq 'SCALAR') {
-        utf8::downgrade(my $bytes = "$$value", 1) or die "a reference to a string must hold bytes, not characters\n";
+        my $bytes = bytes_in($value);
         return ferrule_reply_bytes($id, $bytes, length $bytes);
     }
     my $is_result = is_result($kind, $value);
+    if (my $block = $is_result && lone_media($value)) {
+        my $bytes = bytes_in($block->{data});
+        return ferrule_reply_media($id, $bytes, length $bytes, to_string($block->{mimeType}));
+    }
     if ($kind eq 'prompt' && ref $value eq 'ARRAY') {
         my $result = { messages => [map { ref $_ ? $_ : { content => $_ } } @$value] };
         $value = $result if $is_result = is_result($kind, $result);
     }
-    return ferrule_reply_result($id, to_json(with_text_as_strings($value))) if $is_result;
+    return ferrule_reply_result($id, to_json(with_content_as_strings($value))) if $is_result;
     return ferrule_reply_json($id, to_json($value));
 }
 

@@ -8,9 +8,10 @@ no warnings qw(experimental::builtin numeric recursion);
 use builtin qw(created_as_number is_bool);
 use Cpanel::JSON::XS ();
 use Exporter         qw(import);
+use MIME::Base64     qw(encode_base64);
 use Scalar::Util     qw(looks_like_number);
 
-our @EXPORT_OK = qw(from_json to_json to_string to_bytes with_boolean_hints with_text_as_strings);
+our @EXPORT_OK = qw(from_json to_json to_string to_bytes bytes_in with_boolean_hints with_content_as_strings);
 
 use constant DEEPEST => 512;
 
@@ -52,6 +53,11 @@ sub to_bytes ($text) {
     return $bytes;
 }
 
+sub bytes_in ($reference) {
+    utf8::downgrade(my $bytes = "$$reference", 1) or die "a reference to a string must hold bytes, not characters\n";
+    return $bytes;
+}
+
 # For a C string, which a NUL would cut short. Undef stays undef, which is NULL.
 sub to_string ($text) { defined $text ? to_bytes($text) =~ s/\0/\\0/gr : undef }
 
@@ -60,14 +66,19 @@ sub with_boolean_hints ($annotations) {
     return { map { $_ => /Hint\z/ ? !!$annotations->{$_} : $annotations->{$_} } keys %$annotations };
 }
 
-# text => $sum is text to a Perl programmer, and a number to the encoder.
-sub with_text_as_strings ($value, $depth = 0) {
-    return $value                                                   if !defined $value || $depth > 8;
-    return "$value"                                                 if !ref $value;
-    return [map { with_text_as_strings($_, $depth + 1) } @$value] if ref $value eq 'ARRAY';
-    return $value                                                   if ref $value ne 'HASH';
+# text => $sum is text to a Perl programmer, and a number to the encoder. A reference to bytes becomes base64.
+sub with_content_as_strings ($value, $depth = 0) {
+    return $value                                                    if !defined $value || $depth > 8;
+    return "$value"                                                  if !ref $value;
+    return [map { with_content_as_strings($_, $depth + 1) } @$value] if ref $value eq 'ARRAY';
+    return $value                                                    if ref $value ne 'HASH';
     my @textual = grep { exists $value->{$_} } qw(content contents messages resource text);
-    return { %$value, map { $_ => with_text_as_strings($value->{$_}, $depth + 1) } @textual };
+    my @binary  = grep { ref $value->{$_} eq 'SCALAR' } qw(data blob);
+    return {
+        %$value,
+        (map { $_ => with_content_as_strings($value->{$_}, $depth + 1) } @textual),
+        (map { $_ => encode_base64(bytes_in($value->{$_}), '') } @binary),
+    };
 }
 
 1;

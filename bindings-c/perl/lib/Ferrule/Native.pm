@@ -92,6 +92,7 @@ for my $line (split /\n/, <<~'END') {
     status reply_text_n call string size_t
     status reply_json call string
     status reply_bytes call string size_t
+    status reply_media call string size_t string
     status reply_empty call
     status reply_result call string
     status reply_error call string

@@ -9,7 +9,7 @@ use builtin    qw(blessed);
 use Exporter   qw(import);
 use List::Util qw(all any);
 
-our @EXPORT_OK = qw(is_result);
+our @EXPORT_OK = qw(is_result lone_media);
 
 my @BLOCK_TYPES = qw(text image audio resource resource_link);
 
@@ -31,6 +31,14 @@ my %IS_RESULT = (
 # $kind is that of the call. A request for input counts as a result.
 sub is_result ($kind, $value) {
     return ref $value eq 'HASH' && $IS_RESULT{$kind} && ($IS_RESULT{$kind}->($value) || _asks($value));
+}
+
+# The block of a result that is just a picture or a sound as bytes, which the library encodes many times as fast.
+sub lone_media ($result) {
+    my ($block, @others) = ref $result->{content} eq 'ARRAY' ? $result->{content}->@* : $result->{content};
+    return !!0 if @others || keys %$result != 1 || ref $block ne 'HASH' || keys %$block != 3;
+    my ($type) = ($block->{mimeType} // '') =~ m{\A(image|audio)/};
+    return $type && $type eq $block->{type} && ref $block->{data} eq 'SCALAR' && $block;
 }
 
 sub _asks ($hash) {
