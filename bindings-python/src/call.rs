@@ -7,7 +7,7 @@ use ferrule_core::{Context, Failure, Identity, Json, Kind, Outcome, Output, Prin
 use parking_lot::Mutex;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use crate::convert::{from_python, object_to_python, protocol_error, to_json, to_python, try_json, value_error};
@@ -85,6 +85,27 @@ pub(crate) fn relayed(py: Python<'_>, outcome: Outcome) -> PyResult<Py<PyAny>> {
         Outcome::Failed(failure) => Err(PyRuntimeError::new_err(failure.text().to_owned())),
         other => Err(PyRuntimeError::new_err(format!("cannot relay {other:?}"))),
     }
+}
+
+/// A call's arguments, with a `float` for each name in `floats` and an `int` for each in `integers`.
+#[pyfunction]
+pub(crate) fn scalar_arguments<'py>(
+    floats: &Bound<'py, PyTuple>,
+    integers: &Bound<'py, PyTuple>,
+    call: &Call,
+) -> PyResult<Bound<'py, PyDict>> {
+    let values = call.arguments(floats.py())?.cast_into::<PyDict>()?;
+    for name in floats {
+        if let Some(number) = values.get_item(&name)? {
+            values.set_item(name, number.extract::<f64>()?)?;
+        }
+    }
+    for name in integers {
+        if values.get_item(&name)?.is_some_and(|number| number.is_exact_instance_of::<PyFloat>()) {
+            return Err(InvalidArguments::new_err(format!("{name}: write an integer this large with all its digits")));
+        }
+    }
+    Ok(values)
 }
 
 #[pymethods]

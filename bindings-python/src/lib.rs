@@ -22,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
-    use super::call::Call;
+    use super::call::{Call, scalar_arguments};
     #[pymodule_export]
     use super::client::{Client, Operation, Question, request_span};
     #[pymodule_export]

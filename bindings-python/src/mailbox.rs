@@ -39,6 +39,10 @@ impl Mailbox {
         deliver(py, self.0.take())
     }
 
+    fn expect_take(&self) {
+        self.0.expect_take();
+    }
+
     fn take_notice(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         deliver(py, self.0.take_notice())
     }

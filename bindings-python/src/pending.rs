@@ -64,6 +64,11 @@ impl Pending {
         self.advance(&mailbox.0.waker(token))
     }
 
+    /// Like `poll`, but nothing is woken.
+    fn is_ready(&self) -> bool {
+        self.advance(Waker::noop())
+    }
+
     /// Blocks until the result is ready. On the main thread, signal handlers run meanwhile.
     fn wait(&self, py: Python<'_>, main_thread: bool) -> PyResult<()> {
         let waker = Waker::from(Arc::new(Unpark(thread::current())));

@@ -2,9 +2,9 @@
 
 import typing as _typing
 
-from ferrule._model.auth import Auth, Jwt, Principal, RateLimit
 from ferrule._model.content import Audio, EmbeddedResource, Image, Message, ResourceLink, Text
-from ferrule._model.questions import Answer, Elicit, InputRequired, ListRoots, Root, Sample, Sampled
+from ferrule._model.input_required import InputRequired
+from ferrule._model.principal import Principal
 from ferrule._model.results import PromptResult, ResourceResult, ToolResult
 from ferrule._native import VERSION as __version__
 from ferrule._server.context import Context, current_context
@@ -12,34 +12,37 @@ from ferrule._server.dependencies import Depends
 from ferrule._server.middleware import Call, Next
 from ferrule._server.server import Server
 from ferrule._server.serving import HttpServer
-from ferrule._server.shell import register_shell_tool, shell_server
 from ferrule.errors import Cancelled, ClientError, ClientTimeout, McpError, ToolError
 
 if _typing.TYPE_CHECKING:
     from ferrule._client import BlockingClient, Change, Client, LogMessage, Subscription
+    from ferrule._model.auth import Auth, Jwt, RateLimit
     from ferrule._model.http import HttpRequest, HttpResponse
     from ferrule._model.login import Login, LoginUser
     from ferrule._model.oauth import OAuth
+    from ferrule._model.questions import Answer, Elicit, ListRoots, Root, Sample, Sampled
     from ferrule._server.callbacks import Entry
+    from ferrule._server.shell import register_shell_tool, shell_server
 else:
-    _HOMES = {
-        "Entry": "_server.callbacks",
-        "HttpRequest": "_model.http",
-        "HttpResponse": "_model.http",
-        "Login": "_model.login",
-        "LoginUser": "_model.login",
-        "OAuth": "_model.oauth",
+    # These are imported at their first use, so that a server starts sooner.
+    _LATER = {
+        "_client": ("BlockingClient", "Change", "Client", "LogMessage", "Subscription"),
+        "_model.auth": ("Auth", "Jwt", "RateLimit"),
+        "_model.http": ("HttpRequest", "HttpResponse"),
+        "_model.login": ("Login", "LoginUser"),
+        "_model.oauth": ("OAuth",),
+        "_model.questions": ("Answer", "Elicit", "ListRoots", "Root", "Sample", "Sampled"),
+        "_server.callbacks": ("Entry",),
+        "_server.shell": ("register_shell_tool", "shell_server"),
     }
 
-    # These and the client are imported at their first use, so that a server starts sooner.
     def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
         import importlib
 
-        return globals().setdefault(
-            name, getattr(importlib.import_module(f"ferrule.{_HOMES.get(name, '_client')}"), name)
-        )
+        for module, names in _LATER.items():
+            if name in names:
+                return globals().setdefault(name, getattr(importlib.import_module(f"ferrule.{module}"), name))
+        raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
 
     def __dir__():
         return sorted({*globals(), *__all__})

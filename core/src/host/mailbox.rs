@@ -73,6 +73,8 @@ struct WakeFd {
     reader: LocalStream,
     writer: LocalStream,
     is_readable: bool,
+    /// The thread that polls it is about to take without being told.
+    is_attended: bool,
 }
 
 impl WakeFd {
@@ -138,7 +140,7 @@ impl Shared {
     /// Makes the descriptor and the waiting threads agree with the queue.
     fn signal(&self, state: &mut State) {
         let work = !state.is_empty();
-        if let Some(wake_fd) = &mut state.wake_fd {
+        if let Some(wake_fd) = state.wake_fd.as_mut().filter(|wake_fd| !wake_fd.is_attended) {
             wake_fd.set_readable(work);
         }
         if work && !state.is_waking {
@@ -184,6 +186,12 @@ impl Mailbox {
         self.take_next(None)
     }
 
+    /// Leaves the [descriptor](Self::wake_fd) alone until the next [`take`](Self::take), which the caller must make.
+    /// That spares two system calls to a loop that is about to queue a call for itself.
+    pub fn expect_take(&self) {
+        self.0.state.lock().wake_fd.iter_mut().for_each(|wake_fd| wake_fd.is_attended = true);
+    }
+
     /// Has principals share `most` threads fairly. Those threads must use [`take_as`](Self::take_as).
     pub fn share_workers(&self, most: usize) {
         self.0.state.lock().workers.get_or_insert_with(|| Workers::new(most));
@@ -208,6 +216,7 @@ impl Mailbox {
             let mut swept = Vec::new();
             let mut state = self.0.state.lock();
             state.release(worker);
+            state.wake_fd.iter_mut().for_each(|wake_fd| wake_fd.is_attended = false);
             let next = state.next_notice();
             let next =
                 next.or_else(|| state.next_call(worker, &mut swept).map(|(token, call)| Delivery::Call(token, call)));
@@ -274,7 +283,7 @@ impl Mailbox {
         let (reader, writer) = socket::pair()?;
         reader.set_nonblocking(true)?;
         let fd = socket::number(&reader);
-        state.wake_fd = Some(WakeFd { reader, writer, is_readable: false });
+        state.wake_fd = Some(WakeFd { reader, writer, is_readable: false, is_attended: false });
         self.0.signal(&mut state);
         Ok(fd)
     }

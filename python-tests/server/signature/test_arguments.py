@@ -268,3 +268,21 @@ def test_a_large_number_does_not_stop_the_repair_of_other_arguments(server):
 def test_a_pattern_means_what_it_means_in_python(pattern, good):
     assert outcome(Annotated[str, Field(pattern=pattern)], good) == repr(good)
     assert "Invalid arguments" in outcome(Annotated[str, Field(pattern=pattern)], "a b")
+
+
+def test_parameters_with_and_without_a_field_keep_their_order_and_get_fresh_defaults(server):
+    @server.tool
+    def mixed(
+        a: list[int],
+        b: Annotated[int, Field(gt=0, alias="B")],
+        c: list[int] = [],  # noqa: B006
+        d: str = Field("x"),
+        e: int = ...,
+    ) -> str:
+        c.append(b)
+        return f"{a} {c} {d} {e}"
+
+    schema = server.list_tools()[-1]["inputSchema"]
+    assert (list(schema["properties"]), schema["required"]) == (["a", "B", "c", "d", "e"], ["a", "B", "e"])
+    for _ in range(2):
+        assert server.call_tool("mixed", {"a": [1], "B": 2, "e": 3}).text == "[1] [2] x 3"

@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ferrule._model.principal import Principal, Verifier, principal_to_wire
 from ferrule._util.json import given, listed, plain
 
 if TYPE_CHECKING:
     from ferrule._model.login import Login
-
-
-@dataclass(frozen=True)
-class Principal:
-    """A caller whose credentials were accepted. Sessions, paused calls and sealed state belong to its subject."""
-
-    subject: str
-    scopes: Sequence[str] = field(default_factory=list)
-    claims: dict[str, Any] = field(default_factory=dict)
-
-
-Verifier = Callable[[str], Principal | Awaitable[Principal | None] | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +115,8 @@ class RateLimit:
     burst: int | None = None
 
 
-def principal_to_wire(principal: Principal) -> dict[str, Any]:
-    if not isinstance(principal, Principal):
-        raise TypeError(f"expected a Principal, not {type(principal).__name__}")
-    return {"subject": principal.subject, "scopes": listed(principal.scopes), "claims": plain(principal.claims)}
+def access_to_wire(auth: Auth | None, rate_limit: RateLimit | None) -> dict[str, Any]:
+    if not isinstance(auth, Auth | None):
+        raise TypeError("auth takes Auth(login=...), Auth(tokens=...), Auth(jwt=...) or Auth(verifier=...)")
+    rate = vars(rate_limit) if isinstance(rate_limit, RateLimit) else rate_limit
+    return {"auth": auth and auth.to_wire(), "rate_limit": rate}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
-from ferrule._model.auth import Principal
+from ferrule._model.principal import Principal
 from ferrule._util.awaitable import either
 from ferrule._util.interop import base64_text
 from ferrule._util.json import plain

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Literal, NoReturn, TypeVar
 
 from ferrule._model.content import as_list, messages_to_wire
 from ferrule._util.awaitable import Ready
-from ferrule._util.json import camel_case, given, plain
+from ferrule._util.json import camel_case, given
 
 T = TypeVar("T")
 
@@ -120,23 +119,3 @@ class ListRoots:
 
 
 Question = Elicit | Sample | ListRoots
-
-
-@dataclass
-class InputRequired:
-    """Returned by a handler to be called again with `ctx.input_responses` and `ctx.request_state`.
-
-    Unlike `ctx.elicit`, this keeps nothing in memory between the rounds. A question may also be a dict with
-    `method` and `params`.
-    """
-
-    requests: Mapping[str, Question | dict[str, Any]] = field(default_factory=dict)
-    state: Any = None
-
-    def to_wire(self) -> dict[str, Any]:
-        """The questions and the state, before the core seals it."""
-        requests = {
-            name: question.to_wire() if isinstance(question, Question) else plain(question, exclude_none=True)
-            for name, question in (self.requests or {}).items()
-        }
-        return {"inputRequests": requests, "requestState": plain(self.state)}

@@ -16,7 +16,7 @@ from ferrule._model.content import (
     block_to_wire,
     messages_to_wire,
 )
-from ferrule._model.questions import InputRequired
+from ferrule._model.input_required import InputRequired
 from ferrule._util.awaitable import Ready
 from ferrule._util.interop import part_of, to_wire
 from ferrule._util.json import given, plain
@@ -52,7 +52,7 @@ class ToolResult(Ready):
     @classmethod
     def from_wire(cls, result: dict[str, Any]) -> ToolResult:
         """Reads the result of `tools/call`."""
-        blocks = [block_from_wire(block) for block in result.get("content", ())]
+        blocks = list(map(block_from_wire, result.get("content", ())))
         return cls(blocks, result.get("structuredContent"), bool(result.get("isError")), result.get("_meta"))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ferrule import _native
-from ferrule._model.auth import Principal, principal_to_wire
+from ferrule._model.principal import Principal, principal_to_wire
 from ferrule._runtime.request_scope import REQUEST_SCOPES, current_call, implied_sender, tokens
 from ferrule._runtime.shared import RuntimeRef, SharedRuntime
 from ferrule._runtime.table import HandlerTable
@@ -51,7 +51,7 @@ class DirectCalls:
         return _in_form_of(message, self._exchange(server, _handling(message, principal)))
 
     async def handle_async(self, server: object, message: Any, principal: Principal | None) -> Any:
-        return _in_form_of(message, await self._exchange_async(server, _handling(message, principal)))
+        return await self._exchange_async(server, _handling(message, principal), lambda it: _in_form_of(message, it))
 
     def request(
         self,
@@ -69,10 +69,10 @@ class DirectCalls:
             except ValueError:
                 return connection.request(tag, sender, method, plain(params))
 
-        async def later() -> T:
-            return read(_result_of(await self._exchange_async(server, send)))
+        def result(reply: bytes) -> T:
+            return read(_result_of(reply))
 
-        return either(lambda: read(_result_of(self._exchange(server, send))), later)
+        return either(lambda: result(self._exchange(server, send)), lambda: self._exchange_async(server, send, result))
 
     def close(self) -> None:
         if (connection := self._connection) is not None:
@@ -116,11 +116,13 @@ class DirectCalls:
         finally:
             self._release(connection, tag)
 
-    async def _exchange_async(self, server: object, send: Send) -> Any:
+    async def _exchange_async(self, server: object, send: Send, read: Callable[[Any], T]) -> T:
         connection = self._usable() or self._connect(server, await self._shared.acquire_async(server, self._table))
-        tag = _new_tag()
+        executor, tag = connection.runtime.executor, _new_tag()
         try:
-            return await connection.runtime.executor.settled(send(connection.native, tag), is_own_call=True)
+            if (adapter := executor.current_adapter()) is None:
+                return read(await executor.settled(send(connection.native, tag)))
+            return read(await adapter.answered(lambda: send(connection.native, tag)))
         finally:
             self._release(connection, tag)
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     from opentelemetry.trace import Tracer
 
+    from ferrule._runtime.loop_adapter import LoopAdapter
+
 
 class CallExecutor:
     """The runtime's `Executor`."""
@@ -67,10 +69,13 @@ class CallExecutor:
             f"or add mask_errors=False to the Server at {place}"
         )
 
-    async def settled(self, pending: Pending, *, is_own_call: bool = False) -> Any:
-        adapter = self._loop.adapter
-        if adapter is not None and self._loop.is_current() and self._lifecycle.state < State.DRAINING:
-            return await (adapter.answered if is_own_call else adapter.settled)(pending)
+    def current_adapter(self) -> LoopAdapter | None:
+        """That of the handlers' loop, if it is running here and will go on."""
+        return self._loop.adapter if self._loop.is_current() and self._lifecycle.state < State.DRAINING else None
+
+    async def settled(self, pending: Pending) -> Any:
+        if (adapter := self.current_adapter()) is not None:
+            return await adapter.settled(pending)
         from ferrule._runtime.loop_adapter import settled
 
         return await settled(pending)

@@ -48,15 +48,19 @@ class LoopAdapter:
             self.forget(token)
             pending.cancel()
 
-    async def answered(self, reply: Pending) -> Any:
+    async def answered(self, send: Callable[[], Pending]) -> Any:
         """Like `settled`, for a call that this loop may serve. A quick handler then needs no wake either way."""
         try:
+            self._mailbox.expect_take()
+            reply = send()
+        finally:
             self.drain()
+        try:
             await asyncio.sleep(0)
         except BaseException:
             reply.cancel()
             raise
-        return await self.settled(reply)
+        return reply.result() if reply.is_ready() else await self.settled(reply)
 
     def sleep(self, token: int) -> asyncio.Future[None]:
         """Lasts until the token's next wake. `forget` the token after the last one."""

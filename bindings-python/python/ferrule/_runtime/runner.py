@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ferrule._model.content import as_list, block_to_wire, is_block_type
 from ferrule._model.exceptions import InvalidArguments, ResourceNotFound, own_error
-from ferrule._model.questions import InputRequired
+from ferrule._model.input_required import InputRequired
 from ferrule._model.results import PromptResult, ResourceResult, ToolResult, is_result_type
 from ferrule._native import Call, Pending, plain_json
 from ferrule._runtime.lifespan import Lifespan

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+from typing import TYPE_CHECKING
 
 from ferrule import _native
-from ferrule._model.auth import Auth
 from ferrule._runtime.direct import DirectCalls
 from ferrule._runtime.lifecycle import Lifecycle
 from ferrule._runtime.loop_thread import CallingThread
 from ferrule._runtime.shared import RuntimeRef, SharedRuntime
 from ferrule._runtime.shutdown import Shutdown
 from ferrule._runtime.table import HandlerTable
+
+if TYPE_CHECKING:
+    from ferrule._model.auth import Auth
 
 
 class Service:

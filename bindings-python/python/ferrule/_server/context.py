@@ -7,8 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
-from ferrule._model.auth import Principal
-from ferrule._model.questions import Answer, Elicit, ListRoots, Question, Root, Sample, Sampled
+from ferrule._model.principal import Principal
 from ferrule._runtime.request_scope import REQUEST_SCOPES, Scope, current_call
 from ferrule._server.advice import CONTEXT_ATTRIBUTES, CONTEXT_OPTIONS, check_options, missing_attribute
 from ferrule._util.awaitable import DONE, Ready, ReadyList, ReadyText, either, wait
@@ -17,6 +16,7 @@ from ferrule._util.log import LEVELS
 from ferrule.errors import Cancelled, McpError
 
 if TYPE_CHECKING:
+    from ferrule._model.questions import Answer, Question, Root, Sampled
     from ferrule._native import Call
     from ferrule._runtime.runner import Executor
     from ferrule._runtime.table import HandlerTable
@@ -105,17 +105,23 @@ class Context:
 
         Raises `McpError` if the client cannot be asked, or answers with something else.
         """
+        from ferrule._model.questions import Elicit
+
         check_options("ctx.elicit", unknown, ["url"], CONTEXT_OPTIONS)
         question = Elicit(message, schema, url=url)
         return self._ask(question, question.read)
 
     def sample(self, messages: Any, *, max_tokens: int | None = None, **options: Any) -> Sampled:
         """Asks the client's model, and pauses until the answer. See `Sample` for the options."""
+        from ferrule._model.questions import Sample
+
         question = Sample(messages, max_tokens=max_tokens, **options)
         return self._ask(question, question.read)
 
     def list_roots(self) -> ReadyList[Root]:
         """Asks which folders the client works in, and pauses until the answer."""
+        from ferrule._model.questions import ListRoots
+
         question = ListRoots()
         return self._ask(question, lambda response: ReadyList(question.read(response)))
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict, TypeVar, overload
 
 from ferrule import _native
-from ferrule._model.auth import Auth, Principal, RateLimit
+from ferrule._model.principal import Principal
 from ferrule._model.results import PromptResult, ResourceResult, ToolResult
 from ferrule._runtime.direct import DirectCalls
 from ferrule._runtime.service import Service
@@ -31,6 +31,7 @@ from ferrule._util.json import camel_case, given, listed, plain
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from ferrule._model.auth import Auth, RateLimit
     from ferrule._web.asgi import Application, AsgiApp
     from ferrule._web.wsgi import WsgiApp, WsgiApplication
 
@@ -103,8 +104,11 @@ class Server:
         advice.check_options("Server", unknown, Server.__init__.__kwdefaults__ or (), advice.SERVER_OPTIONS)
         if max_workers < 1:
             raise ValueError("max_workers must be more than 0")
-        if not isinstance(auth, Auth | None):
-            raise TypeError("auth takes Auth(login=...), Auth(tokens=...), Auth(jwt=...) or Auth(verifier=...)")
+        access = {}
+        if auth is not None or rate_limit is not None:
+            from ferrule._model.auth import access_to_wire
+
+            access = access_to_wire(auth, rate_limit)
         self.name = name
         self._auth = auth
         self._table = HandlerTable(lifespan, Wrapped)
@@ -132,8 +136,7 @@ class Server:
             search_tools=search_tools,
             limits=dict(limits or {}),
             audit=audit,
-            auth=auth and auth.to_wire(),
-            rate_limit=vars(rate_limit) if isinstance(rate_limit, RateLimit) else rate_limit,
+            **access,
         )
         self._core = _native.Server(config, self._table.for_threads)
         self._table.observe_refusals = functools.partial(self._core.add, "refusals", None)

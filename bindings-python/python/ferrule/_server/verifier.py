@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ferrule._model.auth import Verifier, principal_to_wire
 from ferrule._model.exceptions import own_error
+from ferrule._model.principal import Verifier, principal_to_wire
 from ferrule._server.handler import Handler
 from ferrule._server.signature import Signature
 from ferrule.errors import McpError, ToolError

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import sys
+import types
 import typing
+from collections.abc import Callable
 from typing import Any
 
 import typing_extensions
-from pydantic import ValidationError
+from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter, ValidationError
 from typing_extensions import NotRequired, Required
 
 MOST_PROBLEMS = 8
@@ -17,6 +19,15 @@ MOST_PROBLEMS = 8
 def describe_problems(error: ValidationError) -> str:
     problems = error.errors(include_url=False)[:MOST_PROBLEMS]
     return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}, got {p['input']!r:.120}" for p in problems)
+
+
+def core_schema_of(make: Callable[[GetCoreSchemaHandler], Any], namespace: dict[str, Any]) -> dict[str, Any]:
+    """Has pydantic finish the schema that `make` gives. Unlike a model, this takes settings from outside."""
+    holder: Any = types.SimpleNamespace(__get_pydantic_core_schema__=lambda _, handler: make(handler))
+    # A union may have members that JSON cannot carry, as `bytes | bytearray` does. They are not listed.
+    adapter: TypeAdapter[Any] = TypeAdapter(holder, config=ConfigDict(arbitrary_types_allowed=True))
+    adapter.rebuild(_types_namespace=namespace)
+    return typing.cast(dict[str, Any], adapter.core_schema)
 
 
 def accepting(hint: Any, namespace: dict[str, Any]) -> Any:

@@ -114,3 +114,19 @@ fn an_interruption_ends_a_wait_that_has_not_begun() {
     mailbox.interrupt();
     assert!(mailbox.wait(Duration::from_secs(3600), epoch).is_none());
 }
+
+#[cfg(unix)]
+#[test]
+fn the_descriptor_is_left_alone_only_until_the_take_that_was_expected() {
+    let (mailbox, client) = (Mailbox::new(), Arc::new(Client::default()));
+    mailbox.wake_fd().unwrap();
+    let is_readable = || mailbox.0.state.lock().wake_fd.as_ref().unwrap().is_readable;
+    mailbox.expect_take();
+    mailbox.push(1, client.call());
+    mailbox.push(2, client.call());
+    assert!(!is_readable());
+    assert!(mailbox.take().is_some() && is_readable());
+    assert!(mailbox.take().is_some() && !is_readable());
+    mailbox.push(3, client.call());
+    assert!(is_readable());
+}

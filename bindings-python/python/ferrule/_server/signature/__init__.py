@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ferrule._model.exceptions import InvalidArguments
-from ferrule._native import Call
+from ferrule._native import Call, scalar_arguments
 from ferrule._server.context import Context
 from ferrule._server.dependencies import Dependency
 from ferrule._server.signature.docstring import split
@@ -214,20 +214,8 @@ class Signature:
         return {"type": "object", "properties": properties, **({"required": required} if required else {})}
 
     def _scalar_reader(self) -> Callable[[Call], dict[str, Any]]:
-        floats = [p.name for p in self.parameters if p.annotation is float]
-        integers = [p.name for p in self.parameters if p.annotation is int]
-
-        def read(call: Call) -> dict[str, Any]:
-            values = call.arguments()
-            for name in floats:
-                if name in values:
-                    values[name] = float(values[name])
-            for name in integers:
-                if type(values.get(name)) is float:
-                    raise InvalidArguments(f"{name}: write an integer this large with all its digits")
-            return values
-
-        return read if floats or integers else Call.arguments
+        floats, integers = (tuple(p.name for p in self.parameters if p.annotation is cls) for cls in (float, int))
+        return functools.partial(scalar_arguments, floats, integers) if floats or integers else Call.arguments
 
     def output_schema(self) -> Schema | None:
         return self.returns.schema()

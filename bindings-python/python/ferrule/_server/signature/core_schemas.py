@@ -31,10 +31,13 @@ def walk(value: Any) -> Iterator[Node]:
     pending = [value]
     while pending:
         value = pending.pop()
-        if is_node(value):
+        if not isinstance(value, dict):
+            items = value if isinstance(value, list | tuple) else ()
+        elif isinstance(value.get("type"), str):
             yield value
-            value = [item for key, item in value.items() if key not in _OPAQUE]
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+            items = [item for key, item in value.items() if key not in _OPAQUE]
+        else:
+            items = list(value.values())
         pending += [item for item in reversed(items) if isinstance(item, _CONTAINERS)]
 
 

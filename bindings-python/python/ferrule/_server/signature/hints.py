@@ -44,7 +44,7 @@ def resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
     """The hint that an annotation stands for, with nothing left as text."""
     if annotation is inspect.Parameter.empty:
         return Any
-    if isinstance(annotation, type) and not isinstance(annotation, types.GenericAlias):
+    if _is_class(annotation):
         return annotation
     holder = types.SimpleNamespace(__annotations__={"hint": annotation})
     return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
@@ -56,23 +56,26 @@ def description_in(hint: Any) -> str | None:
     return next((text for text in reversed(texts) if isinstance(text, str)), None)
 
 
+def _is_class(hint: Any) -> bool:
+    """Before Python 3.11, `list[int]` passes for a class."""
+    return type(hint) is not types.GenericAlias and isinstance(hint, type)
+
+
 def _aliased(hint: Any) -> Any:
     """What a name that was made with `type` stands for, or None."""
     alias = typing.get_origin(hint) or hint
     return alias.__value__ if type(alias).__name__ == "TypeAliasType" else None
 
 
-def _unwrapped(hint: Any, marks: tuple[Any, ...] = ()) -> Iterator[tuple[Any, tuple[Any, ...]]]:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+def _unwrapped(hint: Any, marks: tuple[Any, ...] = ()) -> list[tuple[Any, tuple[Any, ...]]]:
+    if _is_class(hint):
+        return [(hint, marks)]
+    origin = typing.get_origin(hint)
     if origin is typing.Annotated:
-        yield from _unwrapped(arguments[0], arguments[1:] + marks)
-    elif origin is typing.Union or origin is types.UnionType:
-        for member in arguments:
-            yield from _unwrapped(member, marks)
-    elif (value := _aliased(hint)) is not None:
-        yield from _unwrapped(value, marks)
-    else:
-        yield hint, marks
+        return _unwrapped(hint.__origin__, hint.__metadata__ + marks)
+    if origin is typing.Union or origin is types.UnionType:
+        return [option for member in hint.__args__ for option in _unwrapped(member, marks)]
+    return [(hint, marks)] if (value := _aliased(hint)) is None else _unwrapped(value, marks)
 
 
 def alternatives(hint: Any) -> list[Any]:
@@ -87,6 +90,8 @@ def metadata_of(hint: Any) -> list[Any]:
 
 def classes_in(hint: Any) -> list[type]:
     """The classes of the alternatives, without their type arguments."""
+    if _is_class(hint):
+        return [hint]
     origins = [typing.get_origin(option) or option for option in alternatives(hint)]
     return [origin for origin in origins if isinstance(origin, type)]
 
@@ -106,17 +111,19 @@ def without(hint: Any, is_unwanted: Callable[[type], bool], *, in_items: bool = 
 
 
 def _union(members: list[Any]) -> Any:
-    return typing.Union[tuple(members)]  # noqa: UP007
+    return members[0] if len(members) == 1 and _is_class(members[0]) else typing.Union[tuple(members)]  # noqa: UP007
 
 
 def _parts(hint: Any) -> list[Any]:
     """The types that a hint is made of, short of a record's fields."""
-    if _is_leaf(hint) or typing.get_origin(hint) is typing.Literal:
+    if _is_class(hint):
+        return _generic_bases(hint)
+    if hint is None or typing.get_origin(hint) is typing.Literal:
         return []
     if isinstance(hint, typing.TypeVar):
         return [hint.__bound__, *hint.__constraints__]
-    named = [getattr(hint, "__supertype__", None), _aliased(hint)] if not isinstance(hint, type) else []
-    return [*typing.get_args(hint), *_generic_bases(hint), *(part for part in named if part is not None)]
+    named = [getattr(hint, "__supertype__", None), _aliased(hint)]
+    return [*typing.get_args(hint), *[part for part in named if part is not None]]
 
 
 def _generic_bases(hint: Any) -> list[Any]:
@@ -131,7 +138,7 @@ def _is_container(cls: Any) -> bool:
 
 
 def _is_record(cls: Any) -> bool:
-    marks = ("__dataclass_fields__", "__pydantic_fields__", "__required_keys__", "_field_defaults")
+    marks = ("__pydantic_fields__", "__dataclass_fields__", "__required_keys__", "_field_defaults")
     return isinstance(cls, type) and any(hasattr(cls, mark) for mark in marks)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic_core import SchemaValidator
@@ -9,14 +10,16 @@ from pydantic_core import SchemaValidator
 from ferrule._native import Call
 from ferrule._server.signature.core_schemas import Node, walk, without_prebuilt
 
+Parse = Callable[[bytes], dict[str, Any]]
+
 # A part's tree fits the processor's cache.
 _PART_BYTES = 32 << 10
 
 
 class LongLists:
-    """`whole` is the validator of `schema`."""
+    """`whole` reads text by all of `schema`."""
 
-    def __init__(self, schema: Node, whole: SchemaValidator) -> None:
+    def __init__(self, schema: Node, whole: Parse) -> None:
         self._whole = whole
         self._lists: dict[str, SchemaValidator] = {}
         if any(map(_sees_other_fields, walk(schema))):
@@ -34,11 +37,11 @@ class LongLists:
                 with without_prebuilt(own):
                     self._lists[name] = SchemaValidator(own, config)
 
-    def read(self, call: Call) -> Any:
+    def read(self, call: Call) -> dict[str, Any]:
         if (split := call.split_arguments(list(self._lists), _PART_BYTES)) is None:
-            return self._whole.validate_json(call.arguments_as_sent())
+            return self._whole(call.arguments_as_sent())
         name, rest, parts = split
-        values = self._whole.validate_json(rest)
+        values = self._whole(rest)
         parts.reverse()
         while parts:
             values[name] += self._lists[name].validate_json(parts.pop())

@@ -5,11 +5,10 @@ from __future__ import annotations
 import collections.abc
 import copy
 import functools
-import types
 import typing
 from typing import Any
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+from pydantic import PydanticUserError
 from pydantic_core import (
     PydanticSerializationError,
     PydanticSerializationUnexpectedValue,
@@ -40,7 +39,7 @@ from ferrule._server.signature.schemas import is_anything, output_schema
 from ferrule._server.signature.stand_ins import Reader, is_scalar, is_structure
 from ferrule._server.signature.unions import bounded_serializer
 from ferrule._util.arrays import written
-from ferrule._util.validation import accepting
+from ferrule._util.validation import accepting, core_schema_of
 
 # NaN must not quietly become null.
 _CONFIG: Any = {"ser_json_inf_nan": "constants"}
@@ -51,19 +50,12 @@ _KNOWN_IN_FIELDS = (collections.defaultdict, collections.abc.Set, collections.ab
 
 class ResultWriter:
     def __init__(self, hint: Any, namespace: dict[str, Any]) -> None:
-        hint = with_plain_containers(hint)
-        # A model takes no settings from outside, but a tuple around it does.
-        one: Any = types.GenericAlias(tuple, (accepting(hint, namespace),))
-        boxed: TypeAdapter[Any] = TypeAdapter(one, config=ConfigDict(arbitrary_types_allowed=True))
-        boxed.rebuild(_types_namespace=namespace)
-        box = typing.cast(Node, boxed.core_schema)
-        if any(getattr(node.get("cls"), "__parameters__", ()) for node in walk(box)):
-            box = _within_bounds(box, namespace)
-        is_defining = box["type"] == "definitions"
-        self._core_schema: Node = (
-            box | {"schema": box["schema"]["items_schema"][0]} if is_defining else box["items_schema"][0]
-        )
-        if any(node["type"] == "is-instance" for node in walk(box)):
+        hint = accepting(with_plain_containers(hint), namespace)
+        self._core_schema = core_schema_of(lambda handler: handler.generate_schema(hint), namespace)
+        nodes = list(walk(self._core_schema))
+        if any(getattr(node["cls"], "__parameters__", ()) for node in nodes if "cls" in node):
+            self._core_schema = _within_bounds(self._core_schema, namespace)
+        if any(node["type"] == "is-instance" for node in nodes):
             _refuse_unknown_containers(hint, namespace)
 
     def schema(self) -> Schema | None:
@@ -81,7 +73,7 @@ class ResultWriter:
     def write(self, value: Any) -> Any:
         """The value's JSON text, as bytes, or else the value in the types that JSON has."""
         parts = self._parts
-        if parts.is_closed and parts.expected.holds([value], with_scalars=False):
+        if parts.is_closed and parts.expected.has_structure(value):
             # Each record is of the very class that was declared, so there is no other field to take out.
             try:
                 return parts.serializer.to_json(value, by_alias=True, warnings="error")

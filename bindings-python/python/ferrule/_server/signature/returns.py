@@ -9,7 +9,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from ferrule._model.questions import InputRequired
+from ferrule._model.input_required import InputRequired
 from ferrule._model.results import ToolResult, is_result_type
 from ferrule._server.signature.hints import (
     SCALARS,

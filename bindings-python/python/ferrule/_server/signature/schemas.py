@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, ClassVar
 
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaWarningKind
+from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode, JsonSchemaWarningKind
 from pydantic_core import PydanticSerializationError
 
 from ferrule import _native
@@ -14,11 +14,14 @@ from ferrule._server.signature.hints import Schema
 from ferrule._util.json import plain
 
 # In JSON Schema, `\w` and `\b` know only ASCII, and the others do not exist.
-_PYTHON_ONLY_SYNTAX = re.compile(r"\\[wWbBAZz]|\(\?[Pimsx]")
+_PYTHON_ONLY_SYNTAX = r"\\[wWbBAZz]|\(\?[Pimsx]"
 _HOOKED = {"x-ferrule-hooked": True}
 _REPAIRED_KINDS = ("int", "float", "bool", "list", "tuple", "set", "frozenset", "dict")
 _NORMALISING = ("strip_whitespace", "to_lower", "to_upper")
-_BOUNDS = re.compile(r"pattern|multipleOf|uniqueItems|(min|max)(imum|Length|Items|Properties)|exclusiveM..imum")
+_BOUNDS = {
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"),
+}
 # Some clients check formats. What pydantic writes for any other may fail that, as a time without an offset does.
 _CERTAIN_FORMATS = ("date", "uuid", "ipv4")
 _FORMAT_NAMES = {"date-time": "ISO 8601 date and time", "time": "ISO 8601 time", "duration": "ISO 8601 duration"}
@@ -43,6 +46,15 @@ class _Generator(GenerateJsonSchema):
         "non-serializable-default",
     }
 
+    _is_inlined = False
+
+    @property
+    def mode(self) -> JsonSchemaMode:
+        return self._config.config_dict.get("json_schema_mode_override") or self._mode
+
+    def get_defs_ref(self, core_mode_ref: Any) -> DefsRef:
+        return DefsRef(str(len(self.core_to_defs_refs))) if self._is_inlined else super().get_defs_ref(core_mode_ref)
+
     def build_schema_type_to_method(self) -> Any:
         self._methods = _Methods(self)
         return self._methods
@@ -51,7 +63,7 @@ class _Generator(GenerateJsonSchema):
         if schema["type"] == "definitions":
             return super().generate(schema, mode)
         # Nothing is recursive, so the core inlines every definition, and none needs a short name.
-        self._mode = mode
+        self._mode, self._is_inlined = mode, True
         root = self.generate_inner(schema)
         if "$ref" in root:
             root = (self.get_schema_from_definitions(root.pop("$ref")) or {}) | root
@@ -73,8 +85,10 @@ class _Generator(GenerateJsonSchema):
     def str_schema(self, schema: Any) -> Schema:
         """A pattern that JSON Schema would read differently is only described, and pydantic checks it."""
         generated = super().str_schema(schema)
+        if "pattern" not in generated:
+            return generated
         has_flags = getattr(schema.get("pattern"), "flags", 0) & ~re.UNICODE
-        if has_flags or _PYTHON_ONLY_SYNTAX.search(generated.get("pattern", "")):
+        if has_flags or re.search(_PYTHON_ONLY_SYNTAX, generated["pattern"]):
             generated["description"] = f"Matches the regular expression {generated.pop('pattern')}"
         return generated
 
@@ -158,7 +172,7 @@ class _OutputGenerator(_Generator):
         # Bounds hold for what was validated, which is not always what is written.
         if "serialization" in schema or schema["type"] in ("bytes", "function-after", "function-wrap", "lax-or-strict"):
             is_declared = "return_schema" in schema.get("serialization", ()) and has_serializer(schema)
-            generated = {key: item for key, item in generated.items() if is_declared or not _BOUNDS.fullmatch(key)}
+            generated = {key: item for key, item in generated.items() if is_declared or key not in _BOUNDS}
         if isinstance(name := generated.get("format"), str) and name not in _CERTAIN_FORMATS:
             generated = {key: item for key, item in generated.items() if key != "format"}
             if name in _FORMAT_NAMES:

@@ -64,6 +64,10 @@ class Expected:
         """Whether all values are as expected. It takes whole columns, which keeps the loops out of Python."""
         return True
 
+    def has_structure(self, value: Any) -> bool:
+        """`holds` for one value, without its scalars. Most results are too small for columns to pay."""
+        return self.holds([value], False)
+
     def converted(self, value: Any) -> Any:
         """The value itself if it is as expected, or if it cannot be made so."""
         return value
@@ -123,16 +127,21 @@ class _Sequence(Expected):
     is_scalar = False
 
     def __init__(self, cls: Any, items: list[Expected]) -> None:
-        self._cls, self._items = cls, items or [_ANY]
+        self._cls, self._only, self._items = cls, {cls}, items or [_ANY]
 
     def holds(self, values: list[Any], with_scalars: bool) -> bool:
-        if not {self._cls}.issuperset(map(type, values)):
+        if not self._only.issuperset(map(type, values)):
             return False
         if len(self._items) > 1:
             columns = zip(self._items, zip(*values, strict=False), strict=False)
             is_even = {len(self._items)}.issuperset(map(len, values))
             return is_even and all(item.holds(list(column), with_scalars) for item, column in columns)
         return _all_hold(self._items[0], values, with_scalars)
+
+    def has_structure(self, value: Any) -> bool:
+        if self._cls is not list:
+            return super().has_structure(value)
+        return type(value) is list and (self._items[0].is_scalar or self._items[0].holds(value, False))
 
     def converted(self, value: Any) -> Any:
         items = builtin(value, as_list=True)
@@ -188,7 +197,7 @@ class _Record(Expected):
 
     def __init__(self, cls: Any, node: Node, fields: dict[str, Expected], has_code: bool, is_open: bool) -> None:
         self._cls, self._fields, self._has_code, self._is_open = cls, fields, has_code, is_open
-        self._is_model = hasattr(cls, "model_construct")
+        self._only, self._is_model = {cls}, hasattr(cls, "model_construct")
         typed = [(name, field) for name, field in fields.items() if field is not _ANY]
         self._checked = {True: typed, False: [(name, field) for name, field in typed if not field.is_scalar]}
         self._computed = {it.get("alias") or it["property_name"] for it in node.get("computed_fields", ())}
@@ -208,12 +217,21 @@ class _Record(Expected):
                 self._tags[name] = [*schema["expected"], *(getattr(it, "value", it) for it in schema["expected"])]
 
     def holds(self, values: list[Any], with_scalars: bool) -> bool:
-        if not {self._cls}.issuperset(map(type, values)):
+        if not self._only.issuperset(map(type, values)):
             return False
         if self._cls is dict and not self._fields.keys() >= set().union(*values):
             return False
         for name, field in self._checked[with_scalars]:  # noqa: SIM110 (a generator would cost more than the checks)
             if not field.holds(self._column(name, values), with_scalars):
+                return False
+        return True
+
+    def has_structure(self, value: Any) -> bool:
+        if type(value) is not self._cls or not self._is_model:
+            return super().has_structure(value)
+        members = value.__dict__
+        for name, field in self._checked[False]:
+            if name in members and not field.has_structure(members[name]):
                 return False
         return True
 
