@@ -81,6 +81,8 @@ pub(crate) fn parse(bytes: &[u8], max_depth: usize, max_values: usize) -> Result
     let envelope = read.filter(|_| scanner.is_at_end()).ok_or_else(|| not_json(&json::fault_in(text)))?;
     let excess = if scanner.extent.depth > max_depth {
         Some(format!("The message is nested more than {max_depth} deep (max_depth)"))
+    } else if scanner.extent.has_reserved_name {
+        Some(format!("No name in a message may start with {:?}", json::RESERVED_PREFIX))
     } else {
         (scanner.extent.values > max_values)
             .then(|| format!("The message has more than {max_values} values (max_message_values)"))

@@ -367,3 +367,17 @@ def test_completion(server):
     expected = {"values": [f"O{n}" for n in range(100)], "total": 150, "hasMore": True}
     assert complete("visit")["result"]["completion"] == expected
     assert complete("nothing")["error"]["code"] == -32602
+
+
+@pytest.mark.parametrize("name", ["$serde_json::private::RawValue", r"\u0024serde_json::private::RawValue"])
+@pytest.mark.parametrize("place", ['{"value":{"NAME":"7"}}', '{"value":{"a":[{"b":1,"NAME":"7"}]}}', '{"NAME":"{}"}'])
+def test_a_name_that_would_be_read_as_other_json_is_refused(server, name, place):
+    @server.tool(input_schema={"type": "object", "properties": {"value": {"type": "object"}}})
+    def keep(value):
+        return value
+
+    message = json.dumps(call("keep", {"value": None})).replace('{"value": null}', place.replace("NAME", name))
+    error = json.loads(server.handle(message))["error"]
+    assert error["code"] == -32600 and "$serde_json::private::" in error["message"]
+    harmless = {"$ref": "$serde_json::private::RawValue", "$a_long_name_that_is_not_reserved": 1}
+    assert server.call_tool("keep", {"value": harmless}).structured_content == harmless

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use self::members::{Members, as_string, items};
 pub(crate) use self::scalars::{Notation, may_have_lone_surrogate};
-pub(crate) use self::scanner::{Extent, Scanner};
+pub(crate) use self::scanner::{Extent, RESERVED_PREFIX, Scanner};
 pub(crate) use self::tokens::Tokens;
 pub(crate) use self::writer::{ObjectWriter, escape_line_breaks};
 

@@ -4,7 +4,11 @@
 
 use smallvec::SmallVec;
 
+use super::as_string;
 use super::scalars::{number_end, string_end};
+
+/// serde_json takes an object with such a name for the JSON in its string, so its text and its tree would differ.
+pub(crate) const RESERVED_PREFIX: &str = "$serde_json::private::";
 
 /// A place in a text. A method that gives `None` has met something that is not JSON.
 pub(crate) struct Scanner<'a> {
@@ -24,6 +28,8 @@ pub(crate) struct Extent {
     pub(crate) values: usize,
     /// Whether there is white space between its tokens.
     pub(super) has_space: bool,
+    /// Whether a name starts with [`RESERVED_PREFIX`].
+    pub(crate) has_reserved_name: bool,
 }
 
 impl Extent {
@@ -100,7 +106,7 @@ impl<'a> Scanner<'a> {
     pub(crate) fn members(&mut self, mut read: impl FnMut(&mut Self, &'a str) -> Option<()>) -> Option<()> {
         self.sequence(b'{', |scanner| {
             let start = (scanner.peek()? == b'"').then_some(scanner.at)?;
-            scanner.at = string_end::<false>(scanner.text.as_bytes(), start)?;
+            scanner.at = scanner.name_end(start)?;
             let name = scanner.text.get(start..scanner.at)?;
             scanner.take(b':')?;
             read(scanner, name)
@@ -147,8 +153,18 @@ impl<'a> Scanner<'a> {
         if *bytes.get(at)? != b'"' {
             return None;
         }
-        let colon = self.after_space(string_end::<false>(bytes, at)?);
+        let colon = self.name_end(at).map(|end| self.after_space(end))?;
         (*bytes.get(colon)? == b':').then(|| self.after_space(colon + 1))
+    }
+
+    #[inline(always)]
+    fn name_end(&mut self, start: usize) -> Option<usize> {
+        let end = string_end::<false>(self.text.as_bytes(), start)?;
+        if end - start > RESERVED_PREFIX.len() && matches!(self.text.as_bytes()[start + 1], b'$' | b'\\') {
+            self.extent.has_reserved_name |=
+                as_string(&self.text[start..end]).is_some_and(|it| it.starts_with(RESERVED_PREFIX));
+        }
+        Some(end)
     }
 
     #[inline(always)]
