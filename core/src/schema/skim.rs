@@ -34,8 +34,6 @@ pub(super) struct Outline {
     kinds: u8,
     /// Whether its own keywords take any value.
     is_empty: bool,
-    /// Whether they take any array or object of those kinds.
-    takes_any_contents: bool,
     /// Whether it has keywords besides `type` for the validator.
     has_tests: bool,
     /// For each of its properties.
@@ -78,7 +76,6 @@ impl Outline {
         Self {
             kinds,
             is_empty: kinds == u8::MAX && !has_tests && !has_children,
-            takes_any_contents: !has_tests && !has_children,
             has_tests,
             is_required,
             required: required.len(),
@@ -184,10 +181,9 @@ impl<'text> Skim<'_, 'text> {
         let (kinds, has_tests) =
             id.map_or((u8::MAX, false), |id| (self.outlines[id].kinds, self.outlines[id].has_tests));
         let (kind, is_plain) = match first.as_bytes() {
-            b"{" | b"[" if kinds & if first == "{" { OBJECT } else { ARRAY } == 0 => return None,
-            b"{" | b"[" if self.is_free(id) => return self.any_contents(),
-            b"{" => return self.deeper(|skim| skim.members(id)),
-            b"[" => return self.deeper(|skim| skim.items(id)),
+            b"{" if kinds & OBJECT != 0 => return self.deeper(|skim| skim.members(id)),
+            b"[" if kinds & ARRAY != 0 => return self.deeper(|skim| skim.items(id)),
+            b"{" | b"[" => return None,
             [b'"', ..] => (STRING, !self.may_have_lone_surrogate),
             [b'n', ..] => (NULL, true),
             [b't' | b'f', ..] => (BOOLEAN, true),
@@ -199,28 +195,6 @@ impl<'text> Skim<'_, 'text> {
             },
         };
         (kinds & kind != 0 && ((is_plain && !has_tests) || self.scalar(id, first))).then_some(())
-    }
-
-    /// Whether only a number that is out of range could keep the contents of an array or an object from passing.
-    fn is_free(&self, id: Option<PartId>) -> bool {
-        id.is_none_or(|id| self.outlines[id].takes_any_contents) && self.unions == 0 && !self.may_have_lone_surrogate
-    }
-
-    fn any_contents(&mut self) -> Option<()> {
-        let (mut tokens, mut depth) = (self.tokens, self.depth + 1);
-        while depth > self.depth {
-            let token = tokens.next().filter(|_| depth <= DEEPEST)?;
-            match token.as_bytes()[0] {
-                b'{' | b'[' => depth += 1,
-                b'}' | b']' => depth -= 1,
-                b'-' | b'0'..=b'9' if tokens.notation == Notation::Exponent || token.len() >= 2 * FEW_DIGITS => {
-                    self.scalar(None, token).then_some(())?;
-                }
-                _ => {}
-            }
-        }
-        self.tokens = tokens;
-        Some(())
     }
 
     /// Whether another branch might have `7.0` repaired here.

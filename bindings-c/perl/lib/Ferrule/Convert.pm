@@ -5,7 +5,7 @@ package Ferrule::Convert;
 use v5.36;
 no warnings qw(experimental::builtin numeric recursion);
 
-use builtin qw(created_as_number is_bool);
+use builtin qw(blessed created_as_number is_bool);
 use Cpanel::JSON::XS ();
 use Exporter         qw(import);
 use MIME::Base64     qw(encode_base64);
@@ -29,9 +29,13 @@ sub _is_plain ($value, $depth) {
     no feature 'bitwise';
     return 0 if $depth > DEEPEST;
     for my $item (ref $value eq 'ARRAY' ? @$value : values %$value) {
-        if    (ref $item) { return 0 if (ref $item eq 'HASH' || ref $item eq 'ARRAY') && !_is_plain($item, $depth + 1) }
-        elsif (created_as_number($item)) { next }
-        else                             { return 0 if looks_like_number($item) ? length('' & $item) : is_bool($item) }
+        if (ref $item) {
+            next     if blessed $item;
+            return 0 if (ref $item eq 'HASH' || ref $item eq 'ARRAY') && !_is_plain($item, $depth + 1);
+        }
+        elsif (!created_as_number($item)) {
+            return 0 if looks_like_number($item) ? length('' & $item) : !length $item && is_bool($item);
+        }
     }
     return 1;
 }

@@ -30,25 +30,21 @@ impl<'a> Iterator for Tokens<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<&'a str> {
         let (bytes, mut start) = (self.text.as_bytes(), self.at);
-        loop {
-            let end = match *bytes.get(start)? {
-                b'"' => string_end::<true>(bytes, start)?,
-                b'[' | b']' | b'{' | b'}' => start + 1,
-                b't' | b'n' => start + 4,
-                b'f' => start + 5,
-                b'-' | b'0'..=b'9' => {
-                    let end;
-                    (end, self.notation) = number_end(bytes, start)?;
-                    end
-                }
-                between => {
-                    self.has_space |= between <= b' ';
-                    start += 1;
-                    continue;
-                }
-            };
-            self.at = end + usize::from(matches!(bytes.get(end), Some(b',' | b':')));
-            return self.text.get(start..end);
+        while let between @ (b',' | b':' | ..=b' ') = *bytes.get(start)? {
+            self.has_space |= between <= b' ';
+            start += 1;
         }
+        self.at = match bytes[start] {
+            b'"' => string_end::<true>(bytes, start)?,
+            b'-'..=b'9' => {
+                let end;
+                (end, self.notation) = number_end(bytes, start)?;
+                end
+            }
+            b't' | b'n' => start + 4,
+            b'f' => start + 5,
+            _ => start + 1,
+        };
+        self.text.get(start..self.at)
     }
 }
