@@ -20,8 +20,6 @@ from ferrule._server import advice
 from ferrule._server.application import application_of
 from ferrule._server.foreground import refuse_running_loop, run_on_loop, run_until_stopped
 from ferrule._server.middleware import Middleware, Wrapped
-from ferrule._server.openapi import Description, OpenApiOptions, RouteOptions, description_to_wire, options_to_wire
-from ferrule._server.proxy import ProxyOptions, ProxyTarget, add_proxy
 from ferrule._server.registry import Definition, PromptOptions, Registry, ResourceOptions, ToolOptions
 from ferrule._server.serving import HttpOptions, HttpServer, Stream, Transport, prepared
 from ferrule._server.verifier import login_rule_handler, verifier_handler
@@ -32,6 +30,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ferrule._model.auth import Auth, RateLimit
+    from ferrule._server.openapi import Description, OpenApiOptions, RouteOptions
+    from ferrule._server.proxy import ProxyOptions, ProxyTarget
     from ferrule._web.asgi import Application, AsgiApp
     from ferrule._web.wsgi import WsgiApp, WsgiApplication
 
@@ -499,6 +499,8 @@ class Server:
             pass_roots: Whether a server from before 2026-07-28 may ask for the caller's roots.
             name: What messages call it.
         """
+        from ferrule._server.proxy import add_proxy
+
         self._registry.expect_core_handlers()
         add_proxy(self._core, target, options)
 
@@ -519,6 +521,8 @@ class Server:
             scopes: The scopes that an HTTP caller needs.
             timeout: The seconds that a call may take. 60 by default.
         """
+        from ferrule._server.openapi import OpenApiOptions, description_to_wire, options_to_wire
+
         settings = options_to_wire("include_openapi", options, OpenApiOptions)
         self._registry.expect_core_handlers()
         try:
@@ -535,6 +539,7 @@ class Server:
         own headers, except those in `header_arguments`, which the model sets. The rest is as for `include_openapi`.
         """
         from ferrule._server.included_routes import include_routes
+        from ferrule._server.openapi import RouteOptions, options_to_wire
 
         self._refuse_late_inclusion()
         settings = options_to_wire("include_routes", options, RouteOptions)

@@ -1,4 +1,4 @@
-"""Reads a call's arguments as their types say. pydantic sees them first, and the core repairs what it refuses."""
+"""Makes one pydantic type of a function's parameters, which gives their schema and reads a call's arguments."""
 
 from __future__ import annotations
 
@@ -6,30 +6,21 @@ import functools
 import types
 import typing
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, GetCoreSchemaHandler, PydanticUserError, ValidationError
+from pydantic import Field, GetCoreSchemaHandler, PydanticUserError
 from pydantic.fields import FieldInfo
-from pydantic_core import PydanticUndefined, SchemaValidator, core_schema
+from pydantic_core import PydanticUndefined, core_schema
 from typing_extensions import NotRequired, TypedDict
 
-from ferrule._model.exceptions import InvalidArguments, own_error
 from ferrule._native import Call
-from ferrule._server.signature.core_schemas import Node, has_hook, walk, without_prebuilt
-from ferrule._server.signature.free_form import free_form_reader
-from ferrule._server.signature.guards import guarded, preferring_text
+from ferrule._server.signature.core_schemas import Node
 from ferrule._server.signature.hints import OMITTED, Schema
-from ferrule._server.signature.long_lists import LongLists, Parse
 from ferrule._server.signature.schemas import input_schema, listed_name
-from ferrule._server.signature.unions import bounded_validator, multiplies_work
-from ferrule._util.collector import without_collecting
-from ferrule._util.validation import accepting, core_schema_of, describe_problems
-from ferrule.errors import McpError, ToolError
+from ferrule._util.validation import accepting, core_schema_of
 
-# From this many bytes on, the collector would spend longer on the new objects than it takes to make them.
-_LARGE = 32 << 10
-# From this many on, a list is read in parts.
-_HUGE = 1 << 20
+if TYPE_CHECKING:
+    from ferrule._server.signature.validators import Validators
 
 
 class ArgumentReader:
@@ -50,81 +41,15 @@ class ArgumentReader:
         for decoy in self.decoys:
             anything = core_schema.any_schema()
             root["fields"][decoy] = core_schema.typed_dict_field(anything, required=False, validation_alias=decoy[1:])
-        self._validators: _Validators | None = None
+        self._validators: Validators | None = None
 
     def read(self, call: Call) -> dict[str, Any]:
-        validators = self._validators
-        if validators is None:
-            validators = self._validators = _Validators(self._core_schema, call.refuses_unknown_arguments)
-        if (parse := validators.read_exactly) is not None:
-            try:
-                if (length := call.arguments_length) < _LARGE:
-                    return parse(call.arguments_as_sent())
-                if length < _HUGE or validators.is_free_form:
-                    return without_collecting(parse, call.arguments_as_sent())
-                return without_collecting(validators.long_lists.read, call)
-            except Exception as error:
-                if _is_deliberate(error):
-                    raise
-        repaired = call.repaired_arguments()
-        if isinstance(repaired, str):
-            raise InvalidArguments(repaired)
-        try:
-            read: Parse = validators.lenient.validate_json
-            return read(repaired) if len(repaired) < _LARGE else without_collecting(read, repaired)
-        except ValidationError as error:
-            raise InvalidArguments(describe_problems(error)) from None
-        except Exception as error:
-            # A hook that trips over a value of another type than is listed has found the client's mistake.
-            if _is_deliberate(error) or (problems := call.argument_problems_as_listed()) is None:
-                raise
-            raise InvalidArguments(problems) from error
+        # Built at the first call, so that a tool that is never called costs no more than its schema.
+        if self._validators is None:
+            from ferrule._server.signature.validators import Validators
 
-
-def _is_deliberate(error: Exception) -> bool:
-    return isinstance(own_error(error), ToolError | McpError)
-
-
-class _Validators:
-    """Built at the first call, so that a tool that is never called costs no more than its schema."""
-
-    def __init__(self, schema: Node, refuses_unknown: bool) -> None:
-        if any(node["type"] == "bytes" for node in walk(schema)):
-            schema = preferring_text(schema)
-        self._schema, self._refuses_unknown = schema, refuses_unknown
-        # What can take pydantic very long is shown to the core first, which bounds its own work.
-        is_risky = multiplies_work(schema) or any(map(_may_backtrack, walk(schema)))
-        self.read_exactly: Parse | None = None
-        self.is_free_form = False
-        if not is_risky:
-            exact = self._exact_schema()
-            free_form = free_form_reader(exact)
-            self.read_exactly, self.is_free_form = free_form or _compiled(exact).validate_json, free_form is not None
-
-    def _exact_schema(self) -> Node:
-        return guarded(self._schema, is_exact=True, refuses_unknown=self._refuses_unknown)
-
-    @functools.cached_property
-    def long_lists(self) -> LongLists:
-        return LongLists(self._exact_schema(), typing.cast(Parse, self.read_exactly))
-
-    @functools.cached_property
-    def lenient(self) -> SchemaValidator:
-        """For what the core has passed. It leaves to pydantic whatever a hook sees, so that needs the guards."""
-        schema = self._schema
-        if any(map(has_hook, walk(schema))):
-            schema = guarded(schema, is_exact=False, refuses_unknown=self._refuses_unknown)
-        return bounded_validator(schema) or _compiled(schema)
-
-
-def _compiled(schema: Any) -> SchemaValidator:
-    with without_prebuilt(schema):
-        return SchemaValidator(schema)
-
-
-def _may_backtrack(node: Node) -> bool:
-    uses_python = "python-re" in (node.get("regex_engine"), node.get("config", {}).get("regex_engine"))
-    return uses_python or not isinstance(node.get("pattern", ""), str)
+            self._validators = Validators(self._core_schema, call.refuses_unknown_arguments)
+        return self._validators.read(call)
 
 
 def _record(parameters: list[Parameter], others: Any, handler: GetCoreSchemaHandler) -> Any:
