@@ -62,7 +62,8 @@ def _work(name: str, server: str) -> Iterator[Sampler]:
 
 for _name, _each in WORKS.items():
     _others = [*(HAND_WRITTEN if _each.schema else []), *([] if _each.action == "image" else ["floor"])]
-    _others += ["perl-floor"] if _each.schema and _each.action != "refuse" else []
+    _others += ["perl-floor"] if _each.schema and _each.action in ("count", "mirror") else []
+    _others += ["rust-floor"] if _each.action == "count" and _each.hint != list[Row] else []
     row(_name, *_others, "def", "mcp")(functools.partial(_work, _name))
 
 

@@ -11,7 +11,7 @@ from work import WORKS, held_out
 # The median of each figure, by its name and its server.
 Results = dict[str, dict[str, float]]
 
-FLOORS = {"def": "floor", "perl": "perl-floor"}
+FLOORS = {"def": "floor", "rust": "rust-floor", "perl": "perl-floor"}
 # A floor implements no MCP, so a server is allowed this multiple of it.
 NEAR = 1.25
 
@@ -113,7 +113,9 @@ GOALS = [
     Goal("CPU of a FastAPI route, to the best peer's", "route", ["fastmcp", "fastapi-mcp"], at_most=1 / 3),
     Goal("calls/s with Redis as the store, to without", "store", base="no-store", at_least=0.95),
     Goal("CPU of a proxied `add`, to the best peer's", "proxied", PROXIES, at_most=1 / 20, servers=["cli", "def"]),
-    Goal("that of a bare relay, to the best peer's", "proxied", PROXIES, at_most=1 / 20, servers=["relay"]),
+    Goal(
+        "the same for relays that parse nothing", "proxied", PROXIES, at_most=1 / 20, servers=["relay", "hyper-relay"]
+    ),
     Goal(
         "CPU of a proxied `add`, to a direct call in Rust",
         "proxied",

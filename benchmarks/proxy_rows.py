@@ -23,7 +23,7 @@ def _command(server: str, port: int) -> Command:
     match server:
         case "cli":
             return [program[0], "proxy", upstream, "--http", str(port)]
-        case "relay":
+        case "relay" | "hyper-relay":
             return [*program, str(port), upstream]
         case "mcp-proxy":
             return [*program, "--port", str(port), "--log-level", "ERROR", "--pass-environment", upstream]
@@ -43,7 +43,7 @@ def _cost(server: str, command: Command, port: int, figure: str, /, **settings: 
         yield lambda seconds: {figure: client.cost(question, seconds / 2).microseconds}
 
 
-@row("proxy", "cli", "def", "relay", "fastmcp", "mcp-proxy", "supergateway")
+@row("proxy", "cli", "def", "relay", "hyper-relay", "fastmcp", "mcp-proxy", "supergateway")
 def _proxy(server: str) -> Iterator[Sampler]:
     port = free_port()
     yield from _cost(server, _command(server, port), port, "proxied")

@@ -56,10 +56,10 @@ def hand_written_table(results: Results) -> str:
     for gain in GAINS:
         if (ratios := gain.ratios(results)).keys() & HAND_WRITTEN:
             costs = results[gain.figure]
-            floor = costs["mcp"] / costs["perl-floor"] if "perl-floor" in costs else None
-            gains = map(_cell, [*map(ratios.get, HAND_WRITTEN), floor])
+            floors = [costs["mcp"] / costs[it] if it in costs else None for it in ("rust-floor", "perl-floor")]
+            gains = map(_cell, [*map(ratios.get, HAND_WRITTEN), *floors])
             lines.append([gain.title, *gains, _gain_verdict(gain, results, HAND_WRITTEN)])
-    return _table(["One call, gain", "Rust", "C", "Perl", "Perl's floor", "Holds"], lines)
+    return _table(["One call, gain", "Rust", "C", "Perl", "Rust's floor", "Perl's floor", "Holds"], lines)
 
 
 def figures_table(results: Results) -> str:

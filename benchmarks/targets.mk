@@ -1,7 +1,7 @@
 # `make bench` measures everything. To tune, choose: make bench ROWS=http SERVERS="def hyper" ROUNDS=1
 # `make bench-docs` measures everything and rewrites the table and the chart of docs/performance.md.
 ROWS ?=
-SERVERS ?= rust c perl cli def async free-threaded shell asyncio floor perl-floor relay \
+SERVERS ?= rust c perl cli def async free-threaded shell asyncio floor rust-floor perl-floor relay hyper-relay \
 	mcp fastmcp fastapi-mcp node rmcp hyper mcp-proxy supergateway
 ROUNDS ?= 5
 SECONDS_EACH ?= 1
@@ -62,8 +62,8 @@ bench-build-asyncio bench-build-floor bench-build-perl-floor bench-build-mcp ben
 bench-build-node: benchmarks/peers/node/node_modules
 bench-build-mcp-proxy: $(BENCH)/mcp-proxy/.ready bench-build-native
 bench-build-supergateway: benchmarks/peers/supergateway/node_modules bench-build-native
-bench-build-hyper: bench-build-rmcp
-bench-build-relay: bench-build-rmcp bench-build-native
+bench-build-hyper bench-build-rust-floor: bench-build-rmcp
+bench-build-relay bench-build-hyper-relay: bench-build-rmcp bench-build-native
 bench-build-fastapi-mcp: $(BENCH)/fastapi-mcp/.ready
 bench-build-async bench-build-cli bench-build-fastmcp: $(BENCH)/github/.ready
 

@@ -3,8 +3,7 @@ use v5.36;
 
 use Cpanel::JSON::XS ();
 use IO::Socket::INET;
-use MIME::Base64 qw(encode_base64);
-use Socket       qw(IPPROTO_TCP MSG_WAITALL TCP_NODELAY);
+use Socket qw(IPPROTO_TCP MSG_WAITALL TCP_NODELAY);
 
 my $json = Cpanel::JSON::XS->new->utf8->allow_nonref;
 my $text = Cpanel::JSON::XS->new->latin1->allow_nonref;
@@ -19,10 +18,6 @@ my %actions = (
     add    => sub ($args) { with_data($args->{a} + $args->{b}) },
     count  => sub ($args) { with_data(scalar(ref $args->{value} eq 'HASH' ? keys $args->{value}->%* : $args->{value}->@*)) },
     mirror => sub ($args) { with_data($args->{value}) },
-    image  => sub ($args) {
-        state $picture = substr pack('C*', 0 .. 255) x ($args->{value} / 256 + 1), 0, $args->{value};
-        return $json->encode({ content => [{ type => 'image', data => encode_base64($picture, '') }] });
-    },
 );
 my $action = $actions{ $ENV{BENCH_ACTION} // 'add' };
 

@@ -1,6 +1,7 @@
-//! What the two Rust peers share: hyper on one thread, with no framework around it.
+//! What the Rust peers share: hyper on one thread, with no framework around it, and a bare reader of requests.
 
 use std::convert::Infallible;
+use std::io::{BufRead, Read};
 
 use bytes::Bytes;
 use hyper::body::{Body, Incoming};
@@ -26,4 +27,11 @@ where
         });
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
     }
+}
+
+/// The body of the next request on a bare socket.
+pub fn next_body(client: &mut impl BufRead) -> Option<String> {
+    let head = client.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let length = head.filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).last()?;
+    std::io::read_to_string(client.take(length)).ok()
 }

@@ -1,6 +1,6 @@
 //! The least that a proxy can do: it copies each body to its child, and the child's line back. It parses no JSON.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let connection = connection?;
         connection.set_nodelay(true)?;
         let mut from_client = BufReader::new(&connection);
-        while let Some(mut body) = next_body(&mut from_client) {
+        while let Some(mut body) = bench_peers::next_body(&mut from_client) {
             body.push('\n');
             to_child.write_all(body.as_bytes())?;
             let mut reply = String::new();
@@ -25,10 +25,4 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
     }
     Ok(())
-}
-
-fn next_body(client: &mut impl BufRead) -> Option<String> {
-    let head = client.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let length = head.filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).last()?;
-    std::io::read_to_string(client.take(length)).ok()
 }
