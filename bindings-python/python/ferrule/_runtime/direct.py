@@ -7,7 +7,7 @@ import json
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from ferrule import _native
 from ferrule._model.principal import Principal, principal_to_wire
@@ -159,6 +159,7 @@ def _result_of(reply: bytes) -> dict[str, Any]:
     response = _native.parse_json(reply.decode())
     if "error" in response:
         raise McpError(**response["error"])
-    if response["result"]["resultType"] != "complete":
+    result: dict[str, Any] = response["result"]
+    if result["resultType"] != "complete":
         raise RuntimeError("the handler needs another round; use handle() or a client for it")
-    return cast(dict[str, Any], response["result"])
+    return result

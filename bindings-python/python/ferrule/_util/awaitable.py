@@ -56,12 +56,10 @@ class _Later:
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
-    if "asyncio" not in sys.modules:
-        return None
-    import asyncio
-
+    # No loop runs before asyncio has been imported, and an import statement would take longer than the rest of this.
+    get: Callable[[], asyncio.AbstractEventLoop] | None = getattr(sys.modules.get("asyncio"), "get_running_loop", None)
     try:
-        return asyncio.get_running_loop()
+        return None if get is None else get()
     except RuntimeError:
         return None
 
