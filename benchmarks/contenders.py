@@ -59,6 +59,7 @@ CONTENDERS = {
     "shell": Contender("Ferrule, shell_server", [sys.executable, HERE / "servers/shell.py"]),
     "asyncio": Contender("asyncio, no MCP", [sys.executable, HERE / "peers/asyncio_shell.py"]),
     "floor": Contender("the floor", [sys.executable, HERE / "peers/floor.py"]),
+    "models-floor": Contender("the models alone", [sys.executable, HERE / "peers/floor.py", "--only-models"]),
     "perl-floor": Contender("Perl's floor", ["perl", HERE / "peers/floor.pl"]),
     "rust-floor": Contender("Rust's floor", [ROOT / "target/bench/rust/release/floor"]),
     "relay": Contender("a bare relay", [ROOT / "target/bench/rust/release/relay"]),

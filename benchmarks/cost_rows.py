@@ -106,7 +106,7 @@ def _large(server: str) -> Iterator[Sampler]:
     yield sample
 
 
-@row("start-models", "def", "floor", "mcp", rounds=0.6)
+@row("start-models", "def", "floor", "models-floor", "mcp", rounds=0.6)
 def _start_models(server: str) -> Iterator[Sampler]:
     def start(count: int) -> float:
         began = time.perf_counter()

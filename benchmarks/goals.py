@@ -85,6 +85,7 @@ GOALS = [
     Goal("stdio latency, to the fastest peer's", "latency", PEERS, at_most=1),
     Goal("start, to mcp's", "start", ["mcp"], at_most=1 / 3),
     Goal("start with 50 tools that have models, to mcp's", "start-50", ["mcp"], at_most=1 / 4),
+    Goal("the same, to the floor's", "start-50", ["floor"], at_most=NEAR, servers=["def"]),
     Goal("start with 500 tools that have models, to mcp's", "start-500", ["mcp"], at_most=1 / 2),
     Goal("start of the command, to rmcp's", "start", ["rmcp"], at_most=2, servers=["cli"]),
     Goal("time to list 1,000 tools, to rmcp's", "list", ["rmcp"], at_most=1),

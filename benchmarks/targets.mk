@@ -1,8 +1,8 @@
 # `make bench` measures everything. To tune, choose: make bench ROWS=http SERVERS="def hyper" ROUNDS=1
 # `make bench-docs` measures everything and rewrites the table and the chart of docs/performance.md.
 ROWS ?=
-SERVERS ?= rust c perl cli def async free-threaded shell asyncio floor rust-floor perl-floor relay hyper-relay \
-	mcp fastmcp fastapi-mcp node rmcp hyper mcp-proxy supergateway
+SERVERS ?= rust c perl cli def async free-threaded shell asyncio floor models-floor rust-floor perl-floor \
+	relay hyper-relay mcp fastmcp fastapi-mcp node rmcp hyper mcp-proxy supergateway
 ROUNDS ?= 5
 SECONDS_EACH ?= 1
 
@@ -58,7 +58,8 @@ benchmarks/peers/%/node_modules: benchmarks/peers/%/package.json | python-tests/
 
 bench-build-rust bench-build-perl bench-build-cli: bench-build-native
 bench-build-def bench-build-async bench-build-shell: bench-build-python
-bench-build-asyncio bench-build-floor bench-build-perl-floor bench-build-mcp bench-build-fastmcp: $(BENCH)/venv/.ready
+bench-build-floor bench-build-models-floor bench-build-perl-floor: $(BENCH)/venv/.ready
+bench-build-asyncio bench-build-mcp bench-build-fastmcp: $(BENCH)/venv/.ready
 bench-build-node: benchmarks/peers/node/node_modules
 bench-build-mcp-proxy: $(BENCH)/mcp-proxy/.ready bench-build-native
 bench-build-supergateway: benchmarks/peers/supergateway/node_modules bench-build-native

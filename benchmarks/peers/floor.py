@@ -46,12 +46,27 @@ def typed(function: Callable[..., Any]) -> Callable[[bytes], bytes]:
     return answer
 
 
-def listing(functions: dict[str, Callable[..., Any]]) -> Callable[[bytes], bytes]:
-    """It writes the schemas of each tool's own models, and none of the rest of its signature."""
+def models_of(function: Callable[..., Any]) -> Any:
+    """The schemas of a tool's own models, and none of the rest of its signature."""
     from pydantic import TypeAdapter
 
-    hints = [function.__annotations__ for function in functions.values()]
-    tools = [[each["filter"].model_json_schema(), TypeAdapter(each["return"]).json_schema()] for each in hints]
+    hints = function.__annotations__
+    return [hints["filter"].model_json_schema(), TypeAdapter(hints["return"]).json_schema()]
+
+
+def definition_of(function: Callable[..., Any]) -> Any:
+    """What a client needs: the schemas of the signature, with the docstring's descriptions."""
+    from docstring_parser import Style, parse
+    from pydantic import TypeAdapter
+
+    docstring, schema = parse(function.__doc__ or "", Style.GOOGLE), TypeAdapter(function).json_schema()
+    for parameter in docstring.params:
+        schema["properties"][parameter.arg_name]["description"] = parameter.description
+    return [docstring.short_description, schema, TypeAdapter(function.__annotations__["return"]).json_schema()]
+
+
+def listing(functions: dict[str, Callable[..., Any]]) -> Callable[[bytes], bytes]:
+    tools = list(map(models_of if "--only-models" in sys.argv else definition_of, functions.values()))
     return lambda body: (
         b"%s\n" % json.dumps({"id": json.loads(body)["id"], "result": {"tools": [0, 0, *tools]}}).encode()
     )
