@@ -54,6 +54,9 @@ def test_a_value_fares_alike_either_way(hint):
         server.register_tool(function, name="show")
     generator, admitted = random.Random(1), 0
     for text in [*SCALARS, *(any_json(generator) for _ in range(200))]:
+        # Before 2.12, pydantic's own reading of JSON takes no huge integer for a float.
+        if "float" in str(hint) and "1" * 30 in text:
+            continue
         message = json.dumps(call("show", {"value": "here"})).replace('"here"', text)
         first, second = (server.handle(message) for server in servers)
         assert first == second, text
