@@ -331,3 +331,21 @@ def test_a_group_with_an_unexpected_error_is_masked_and_logged_whole(server, cap
     error = grouped(ToolError("No."), KeyError("password"))
     assert all("reference" in text and "password" not in text for text in failing(server, error))
     assert [record.exc_info[1] for record in caplog.records] == [error] * 3
+
+
+def test_base64_loses_its_line_ends_and_other_data_is_an_error(server):
+    def block(data):
+        return {"type": "image", "mimeType": "image/png", "data": data}
+
+    server.register_tool(lambda data: ToolResult([block(data)]), name="show")
+    server.register_prompt(lambda data: [{"content": block(data)}], name="show")
+    server.register_resource(lambda data: ResourceResult([{"uri": "a://b", "blob": data}]), "show://{data}")
+
+    assert server.call_tool("show", {"data": "AP\r\n8=\n"}).content[0].data == b"\0\xff"
+    assert '"AP8="' in server.handle(json.dumps(call("show", {"data": "AP\r\n8=\n"})))
+    assert server.call_tool("show", {"data": "\x89PNG"}).is_error
+    assert server.get_prompt("show", {"data": "AP8="}).messages[0].content.data == b"\0\xff"
+    assert server.read_resource("show://AP8%3D").contents[0].data == b"\0\xff"
+    for ask in (lambda: server.get_prompt("show", {"data": "é"}), lambda: server.read_resource("show://%C3%A9")):
+        with pytest.raises(McpError, match="internal error"):
+            ask()

@@ -25,6 +25,23 @@ pub fn base64_text(bytes: &[u8]) -> String {
     STANDARD.encode(bytes)
 }
 
+/// Takes the line ends out of base64, and refuses what is none. Some clients would refuse the whole result.
+pub(crate) fn tidy_base64(data: Option<&mut Value>) -> Result<(), String> {
+    let Some(Value::String(text)) = data else { return Ok(()) };
+    // Without an early exit, the compiler checks many bytes at once.
+    let is_base64 = |text: &str| {
+        let is_sign = |byte| (byte == b'+') | (byte == b'/') | (byte == b'=') | (byte == b'-') | (byte == b'_');
+        text.bytes().fold(true, |all, byte| all & (byte.is_ascii_alphanumeric() | is_sign(byte)))
+    };
+    if !is_base64(text) {
+        *text = text.split_ascii_whitespace().collect();
+        if !is_base64(text) {
+            return Err("the data of a picture, a sound or a blob must be base64".into());
+        }
+    }
+    Ok(())
+}
+
 impl Content {
     /// Text.
     pub fn text(text: impl Into<String>) -> Self {
@@ -63,6 +80,16 @@ impl Content {
         let mut block = json!({"type": "resource", "resource": {"uri": uri, "mimeType": mime_type}});
         block["resource"]["blob"] = base64_text(bytes).into();
         Self(Block::Other(block))
+    }
+
+    /// See [`tidy_base64`].
+    pub(crate) fn tidy(&mut self) -> Result<(), String> {
+        let Block::Other(block) = &mut self.0 else { return Ok(()) };
+        match block["type"].as_str() {
+            Some("image" | "audio") => tidy_base64(block.get_mut("data")),
+            Some("resource") => tidy_base64(block.pointer_mut("/resource/blob")),
+            _ => Ok(()),
+        }
     }
 
     /// Writes the block's members. Its long strings are the bulk of a reply.

@@ -24,8 +24,8 @@ pub(crate) mod uri;
 pub(crate) mod uri_template;
 
 pub use change::Change;
-pub(crate) use content::Block;
 pub use content::base64_text;
+pub(crate) use content::{Block, tidy_base64};
 pub use content::{Content, PromptMessage, Role};
 pub use definitions::{CacheScope, Icon, Method, Prompt, PromptArgument, Resource, TaskSupport, Tool};
 pub(crate) use envelope::Params;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{request_state, round};
 use crate::handler::{Failure, Kind, Outcome, Output, Request};
 use crate::protocol::messages::one_block_each;
-use crate::protocol::{Block, CacheScope, Content, PromptMessage, Role, RpcError, base64_text, meta_keys};
+use crate::protocol::{Block, CacheScope, Content, PromptMessage, Role, RpcError, base64_text, meta_keys, tidy_base64};
 use crate::server::codec::Codec;
 use crate::server::codec::outbound::Completed;
 use crate::server::registry::{CacheHint, Entry};
@@ -198,6 +198,7 @@ fn tool_result(entry: &Entry, output: Output) -> Result<Completed, String> {
     if result.content.is_none() {
         result.content = Some(result.structured.iter().map(|data| Content::text(data.as_str())).collect());
     }
+    result.content.iter_mut().flatten().try_for_each(Content::tidy)?;
     let checked = match (&entry.output, &result.structured) {
         (None, _) => Ok(()),
         (Some(_), None) if is_error => Ok(()),
@@ -267,6 +268,7 @@ fn resource_result(entry: &Entry, uri: &str, output: Output) -> Result<Completed
         if !(item["text"].is_string() || item["blob"].is_string()) {
             return Err("each of a resource's contents needs a text or a blob that is a string".into());
         }
+        tidy_base64(item.get_mut("blob"))?;
         if !item["uri"].is_string() {
             item["uri"] = uri.into();
         }
@@ -315,6 +317,7 @@ fn prompt_result(entry: &Entry, output: Output) -> Result<Completed, String> {
             Some(serde_json::from_value(messages).map_err(|error| format!("invalid messages: {error}"))?)
         }
     };
+    result.messages.iter_mut().flatten().try_for_each(|message| message.content.tidy())?;
     let described = result.other.iter().any(|(name, _)| name == "description");
     Ok(match entry.definition.get("description").filter(|_| !described) {
         Some(description) => result.with("description", description),
