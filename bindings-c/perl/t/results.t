@@ -59,7 +59,18 @@ gives +{ content => [{ %$picture, type => 'audio' }] },   content => '[' . $writ
 gives +{ content => [{ %$picture, _meta => { a => 1 } }] }, content => '[{"_meta":{"a":1},' . substr "$written]", 1;
 gives +{ content => [{ type => 'resource', resource => { uri => 'a://b', blob => \"\0\xff" } }] },
   content => '[{"resource":{"blob":"AP8=","uri":"a://b"},"type":"resource"}]';
-fails sub { +{ content => [{ %$picture, data => \'☃' }] } }, 'must hold bytes';
+gives $picture,                                        content => "[$written]";
+gives [$picture, 'a'],                                 content => qq([$written,{"text":"a","type":"text"}]);
+gives +{ content => [{ %$picture, data => "AP8=\n" }] }, content => "[$written]";
+fails sub { +{ %$picture, data => \'☃' } },                          'must hold bytes';
+fails sub { +{ %$picture, data => \undef } },                        'not undef';
+fails sub { +{ content => [{ %$picture, data => "\x89PNG\r\n" }] } }, 'must be base64';
+{
+    my @warnings;
+    local $SIG{__WARN__} = sub ($text) { push @warnings, $text };
+    my $length = result_of(sub ($args, $) { length $args->{text} }, { text => "\x{ffff}" })->{content}[0]{text};
+    is_deeply [$length, @warnings], [1], 'a non-character arrives without a warning';
+}
 
 my @lookalikes = (
     { id      => 1, content => 'body' },

@@ -9,7 +9,7 @@ use Ferrule::Convert qw(bytes_in from_json to_bytes to_json to_string with_conte
 use Ferrule::Error;
 use Ferrule::Loops  qw(as_future keep_polling);
 use Ferrule::Native qw(:all);
-use Ferrule::Result qw(is_result lone_media);
+use Ferrule::Result qw(is_media is_result lone_media);
 
 sub kind                ($self) { $self->_fact('kind') }
 sub target              ($self) { $self->_fact('target') }
@@ -136,6 +136,7 @@ sub _answer ($self, $value) {
         my $bytes = bytes_in($value);
         return ferrule_reply_bytes($id, $bytes, length $bytes);
     }
+    $value = { content => $value } if $kind eq 'tool' && is_media($value);
     my $is_result = is_result($kind, $value);
     if (my $block = $is_result && lone_media($value)) {
         my $bytes = bytes_in($block->{data});

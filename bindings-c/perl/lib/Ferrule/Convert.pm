@@ -3,7 +3,7 @@ package Ferrule::Convert;
 # Perl's values as the UTF-8 and the JSON that libferrule takes. Private to Ferrule.
 
 use v5.36;
-no warnings qw(experimental::builtin numeric recursion);
+no warnings qw(experimental::builtin nonchar numeric recursion);
 
 use builtin qw(blessed created_as_number is_bool);
 use Cpanel::JSON::XS ();
@@ -58,6 +58,7 @@ sub to_bytes ($text) {
 }
 
 sub bytes_in ($reference) {
+    defined $$reference or die "a reference to a string must hold bytes, not undef\n";
     utf8::downgrade(my $bytes = "$$reference", 1) or die "a reference to a string must hold bytes, not characters\n";
     return $bytes;
 }

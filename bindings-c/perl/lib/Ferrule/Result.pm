@@ -7,9 +7,9 @@ no warnings qw(experimental::builtin);
 
 use builtin    qw(blessed);
 use Exporter   qw(import);
-use List::Util qw(all any);
+use List::Util qw(all any first);
 
-our @EXPORT_OK = qw(is_result lone_media);
+our @EXPORT_OK = qw(is_media is_result lone_media);
 
 my @BLOCK_TYPES = qw(text image audio resource resource_link);
 
@@ -31,6 +31,13 @@ my %IS_RESULT = (
 # $kind is that of the call. A request for input counts as a result.
 sub is_result ($kind, $value) {
     return ref $value eq 'HASH' && $IS_RESULT{$kind} && ($IS_RESULT{$kind}->($value) || _asks($value));
+}
+
+# Whether it is a block with a reference to bytes, or blocks among which one is. Neither can be data.
+sub is_media ($value) {
+    my $blocks = ref $value eq 'ARRAY' ? $value : [$value];
+    return !!0 unless _is_block(first { ref } @$blocks) && all { _is_block($_) } @$blocks;
+    return any { ref $_ eq 'HASH' && $_->{mimeType} && ref $_->{data} eq 'SCALAR' } @$blocks;
 }
 
 # The block of a result that is just a picture or a sound as bytes, which the library encodes many times as fast.
