@@ -127,3 +127,33 @@ def test_anything_can_be_logged(server, caplog):
 
     assert server.call_tool("careful").text == "went on"
     assert "KeyError('id')" in caplog.text
+
+
+def test_a_direct_call_can_be_a_task_and_is_cancelled_as_one():
+    server = Server("test")
+
+    async def main():
+        began, ended = asyncio.Event(), asyncio.Event()
+
+        @server.tool
+        async def wait(forever: bool) -> str:
+            if forever:
+                began.set()
+                try:
+                    await asyncio.Event().wait()
+                finally:
+                    ended.set()
+            return "done"
+
+        assert (await asyncio.create_task(server.call_tool("wait", {"forever": False}))).text == "done"
+        started, unstarted = (asyncio.create_task(server.call_tool("wait", {"forever": True})) for _ in range(2))
+        unstarted.cancel()
+        await began.wait()
+        assert "pending" in repr(started)
+        started.cancel()
+        await asyncio.wait([started, unstarted])
+        await ended.wait()
+        assert started.cancelled() and unstarted.cancelled()
+        server.close()
+
+    asyncio.run(main())

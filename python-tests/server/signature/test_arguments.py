@@ -1,6 +1,7 @@
 """Repair of what models really send, and errors that a model can act on."""
 
 import datetime
+import enum
 import re
 from typing import Annotated, Any, Literal
 
@@ -286,3 +287,17 @@ def test_parameters_with_and_without_a_field_keep_their_order_and_get_fresh_defa
     assert (list(schema["properties"]), schema["required"]) == (["a", "B", "c", "d", "e"], ["a", "B", "e"])
     for _ in range(2):
         assert server.call_tool("mixed", {"a": [1], "B": 2, "e": 3}).text == "[1] [2] x 3"
+
+
+def test_an_integer_enum_takes_no_boolean(server):
+    class Switch(enum.IntEnum):
+        OFF = 0
+        ON = 1
+
+    @server.tool
+    def turn(to: Switch, others: list[Switch | str] = ()) -> str:
+        return repr([to, *others])
+
+    assert server.call_tool("turn", {"to": 1, "others": [0, "1"]}).text == "[<Switch.ON: 1>, <Switch.OFF: 0>, '1']"
+    for wrong in ({"to": True}, {"to": False}):
+        assert server.call_tool("turn", wrong).is_error

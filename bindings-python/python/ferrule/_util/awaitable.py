@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 if TYPE_CHECKING:
@@ -39,14 +39,30 @@ class ReadyText(str, Ready):
 DONE = Ready()
 
 
-class _Later:
-    """Stands for a result until it is awaited. A forgotten `await` must not pass for an answer."""
+class _Later(Coroutine[Any, Any, Any]):
+    """Stands for a result until it is awaited or made a task. A forgotten `await` must not pass for an answer."""
+
+    _steps: Generator[Any, Any, Any] | None = None
 
     def __init__(self, start: Callable[[], Awaitable[Any]]) -> None:
         self._start = start
 
     def __await__(self) -> Generator[Any, None, Any]:
         return self._start().__await__()
+
+    def send(self, value: Any) -> Any:
+        if self._steps is None:
+            self._steps = self.__await__()
+        return self._steps.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        if self._steps is None:
+            self._steps = self.__await__()
+        return self._steps.throw(*error)
+
+    def close(self) -> None:
+        if self._steps is not None:
+            self._steps.close()
 
     def __bool__(self) -> NoReturn:
         raise TypeError("in async code this result must be awaited")

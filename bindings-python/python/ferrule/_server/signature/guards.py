@@ -58,7 +58,7 @@ def _guarded(node: Node, *, config: Any, is_exact: bool, refuses_unknown: bool) 
     elif kind in _COLLECTIONS:
         # An error for each of many wrong items would take far more memory than the items.
         copy["fail_fast"] = True
-    elif kind == "literal" or (kind == "enum" and not (is_exact and node.get("sub_type"))):
+    elif kind == "literal" or (kind == "enum" and (_has_bit(node) or not (is_exact and node.get("sub_type")))):
         return _with_booleans_apart(copy)
     elif kind in _STRICT and is_exact:
         copy.setdefault("strict", True)
@@ -91,11 +91,19 @@ def _refuse_boolean(error: Any, value: Any) -> Any:
     return value
 
 
+def _choices_in(node: Node) -> list[Any]:
+    return [getattr(choice, "value", choice) for choice in node.get("expected") or node["members"]]
+
+
+def _has_bit(node: Node) -> bool:
+    return any(choice in (0, 1) for choice in _choices_in(node))
+
+
 def _with_booleans_apart(node: Node) -> Node:
     """To Python, and so to a list of choices, `True` is 1."""
-    choices = [getattr(choice, "value", choice) for choice in node.get("expected") or node["members"]]
-    if not any(choice in (0, 1) for choice in choices):
+    if not _has_bit(node):
         return node
+    choices = _choices_in(node)
     booleans = [choice for choice in choices if type(choice) is bool]
     numbers = [choice for choice in choices if type(choice) is not bool]
 
