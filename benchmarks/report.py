@@ -11,7 +11,7 @@ from pathlib import Path
 
 from chart import chart
 from contenders import CONTENDERS, HAND_WRITTEN, HERE, ROOT
-from goals import GAINS, GOALS, Gain, Results
+from goals import GAINS, GOALS, Gain, Goal, Results
 from rows import FIGURES
 
 PAGE = ROOT / "docs/performance.md"
@@ -24,7 +24,8 @@ def tables(results: Results) -> str:
         "The range": gains_range(results),
         "Python": python_table(results),
         "Rust, C and Perl": hand_written_table(results),
-        "Other targets": goals_table(results),
+        "Other targets, where more is better": goals_table([it for it in GOALS if it.at_least], results),
+        "Other targets, where less is better": goals_table([it for it in GOALS if not it.at_least], results),
         "The figures behind them": figures_table(results),
     }
     return "\n\n".join(f"### {title}\n\n{table}" for title, table in parts.items() if table)
@@ -59,7 +60,9 @@ def hand_written_table(results: Results) -> str:
             floors = [costs["mcp"] / costs[it] if it in costs else None for it in ("rust-floor", "perl-floor")]
             gains = map(_cell, [*map(ratios.get, HAND_WRITTEN), *floors])
             lines.append([gain.title, *gains, _gain_verdict(gain, results, HAND_WRITTEN)])
-    return _table(["One call, gain", "Rust", "C", "Perl", "Rust's floor", "Perl's floor", "Holds"], lines)
+    return _table(
+        ["One call, gain", "Rust", "C", "Perl", "Gain of Rust's floor", "Gain of Perl's floor", "Holds"], lines
+    )
 
 
 def figures_table(results: Results) -> str:
@@ -76,9 +79,9 @@ def figures_table(results: Results) -> str:
     return _table(["Figure", "Ferrule", "Others"], lines)
 
 
-def goals_table(results: Results) -> str:
+def goals_table(goals: list[Goal], results: Results) -> str:
     lines = []
-    for goal in GOALS:
+    for goal in goals:
         if ratios := goal.ratios(results):
             bound = f"at least {goal.at_least:.3g}" if goal.at_least else f"at most {goal.at_most:.3g}"
             measured = ", ".join(f"{number(ratio)} ({server})" for server, ratio in ratios.items())
