@@ -163,7 +163,9 @@ impl<'text> Skim<'_, 'text> {
             let read = first.len() + skim.tokens.position() - start.0.position();
             (skim.tokens, skim.name) = (start.0, start.1);
             skim.seen.truncate(start.2);
-            skim.bytes_left = skim.bytes_left.checked_sub(read)?;
+            // Once it is spent, it must stay so for the next branch too.
+            skim.bytes_left = skim.bytes_left.saturating_sub(read);
+            (skim.bytes_left > 0).then_some(())?;
             skim.value(Some(*other), first)
         };
         if !self.outlines[id].is_empty {
