@@ -147,6 +147,7 @@ def test_a_direct_call_can_be_a_task_and_is_cancelled_as_one():
 
         assert (await asyncio.create_task(server.call_tool("wait", {"forever": False}))).text == "done"
         started, unstarted = (asyncio.create_task(server.call_tool("wait", {"forever": True})) for _ in range(2))
+        assert "pending" in repr(unstarted)
         unstarted.cancel()
         await began.wait()
         assert "pending" in repr(started)
@@ -154,6 +155,8 @@ def test_a_direct_call_can_be_a_task_and_is_cancelled_as_one():
         await asyncio.wait([started, unstarted])
         await ended.wait()
         assert started.cancelled() and unstarted.cancelled()
+        with pytest.raises(TypeError, match="must be awaited"):
+            bool(server.call_tool("wait", {"forever": False}))
         server.close()
 
     asyncio.run(main())

@@ -64,7 +64,10 @@ class _Later(Coroutine[Any, Any, Any]):
         if self._steps is not None:
             self._steps.close()
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
+        # From Python 3.12 on, the `repr` of a task asks this of its coroutine.
+        if sys._getframe(1).f_globals.get("__name__") == "asyncio.base_tasks":
+            return True
         raise TypeError("in async code this result must be awaited")
 
     def __getattr__(self, name: str) -> NoReturn:
