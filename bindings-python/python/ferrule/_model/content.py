@@ -178,10 +178,10 @@ def as_list(value: Any) -> list[Any]:
 
 
 def block_from_wire(block: dict[str, Any]) -> Block:
-    if block["type"] == "text":
-        return Text(block["text"], annotations=block.get("annotations"), meta=block.get("_meta"))
     common: dict[str, Any] = {"annotations": block.get("annotations"), "meta": block.get("_meta")}
     match block["type"]:
+        case "text":
+            return Text(block["text"], **common)
         case "image" | "audio" as kind:
             media = Image if kind == "image" else Audio
             return media(binascii.a2b_base64(block["data"]), block["mimeType"], **common)

@@ -50,15 +50,16 @@ class _Later(Coroutine[Any, Any, Any]):
     def __await__(self) -> Generator[Any, None, Any]:
         return self._start().__await__()
 
-    def send(self, value: Any) -> Any:
+    def _started(self) -> Generator[Any, Any, Any]:
         if self._steps is None:
             self._steps = self.__await__()
-        return self._steps.send(value)
+        return self._steps
+
+    def send(self, value: Any) -> Any:
+        return self._started().send(value)
 
     def throw(self, *error: Any) -> Any:
-        if self._steps is None:
-            self._steps = self.__await__()
-        return self._steps.throw(*error)
+        return self._started().throw(*error)
 
     def close(self) -> None:
         if self._steps is not None:

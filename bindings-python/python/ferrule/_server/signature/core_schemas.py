@@ -31,13 +31,10 @@ def walk(value: Any) -> Iterator[Node]:
     pending = [value]
     while pending:
         value = pending.pop()
-        if not isinstance(value, dict):
-            items = value if isinstance(value, list | tuple) else ()
-        elif isinstance(value.get("type"), str):
+        if is_node(value):
             yield value
-            items = [item for key, item in value.items() if key not in _OPAQUE]
-        else:
-            items = list(value.values())
+            value = [item for key, item in value.items() if key not in _OPAQUE]
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
         pending += [item for item in reversed(items) if isinstance(item, _CONTAINERS)]
 
 

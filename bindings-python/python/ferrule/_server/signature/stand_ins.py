@@ -127,10 +127,10 @@ class _Sequence(Expected):
     is_scalar = False
 
     def __init__(self, cls: Any, items: list[Expected]) -> None:
-        self._cls, self._only, self._items = cls, {cls}, items or [_ANY]
+        self._cls, self._items = cls, items or [_ANY]
 
     def holds(self, values: list[Any], with_scalars: bool) -> bool:
-        if not self._only.issuperset(map(type, values)):
+        if not {self._cls}.issuperset(map(type, values)):
             return False
         if len(self._items) > 1:
             columns = zip(self._items, zip(*values, strict=False), strict=False)
@@ -197,7 +197,7 @@ class _Record(Expected):
 
     def __init__(self, cls: Any, node: Node, fields: dict[str, Expected], has_code: bool, is_open: bool) -> None:
         self._cls, self._fields, self._has_code, self._is_open = cls, fields, has_code, is_open
-        self._only, self._is_model = {cls}, hasattr(cls, "model_construct")
+        self._is_model = hasattr(cls, "model_construct")
         typed = [(name, field) for name, field in fields.items() if field is not _ANY]
         self._checked = {True: typed, False: [(name, field) for name, field in typed if not field.is_scalar]}
         self._computed = {it.get("alias") or it["property_name"] for it in node.get("computed_fields", ())}
@@ -217,7 +217,7 @@ class _Record(Expected):
                 self._tags[name] = [*schema["expected"], *(getattr(it, "value", it) for it in schema["expected"])]
 
     def holds(self, values: list[Any], with_scalars: bool) -> bool:
-        if not self._only.issuperset(map(type, values)):
+        if not {self._cls}.issuperset(map(type, values)):
             return False
         if self._cls is dict and not self._fields.keys() >= set().union(*values):
             return False
